@@ -1,0 +1,2 @@
+// Package grain runs work concurrently, within a bound that it finds by itself.
+package grain

@@ -1,0 +1,3 @@
+module github.com/grain/grain
+
+go 1.26
