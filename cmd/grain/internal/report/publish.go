@@ -1,0 +1,68 @@
+package report
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+)
+
+// Output says where a report goes.
+type Output struct {
+	Dir    string    // an existing folder, for report.html
+	JSON   bool      // print JSON instead of tables
+	Stdout io.Writer // gets the tables or the JSON
+	Stderr io.Writer // is told where the page is
+}
+
+// Publish prints the document and saves its page. If one fails, the other is
+// still done.
+func Publish(doc *Document, out Output) error {
+	render := Terminal
+	if out.JSON {
+		render = JSON
+	}
+	// The page comes first: a closed pipe on standard output ends the process.
+	path, saveErr := savePage(doc, out.Dir)
+	printErr := render(out.Stdout, doc)
+	if saveErr == nil {
+		fmt.Fprintf(out.Stderr, "Report: %s\n", path)
+	}
+	return errors.Join(saveErr, printErr)
+}
+
+// savePage writes report.html, or report-2.html and so on beside an earlier one.
+func savePage(doc *Document, dir string) (string, error) {
+	var page bytes.Buffer
+	if err := HTML(&page, doc); err != nil {
+		return "", fmt.Errorf("drawing the report: %w", err)
+	}
+	path := filepath.Join(dir, "report.html")
+	for n := 2; ; n++ {
+		file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+		if errors.Is(err, fs.ErrExist) {
+			path = filepath.Join(dir, fmt.Sprintf("report-%d.html", n))
+			continue
+		}
+		if err == nil {
+			_, err = page.WriteTo(file)
+			err = errors.Join(err, file.Close())
+		}
+		if err != nil {
+			return "", fmt.Errorf("saving the report: %w", err)
+		}
+		return path, nil
+	}
+}
+
+// warnings returns the document's own warnings and those of the reader.
+func (d *Document) warnings() []string {
+	if d.Set == nil {
+		return d.Warnings
+	}
+	return slices.Concat(d.Warnings, d.Set.Warnings)
+}

@@ -1,0 +1,137 @@
+package result
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+)
+
+// MakeDir creates the output folder and returns its path. An empty dir means a
+// new dated folder under grain-results.
+func MakeDir(dir string) (string, error) {
+	const parent = "grain-results"
+	if dir != "" {
+		return dir, explainDir(dir, os.MkdirAll(dir, 0o777))
+	}
+	if err := os.MkdirAll(parent, 0o777); err != nil {
+		return "", explainDir(parent, err)
+	}
+	stamp := filepath.Join(parent, time.Now().Format("2006-01-02-150405"))
+	dir = stamp
+	for n := 2; ; n++ {
+		if err := os.Mkdir(dir, 0o777); !errors.Is(err, fs.ErrExist) {
+			return dir, explainDir(dir, err)
+		}
+		dir = fmt.Sprintf("%s-%d", stamp, n)
+	}
+}
+
+func explainDir(dir string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("cannot write to the output folder %s (choose another with --out): %w", dir, err)
+}
+
+// A Writer appends to a results file. Each call is one write of whole lines, so
+// the file is readable whenever the process dies. It is not safe for
+// concurrent use.
+type Writer struct {
+	file *os.File
+}
+
+// Create starts the results file in dir, which MakeDir has made. It refuses to
+// replace one. All configuration goes in here: benchstat would start a new
+// table at a later change.
+func Create(dir string, kind Kind, config []Config) (*Writer, error) {
+	var head strings.Builder
+	fmt.Fprintf(&head, "%s: %d\n%s: %s\n", formatKey, Format, kindKey, kind)
+	for _, c := range config {
+		if !validKey(c.Key) {
+			return nil, fmt.Errorf("configuration key %q must be one lower-case word", c.Key)
+		}
+		if value := strings.Join(strings.Fields(c.Value), " "); value != "" {
+			fmt.Fprintf(&head, "%s: %s\n", c.Key, value)
+		}
+	}
+	path := filepath.Join(dir, FileName)
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL|os.O_APPEND, 0o666)
+	if errors.Is(err, fs.ErrExist) {
+		return nil, fmt.Errorf("%s holds earlier results, which grain never overwrites: choose another folder with --out", path)
+	}
+	if err != nil {
+		return nil, explainDir(dir, err)
+	}
+	w := &Writer{file}
+	if err := w.write(head.String()); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return w, nil
+}
+
+func validKey(key string) bool {
+	return key != "" && 'a' <= key[0] && key[0] <= 'z' && !strings.ContainsFunc(key, func(r rune) bool {
+		return r == ':' || unicode.IsSpace(r) || unicode.IsUpper(r)
+	})
+}
+
+func oneWord(s string) bool { return s != "" && !strings.ContainsFunc(s, unicode.IsSpace) }
+
+// Path returns the path of the file.
+func (w *Writer) Path() string { return w.file.Name() }
+
+// Round marks the samples that follow as those of round n, so that Paired
+// stays in step when a case misses a round.
+func (w *Writer) Round(n int) error { return w.write(fmt.Sprintf("Round %d\n", n)) }
+
+// Add appends one sample. The name has no spaces and no "Benchmark" prefix.
+// Values that are NaN or infinite are left out.
+func (w *Writer) Add(name string, iterations int, values ...Value) error {
+	if !oneWord(name) {
+		return fmt.Errorf("benchmark name %q must be one word", name)
+	}
+	var figures strings.Builder
+	for _, v := range values {
+		if !oneWord(v.Unit) {
+			return fmt.Errorf("unit %q of %s must be one word", v.Unit, name)
+		}
+		if finite(v.Value) {
+			fmt.Fprintf(&figures, "\t%s %s", strconv.FormatFloat(v.Value, 'f', -1, 64), v.Unit)
+		}
+	}
+	if figures.Len() == 0 {
+		return fmt.Errorf("sample of %s has no finite value", name)
+	}
+	return w.write(fmt.Sprintf("Benchmark%s\t%d%s\n", name, max(iterations, 1), &figures))
+}
+
+// maxNote keeps a note, which may quote a crashed child's output, within the
+// line length that benchstat reads.
+const maxNote = 4000
+
+// Note appends a note. Its text may hold anything; a very long one is cut.
+func (w *Writer) Note(n Note) error {
+	if !oneWord(n.Kind) {
+		return fmt.Errorf("note kind %q must be one word", n.Kind)
+	}
+	if len(n.Text) > maxNote {
+		n.Text = strings.ToValidUTF8(n.Text[:maxNote], "") + "…"
+	}
+	return w.write(fmt.Sprintf("Note %s %q %q\n", n.Kind, n.Name, n.Text))
+}
+
+func (w *Writer) write(lines string) error {
+	if _, err := w.file.WriteString(lines); err != nil {
+		return fmt.Errorf("saving results: %w", err)
+	}
+	return nil
+}
+
+// Close closes the file.
+func (w *Writer) Close() error { return w.file.Close() }
