@@ -6,10 +6,13 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
-	"path/filepath"
 	"slices"
+
+	"github.com/grain/grain/cmd/grain/internal/outdir"
 )
+
+// FileName is the name of the page in an output folder.
+const FileName = "report.html"
 
 // Output says where a report goes.
 type Output struct {
@@ -41,11 +44,11 @@ func savePage(doc *Document, dir string) (string, error) {
 	if err := HTML(&page, doc); err != nil {
 		return "", fmt.Errorf("drawing the report: %w", err)
 	}
-	path := filepath.Join(dir, "report.html")
+	name := FileName
 	for n := 2; ; n++ {
-		file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+		file, err := outdir.Create(dir, name)
 		if errors.Is(err, fs.ErrExist) {
-			path = filepath.Join(dir, fmt.Sprintf("report-%d.html", n))
+			name = fmt.Sprintf("report-%d.html", n)
 			continue
 		}
 		if err == nil {
@@ -55,7 +58,7 @@ func savePage(doc *Document, dir string) (string, error) {
 		if err != nil {
 			return "", fmt.Errorf("saving the report: %w", err)
 		}
-		return path, nil
+		return file.Name(), nil
 	}
 }
 

@@ -3,41 +3,13 @@ package result
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
-	"time"
 	"unicode"
+
+	"github.com/grain/grain/cmd/grain/internal/outdir"
 )
-
-// MakeDir creates the output folder and returns its path. An empty dir means a
-// new dated folder under grain-results.
-func MakeDir(dir string) (string, error) {
-	const parent = "grain-results"
-	if dir != "" {
-		return dir, explainDir(dir, os.MkdirAll(dir, 0o777))
-	}
-	if err := os.MkdirAll(parent, 0o777); err != nil {
-		return "", explainDir(parent, err)
-	}
-	stamp := filepath.Join(parent, time.Now().Format("2006-01-02-150405"))
-	dir = stamp
-	for n := 2; ; n++ {
-		if err := os.Mkdir(dir, 0o777); !errors.Is(err, fs.ErrExist) {
-			return dir, explainDir(dir, err)
-		}
-		dir = fmt.Sprintf("%s-%d", stamp, n)
-	}
-}
-
-func explainDir(dir string, err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("cannot write to the output folder %s (choose another with --out): %w", dir, err)
-}
 
 // A Writer appends to a results file. Each call is one write of whole lines, so
 // the file is readable whenever the process dies. It is not safe for
@@ -46,8 +18,8 @@ type Writer struct {
 	file *os.File
 }
 
-// Create starts the results file in dir, which MakeDir has made. It refuses to
-// replace one. All configuration goes in here: benchstat would start a new
+// Create starts the results file in dir, which outdir.Prepare has made. It never
+// replaces one. All configuration goes in here: benchstat would start a new
 // table at a later change.
 func Create(dir string, kind Kind, config []Config) (*Writer, error) {
 	var head strings.Builder
@@ -60,13 +32,9 @@ func Create(dir string, kind Kind, config []Config) (*Writer, error) {
 			fmt.Fprintf(&head, "%s: %s\n", c.Key, value)
 		}
 	}
-	path := filepath.Join(dir, FileName)
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL|os.O_APPEND, 0o666)
-	if errors.Is(err, fs.ErrExist) {
-		return nil, fmt.Errorf("%s holds earlier results, which grain never overwrites: choose another folder with --out", path)
-	}
+	file, err := outdir.Create(dir, FileName)
 	if err != nil {
-		return nil, explainDir(dir, err)
+		return nil, fmt.Errorf("saving results: %w", err)
 	}
 	w := &Writer{file}
 	if err := w.write(head.String()); err != nil {
