@@ -19,6 +19,8 @@ import (
 	"github.com/shirou/gopsutil/v4/host"
 	"github.com/shirou/gopsutil/v4/load"
 	"github.com/shirou/gopsutil/v4/mem"
+
+	"github.com/grain/grain/cmd/grain/internal/result"
 )
 
 const (
@@ -79,26 +81,25 @@ func Inspect(ctx context.Context) Facts {
 	return f
 }
 
-// Config returns the facts as the key and value of configuration lines in Go's
-// benchmark format.
-func (f Facts) Config() [][2]string {
+// Config returns the facts as the configuration lines of a results file.
+func (f Facts) Config() []result.Config {
 	quota := "none"
 	if f.Quota > 0 {
 		quota = strconv.FormatFloat(f.Quota, 'g', 4, 64)
 	}
-	return [][2]string{
-		{"goos", runtime.GOOS},
-		{"goarch", runtime.GOARCH},
-		{"go", runtime.Version()},
-		{"os", f.OS},
-		{"cpu", f.CPU},
-		{"cores", strconv.Itoa(f.Cores)},
-		{"cpu-quota", quota},
-		{"gomaxprocs", strconv.Itoa(f.Procs)},
-		{"memory", fmt.Sprintf("%.1f GiB", float64(f.Memory)/(1<<30))},
-		{"gogc", f.GOGC},
-		{"gomemlimit", f.GOMEMLIMIT},
-		{"load", fmt.Sprintf("%.2f", f.Load)},
+	return []result.Config{
+		{Key: "goos", Value: runtime.GOOS},
+		{Key: "goarch", Value: runtime.GOARCH},
+		{Key: "go", Value: runtime.Version()},
+		{Key: "os", Value: f.OS},
+		{Key: "cpu", Value: f.CPU},
+		{Key: "cores", Value: strconv.Itoa(f.Cores)},
+		{Key: "cpu-quota", Value: quota},
+		{Key: "gomaxprocs", Value: strconv.Itoa(f.Procs)},
+		{Key: "memory", Value: fmt.Sprintf("%.1f GiB", float64(f.Memory)/(1<<30))},
+		{Key: "gogc", Value: f.GOGC},
+		{Key: "gomemlimit", Value: f.GOMEMLIMIT},
+		{Key: "load", Value: fmt.Sprintf("%.2f", f.Load)},
 	}
 }
 
