@@ -37,6 +37,7 @@ func newRootCommand() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
+	root.AddCommand(newTuneCommand())
 	root.AddCommand(newVersionCommand())
 	return root
 }

@@ -1,0 +1,130 @@
+package tune
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/grain/grain/cmd/grain/internal/child"
+)
+
+const grainbenchPath = "github.com/grain/grain/grainbench"
+
+// noSweep is the error for a package with nothing to measure.
+func noSweep(where string) error {
+	return fmt.Errorf(`no benchmark in %s calls grainbench.Sweep. Add one to a _test.go file, with your own items and function:
+
+func BenchmarkWork(b *testing.B) {
+	grainbench.Sweep(b, len(items), func(ctx context.Context, i int) error { return work(ctx, items[i]) })
+}
+
+It imports "context", "testing" and %q`, where, grainbenchPath)
+}
+
+// A goPackage is an entry of "go list".
+type goPackage struct {
+	ImportPath string
+	Dir        string
+	Match      []string // empty for the packages that "go list -test" makes up
+	Deps       []string
+}
+
+// build compiles the tests of the package that pattern names into the file
+// binary. Of several packages it takes the one that has sweeps.
+func build(ctx context.Context, pattern, binary string) (goPackage, error) {
+	if _, err := exec.LookPath("go"); err != nil {
+		return goPackage{}, fmt.Errorf("building %s needs the go command: %w; install Go from https://go.dev/dl/ or add it to PATH", pattern, err)
+	}
+	// Working from inside a folder finds its module, whichever ours is.
+	dir, arg := "", pattern
+	if info, err := os.Stat(pattern); err == nil && info.IsDir() {
+		dir, arg = pattern, "."
+	} else if err == nil {
+		return goPackage{}, fmt.Errorf("%s is a file: name its package, as in \"grain tune %s\"", pattern, filepath.Dir(pattern))
+	}
+
+	all, sweeping, err := list(ctx, dir, arg)
+	if err != nil {
+		return goPackage{}, fmt.Errorf("cannot find the package %s:\n%w", pattern, err)
+	}
+	switch {
+	case len(all) == 0:
+		return goPackage{}, fmt.Errorf("%s matches no package", pattern)
+	case len(sweeping) > 1:
+		return goPackage{}, fmt.Errorf("%d packages in %s have sweeps; name one of them:%s", len(sweeping), pattern, importPaths(sweeping))
+	case len(sweeping) == 0 && len(all) > 1:
+		return goPackage{}, noSweep(pattern)
+	}
+	// A package without sweeps is built too: a fault in it may be why none shows.
+	pkg := slices.Concat(sweeping, all)[0]
+	if len(all) > 1 {
+		arg = pkg.ImportPath
+	}
+	if _, err := goCommand(ctx, dir, "test", "-c", "-vet=off", "-o", binary, arg); err != nil {
+		return goPackage{}, fmt.Errorf("cannot build %s:\n%w", pattern, err)
+	}
+	if len(sweeping) == 0 {
+		return goPackage{}, noSweep(pkg.ImportPath)
+	}
+	return pkg, nil
+}
+
+// list returns the packages that match pattern, and those of them whose tests
+// import grainbench, directly or not.
+func list(ctx context.Context, dir, pattern string) (all, sweeping []goPackage, err error) {
+	if strings.HasPrefix(pattern, "-") {
+		return nil, nil, errors.New("a package's name does not start with a dash")
+	}
+	out, err := goCommand(ctx, dir, "list", "-e", "-test", "-json=ImportPath,Dir,Match,Deps", pattern)
+	if err != nil {
+		return nil, nil, err
+	}
+	imports := map[string]bool{}
+	for entries := json.NewDecoder(bytes.NewReader(out)); entries.More(); {
+		var pkg goPackage
+		if err := entries.Decode(&pkg); err != nil {
+			return nil, nil, fmt.Errorf("reading the output of go list: %w", err)
+		}
+		imports[pkg.ImportPath] = slices.Contains(pkg.Deps, grainbenchPath)
+		if len(pkg.Match) > 0 && !strings.HasSuffix(pkg.ImportPath, ".test]") {
+			all = append(all, pkg)
+		}
+	}
+	for _, pkg := range all {
+		if imports[pkg.ImportPath+".test"] {
+			sweeping = append(sweeping, pkg)
+		}
+	}
+	return all, sweeping, nil
+}
+
+func importPaths(packages []goPackage) string {
+	var lines strings.Builder
+	for _, pkg := range packages {
+		lines.WriteString("\n  " + pkg.ImportPath)
+	}
+	return lines.String()
+}
+
+// goCommand runs go in dir. Its error is what go had to say.
+func goCommand(ctx context.Context, dir string, args ...string) ([]byte, error) {
+	var stderr bytes.Buffer
+	cmd := child.Command(ctx, "go", args...)
+	cmd.Dir, cmd.Stderr = dir, &stderr
+	out, err := cmd.Output()
+	switch {
+	case ctx.Err() != nil:
+		return nil, ctx.Err()
+	case err != nil:
+		return nil, errors.New(cmp.Or(strings.TrimSpace(stderr.String()), err.Error()))
+	}
+	return out, nil
+}

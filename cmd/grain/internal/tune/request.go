@@ -1,0 +1,136 @@
+package tune
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+)
+
+// hostAndPort matches an address without a scheme, which no package's name does.
+var hostAndPort = regexp.MustCompile(`^([^/@]*@)?([\w.-]{2,}|\[[0-9A-Fa-f:.]+\]):\d+([/?]|$)`)
+
+// IsURL reports whether the argument of the command is a URL, not a package.
+func IsURL(arg string) bool { return strings.Contains(arg, "://") || hostAndPort.MatchString(arg) }
+
+// RequestOptions describe the request to send, in curl's terms.
+type RequestOptions struct {
+	Method      string   // empty for GET, or POST with a body
+	Headers     []string // "Name: value"
+	Body        []byte   // nil for none
+	AllowRemote bool     // the host need not be loopback
+}
+
+// A Request is what a Service is sent, over and over.
+type Request struct {
+	template    *http.Request
+	body        []byte
+	allowRemote bool
+}
+
+// NewRequest checks the user's description of a request. It neither dials nor
+// resolves anything, and its errors quote no credentials or header values.
+func NewRequest(rawURL string, opts RequestOptions) (*Request, error) {
+	if !strings.Contains(rawURL, "://") {
+		rawURL = "http://" + rawURL
+	}
+	u, err := url.Parse(rawURL)
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("the URL is malformed: %s", beforeQuote(errors.Unwrap(err)))
+	case u.Scheme != "http" && u.Scheme != "https":
+		return nil, fmt.Errorf("the URL's scheme is %q, and only http and https can be tuned", u.Scheme)
+	case u.Hostname() == "":
+		return nil, errors.New("the URL has no host")
+	case !opts.AllowRemote && !isLoopback(u.Hostname()):
+		return nil, fmt.Errorf("%s is not a loopback address, and tuning loads a service until it slows down: if it is yours to load, add --allow-remote", u.Hostname())
+	}
+	if _, err := strconv.ParseUint(cmp.Or(u.Port(), "0"), 10, 16); err != nil {
+		return nil, errors.New("the URL's port is above 65535")
+	}
+
+	header := http.Header{"User-Agent": {"grain-tune"}}
+	method := http.MethodGet
+	if opts.Body != nil {
+		method = http.MethodPost
+		header.Set("Content-Type", "application/x-www-form-urlencoded")
+	}
+	given, err := parseHeaders(opts.Headers)
+	if err != nil {
+		return nil, err
+	}
+	for name, values := range given {
+		header[name] = values
+	}
+	method = cmp.Or(opts.Method, method)
+	if !httpguts.ValidHeaderFieldName(method) { // both are tokens
+		return nil, fmt.Errorf("%q is not an HTTP method", method)
+	}
+	template := &http.Request{Method: method, URL: u, Header: header, Host: header.Get("Host")}
+	return &Request{template, opts.Body, opts.AllowRemote}, nil
+}
+
+func parseHeaders(lines []string) (http.Header, error) {
+	header := http.Header{}
+	for i, line := range lines {
+		name, value, ok := strings.Cut(line, ":")
+		if !ok || !httpguts.ValidHeaderFieldName(name) {
+			return nil, fmt.Errorf(`header %d is not of the form "Name: value"`, i+1)
+		}
+		if !httpguts.ValidHeaderFieldValue(value) {
+			return nil, fmt.Errorf("the value of the header %s has a line break or control character", name)
+		}
+		header.Add(name, strings.TrimSpace(value))
+	}
+	return header, nil
+}
+
+// isLoopback judges a host by its spelling alone.
+func isLoopback(host string) bool {
+	if addr, err := netip.ParseAddr(host); err == nil {
+		return addr.Unmap().IsLoopback()
+	}
+	return strings.EqualFold(strings.TrimSuffix(host, "."), "localhost")
+}
+
+// beforeQuote returns an error's message up to where it starts quoting its
+// input, which may hold a secret.
+func beforeQuote(err error) string {
+	text, _, _ := strings.Cut(err.Error(), `"`)
+	return strings.TrimRight(text, ": ")
+}
+
+// String returns the URL without what may be secret: the user, the password and
+// the values of the query.
+func (r *Request) String() string {
+	u := *r.template.URL
+	u.User, u.Fragment = nil, ""
+	if u.RawQuery != "" {
+		pairs := strings.Split(u.RawQuery, "&")
+		for i, pair := range pairs {
+			pairs[i] = pair[:strings.Index(pair, "=")+1] + "xxxxx"
+		}
+		u.RawQuery = strings.Join(pairs, "&")
+	}
+	return u.String()
+}
+
+func (r *Request) instance(ctx context.Context) *http.Request {
+	req := r.template.WithContext(ctx)
+	if len(r.body) > 0 {
+		req.ContentLength = int64(len(r.body))
+		req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(r.body)), nil }
+		req.Body, _ = req.GetBody()
+	}
+	return req
+}
