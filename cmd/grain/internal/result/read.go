@@ -2,54 +2,138 @@ package result
 
 import (
 	"bufio"
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
-	"strconv"
-	"strings"
 )
 
-// ErrNoResults is wrapped by the error for input without a sample or a note.
-var ErrNoResults = errors.New("no benchmark results")
+// Limits on input. A million results take about 100 MB.
+const (
+	MaxFileSize = 1 << 30
+	MaxLineSize = 4 << 20
+)
+
+var errTooLarge = fmt.Errorf("it is larger than the limit of %d GiB", MaxFileSize>>30)
 
 // Load reads a results file, or the one in a folder.
 func Load(path string) (*Set, error) {
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
-		path = filepath.Join(path, FileName)
+		dir := path
+		path = filepath.Join(dir, FileName)
+		if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+			return nil, folderWithoutResults(dir)
+		}
 	}
 	file, err := os.Open(path)
 	if err != nil {
-		return nil, err
+		return nil, unreadable(path, err)
 	}
 	defer file.Close()
 	return Read(file, path)
 }
 
-// Read reads Go benchmark output. Source names it in messages.
+func folderWithoutResults(dir string) error {
+	hint := "name a results file, or a folder that grain lab or grain tune wrote"
+	if runs, _ := fs.Glob(os.DirFS(dir), "*/"+FileName); len(runs) > 0 {
+		hint = "name one of the runs inside it, such as " + filepath.Join(dir, filepath.Dir(runs[len(runs)-1]))
+	}
+	return fmt.Errorf("the folder %s has no %s: %s", dir, FileName, hint)
+}
+
+func unreadable(source string, err error) error {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathErr.Err
+	}
+	return fmt.Errorf("cannot read %s: %w", source, err)
+}
+
+// Read reads Go benchmark output, also as shells and CI logs mangle it. Source
+// names it in messages. Only a file that grain wrote may be without samples.
 func Read(r io.Reader, source string) (*Set, error) {
-	set := &Set{Source: source}
-	round := 0
-	lines := bufio.NewScanner(r)
-	for lines.Scan() {
-		line := lines.Text()
-		f := strings.Fields(line)
-		var note Note
-		if key, value, ok := strings.Cut(line, ": "); ok && validKey(key) && set.Value(key) == "" {
-			set.Config = append(set.Config, Config{key, value})
-		} else if n, _ := fmt.Sscanf(line, "Note %s %q %q", &note.Kind, &note.Name, &note.Text); n == 3 {
-			set.Notes = append(set.Notes, note)
-		} else if len(f) == 2 && f[0] == "Round" {
-			round, _ = strconv.Atoi(f[1])
-		} else if strings.HasPrefix(line, "Benchmark") {
-			for i := 2; i+1 < len(f); i += 2 {
-				if v, err := strconv.ParseFloat(f[i], 64); err == nil {
-					set.Add(strings.TrimPrefix(f[0], "Benchmark"), round, Value{v, f[i+1]})
-				}
-			}
+	set, err := read(r, MaxFileSize)
+	if err != nil {
+		return nil, unreadable(source, err)
+	}
+	set.Source = source
+	return set, nil
+}
+
+func read(r io.Reader, maxSize int64) (*Set, error) {
+	if file, ok := r.(fs.File); ok {
+		if info, err := file.Stat(); err == nil && info.Size() > maxSize {
+			return nil, errTooLarge
 		}
 	}
-	set.Kind = Kind(set.Value(kindKey))
-	return set, lines.Err()
+	limited := &io.LimitedReader{R: r, N: maxSize + 1}
+	text, err := decode(limited)
+	if err != nil {
+		return nil, err
+	}
+
+	p := newParser()
+	var splitter lineSplitter
+	lines := bufio.NewScanner(text)
+	lines.Buffer(make([]byte, 64<<10), MaxLineSize+len("\r\n"))
+	lines.Split(splitter.split)
+
+	var held line // one line is held back, to learn whether it is the last
+	number := 0
+	for lines.Scan() {
+		number++
+		next := line{text: clean(lines.Text()), number: number, unended: splitter.unended}
+		if next.text == "" {
+			continue
+		}
+		if err := p.feed(held); err != nil {
+			return nil, err
+		}
+		held = next
+	}
+	switch err := lines.Err(); {
+	case limited.N == 0:
+		return nil, errTooLarge
+	case errors.Is(err, bufio.ErrTooLong):
+		return nil, fmt.Errorf("line %d is longer than the limit of %d MiB", number+1, MaxLineSize>>20)
+	case err != nil:
+		return nil, err
+	case held.text == "":
+		return nil, errors.New("it is empty")
+	}
+	held.last = true
+	if err := p.feed(held); err != nil {
+		return nil, err
+	}
+	return p.finish()
+}
+
+// A lineSplitter splits at LF, CRLF or a lone CR.
+type lineSplitter struct {
+	unended  bool // the latest line had no line ending
+	searched int  // bytes of the next line known to hold none, so that short reads stay linear
+}
+
+func (s *lineSplitter) split(data []byte, atEOF bool) (advance int, token []byte, err error) {
+	end := bytes.IndexAny(data[s.searched:], "\r\n")
+	if end < 0 {
+		if s.unended = atEOF && len(data) > 0; s.unended {
+			s.searched = 0
+			return len(data), data, nil
+		}
+		s.searched = len(data)
+		return 0, nil, nil
+	}
+	end += s.searched
+	if data[end] == '\r' && end+1 == len(data) && !atEOF {
+		s.searched = end
+		return 0, nil, nil // an LF may follow
+	}
+	s.searched = 0
+	if bytes.HasPrefix(data[end:], []byte("\r\n")) {
+		return end + 2, data[:end], nil
+	}
+	return end + 1, data[:end], nil
 }

@@ -33,6 +33,7 @@ const (
 const (
 	formatKey = "grain-format"
 	kindKey   = "grain-kind"
+	pkgKey    = "pkg"
 )
 
 // A Config is one "key: value" line. Keys are lower case, without spaces.
@@ -67,7 +68,8 @@ type Set struct {
 	Notes    []Note
 	Warnings []string // what the reader had to skip
 
-	index map[seriesKey]*Series
+	index    map[seriesKey]*Series
+	packages []string // of Series, with no two neighbours the same
 }
 
 type seriesKey struct{ pkg, name, unit string }
@@ -75,12 +77,9 @@ type seriesKey struct{ pkg, name, unit string }
 // Get returns the samples of a benchmark in a unit. Where there are none it
 // returns an empty Series, so that Get(...).Summary() is always safe.
 func (s *Set) Get(name, unit string) *Series {
-	if found := s.index[seriesKey{s.Value("pkg"), name, unit}]; found != nil {
-		return found
-	}
-	for _, other := range s.Series {
-		if other.Name == name && other.Unit == unit {
-			return other
+	for _, pkg := range s.packages {
+		if found := s.index[seriesKey{pkg, name, unit}]; found != nil {
+			return found
 		}
 	}
 	return &Series{Name: name, Unit: unit}
@@ -99,6 +98,9 @@ func (s *Set) Names() []string {
 	return names
 }
 
+// ManyPackages reports whether the benchmarks come from more than one package.
+func (s *Set) ManyPackages() bool { return len(s.packages) > 1 }
+
 // Value returns the value of a configuration key, or "".
 func (s *Set) Value(key string) string {
 	if i := slices.IndexFunc(s.Config, func(c Config) bool { return c.Key == key }); i >= 0 {
@@ -111,7 +113,7 @@ func (s *Set) Value(key string) string {
 // ready for it.
 func (s *Set) Add(name string, round int, values ...Value) {
 	for _, v := range values {
-		s.add(seriesKey{s.Value("pkg"), name, v.Unit}, round, v.Value)
+		s.add(seriesKey{s.Value(pkgKey), name, v.Unit}, round, v.Value)
 	}
 }
 
@@ -124,6 +126,9 @@ func (s *Set) add(key seriesKey, round int, value float64) {
 		series = &Series{Package: key.pkg, Name: key.name, Unit: key.unit}
 		s.index[key] = series
 		s.Series = append(s.Series, series)
+		if n := len(s.packages); n == 0 || s.packages[n-1] != key.pkg {
+			s.packages = append(s.packages, key.pkg)
+		}
 	}
 	series.Values = append(series.Values, value)
 	series.Rounds = append(series.Rounds, round)
