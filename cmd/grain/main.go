@@ -39,6 +39,7 @@ func newRootCommand() *cobra.Command {
 	}
 	root.AddCommand(newTuneCommand())
 	root.AddCommand(newVersionCommand())
+	root.AddCommand(newReportCommand())
 	return root
 }
 

@@ -23,6 +23,8 @@ type Document struct {
 	Set *result.Set
 	// Tunings is the JSON's "advice".
 	Tunings []Tuning
+
+	comparisons []comparison // the JSON's "comparisons"; see Compare
 }
 
 // A Fact is one line about the machine or the run.

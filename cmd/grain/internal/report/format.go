@@ -66,10 +66,8 @@ func Format(v float64, unit string) string {
 	if math.IsNaN(v) || math.IsInf(v, 0) {
 		return missing
 	}
-	measure, per, _ := strings.Cut(unit, "/")
-	measure = measure[strings.LastIndexAny(measure, "-_")+1:]
-	rate := ""
-	if per == "s" || per == "sec" {
+	measure, rate := measureOf(unit), ""
+	if isRate(unit) {
 		rate = "/s"
 	}
 	if m, ok := measures[measure]; ok {
@@ -84,6 +82,15 @@ func Format(v float64, unit string) string {
 		return digits(v) + rate
 	}
 	return scaled(v, countSteps) + rate
+}
+
+func measureOf(unit string) string {
+	measure, _, _ := strings.Cut(unit, "/")
+	return measure[strings.LastIndexAny(measure, "-_")+1:]
+}
+
+func isRate(unit string) bool {
+	return strings.HasSuffix(unit, "/s") || strings.HasSuffix(unit, "/sec")
 }
 
 func scaled(v float64, steps []step) string {

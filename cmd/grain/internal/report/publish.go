@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"slices"
 
 	"github.com/grain/grain/cmd/grain/internal/outdir"
 )
@@ -60,12 +59,4 @@ func savePage(doc *Document, dir string) (string, error) {
 		}
 		return file.Name(), nil
 	}
-}
-
-// warnings returns the document's own warnings and those of the reader.
-func (d *Document) warnings() []string {
-	if d.Set == nil {
-		return d.Warnings
-	}
-	return slices.Concat(d.Warnings, d.Set.Warnings)
 }

@@ -1,33 +1,201 @@
 package report
 
 import (
+	"bufio"
+	"cmp"
 	"fmt"
 	"io"
-	"text/tabwriter"
+	"os"
+	"strings"
+	"unicode"
+
+	"github.com/charmbracelet/colorprofile"
+	"github.com/charmbracelet/x/ansi"
+	"golang.org/x/term"
 )
 
-// Terminal writes the document's tables, verdicts and advice.
-func Terminal(out io.Writer, doc *Document) error {
-	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(w, doc.Title, doc.Facts, doc.warnings())
-	for _, s := range doc.Sections {
-		fmt.Fprintln(w, "\n"+s.Title)
-		for _, t := range s.Tables {
-			fmt.Fprintln(w, t.Title, t.Columns)
-			for _, row := range t.Rows {
-				for _, c := range row.Cells {
-					fmt.Fprint(w, c.Text, " ", c.Detail, "\t")
-				}
-				fmt.Fprintln(w)
-			}
+// Lines fit the terminal, within these bounds.
+const (
+	minWidth = 60
+	maxWidth = 100
+)
+
+// indent starts every line under a heading.
+const indent = "  "
+
+var (
+	bold   = ansi.Style{}.Bold()
+	faint  = ansi.Style{}.Faint()
+	accent = ansi.Style{}.Bold().ForegroundColor(ansi.Cyan)
+	alert  = ansi.Style{}.ForegroundColor(ansi.Yellow)
+
+	verdictStyles = map[Verdict]ansi.Style{
+		Holds:        ansi.Style{}.ForegroundColor(ansi.Green),
+		Differs:      ansi.Style{}.ForegroundColor(ansi.Magenta),
+		Inconclusive: alert,
+		Untested:     faint,
+	}
+)
+
+// Terminal writes the document's tables, then its verdicts and advice, which
+// are what stays on the screen. It uses colour only on a terminal, and not
+// under NO_COLOR.
+func Terminal(w io.Writer, doc *Document) error {
+	s := screen{out: bufio.NewWriter(w), width: maxWidth}
+	s.colour = os.Getenv("NO_COLOR") == "" && colorprofile.Detect(w, os.Environ()) >= colorprofile.ANSI
+	if file, ok := w.(*os.File); ok {
+		if width, _, err := term.GetSize(int(file.Fd())); err == nil && width > 0 {
+			s.width = min(max(width, minWidth), maxWidth)
 		}
-		fmt.Fprintln(w, s.Notes)
 	}
-	for _, c := range doc.Claims {
-		fmt.Fprintf(w, "%s\t%s\t%s\n", c.ID, c.Verdict, c.Reason)
+
+	s.paragraph("", doc.Title, bold)
+	s.paragraph("", doc.Subtitle, nil)
+	s.facts(doc.Facts)
+	for _, section := range doc.Sections {
+		s.section(section)
 	}
-	for _, a := range doc.Advice {
-		fmt.Fprintln(w, a.Topic, a.Figure, a.Text, a.Code)
+	s.claims(doc.Claims)
+	s.advice(doc.Advice)
+	if warnings := doc.warnings(); len(warnings) > 0 {
+		s.heading("Warnings")
+		for _, warning := range warnings {
+			s.paragraph(indent+"! ", warning, alert)
+		}
 	}
-	return w.Flush()
+	return s.out.Flush()
+}
+
+// A screen lays out text. Its writer keeps the first error for Flush.
+type screen struct {
+	out    *bufio.Writer
+	width  int
+	colour bool
+}
+
+func (s *screen) styled(text string, style ansi.Style) string {
+	if !s.colour || style == nil || text == "" {
+		return text
+	}
+	return style.Styled(text)
+}
+
+func (s *screen) line(text string) {
+	s.out.WriteString(strings.TrimRight(text, " "))
+	s.out.WriteByte('\n')
+}
+
+// paragraph wraps text after lead, and keeps later lines clear of it.
+func (s *screen) paragraph(lead, text string, style ansi.Style) {
+	if text == "" {
+		return
+	}
+	margin := ansi.StringWidth(lead)
+	for _, line := range wrap(printable(text), s.width-margin) {
+		s.line(lead + s.styled(line, style))
+		lead = strings.Repeat(" ", margin)
+	}
+}
+
+func (s *screen) heading(title string) {
+	s.line("")
+	s.paragraph("", title, accent)
+}
+
+func (s *screen) facts(facts []Fact) {
+	line := ""
+	for _, f := range facts {
+		fact := f.Name + ": " + f.Value
+		if line != "" && ansi.StringWidth(line+"   "+fact) <= s.width {
+			line += "   " + fact
+			continue
+		}
+		s.paragraph("", line, faint)
+		line = fact
+	}
+	s.paragraph("", line, faint)
+}
+
+func (s *screen) section(section Section) {
+	title := cmp.Or(section.Title, section.ID)
+	if section.ID != "" && !strings.Contains(strings.ToLower(title), strings.ToLower(section.ID)) {
+		title += " (" + section.ID + ")"
+	}
+	s.heading(title)
+	s.paragraph(indent, section.Question, nil)
+	for _, t := range section.Tables {
+		s.table(t)
+	}
+	if len(section.Notes) > 0 {
+		s.line("")
+	}
+	for _, note := range section.Notes {
+		s.paragraph(indent+"- ", note, nil)
+	}
+}
+
+func (s *screen) claims(claims []Claim) {
+	if len(claims) == 0 {
+		return
+	}
+	var counts []string
+	for _, t := range tally(claims) {
+		counts = append(counts, fmt.Sprintf("%d %s", t.Count, t.Label))
+	}
+	s.heading("Verdicts: " + strings.Join(counts, ", "))
+	idWidth := 0
+	for _, c := range claims {
+		idWidth = max(idWidth, ansi.StringWidth(printable(c.ID)))
+	}
+	for i, c := range claims {
+		if i == 0 || c.Experiment != claims[i-1].Experiment {
+			s.paragraph(indent, c.Experiment, bold)
+		}
+		lead := indent + indent + padRight(printable(c.ID), idWidth) + gutter +
+			s.styled(padRight(string(c.Verdict), len(Inconclusive)), verdictStyles[c.Verdict]) + gutter
+		if ansi.StringWidth(lead) > s.width/2 { // too little room beside it
+			s.line(lead)
+			lead = indent + indent + indent
+		}
+		s.paragraph(lead, cmp.Or(c.Reason, missing), nil)
+		if c.Rule != "" {
+			s.paragraph(strings.Repeat(" ", ansi.StringWidth(lead)), "rule: "+c.Rule, faint)
+		}
+	}
+}
+
+func (s *screen) advice(advice []Advice) {
+	if len(advice) > 0 {
+		s.heading("On this machine")
+	}
+	for _, a := range advice {
+		s.line("")
+		headline := a.Topic
+		if a.Figure != "" {
+			headline += ": " + a.Figure
+		}
+		s.paragraph(indent, headline, bold)
+		s.paragraph(indent, a.Text, nil)
+		for code := range strings.Lines(a.Code) { // not wrapped, so that it can be pasted
+			s.line(indent + indent + s.styled(printable(strings.ReplaceAll(code, "\t", "    ")), accent))
+		}
+	}
+}
+
+// printable keeps text from a file from moving the cursor or setting colours.
+func printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) {
+			return ' '
+		}
+		return r
+	}, text)
+}
+
+func wrap(text string, width int) []string {
+	if len(text) <= width {
+		return []string{text}
+	}
+	// Wrap can leave a line too long when a hyphen ends it.
+	return strings.Split(ansi.Hardwrap(ansi.Wrap(text, width, ""), width, false), "\n")
 }

@@ -2,7 +2,6 @@ package result
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -199,9 +198,9 @@ func (p *parser) finish() (*Set, error) {
 	case len(p.set.Series) > 0 || p.set.Kind == Lab || p.set.Kind == Tune:
 		return p.set, nil
 	case len(p.set.Warnings) > 0:
-		return nil, fmt.Errorf("it has no benchmark results (%s)", p.set.Warnings[0])
+		return nil, fmt.Errorf("it has %w (%s)", ErrNoResults, p.set.Warnings[0])
 	}
-	return nil, errors.New(`it has no benchmark results: lines such as "BenchmarkSort-8 1000 1250 ns/op", which go test -bench . prints`)
+	return nil, fmt.Errorf(`it has %w: lines such as "BenchmarkSort-8 1000 1250 ns/op", which go test -bench . prints`, ErrNoResults)
 }
 
 // shorten keeps quoted input from flooding a message.

@@ -17,6 +17,9 @@ const (
 	MaxLineSize = 4 << 20
 )
 
+// ErrNoResults is wrapped by the error for text without a sample.
+var ErrNoResults = errors.New("no benchmark results")
+
 var errTooLarge = fmt.Errorf("it is larger than the limit of %d GiB", MaxFileSize>>30)
 
 // Load reads a results file, or the one in a folder.
@@ -101,7 +104,7 @@ func read(r io.Reader, maxSize int64) (*Set, error) {
 	case err != nil:
 		return nil, err
 	case held.text == "":
-		return nil, errors.New("it is empty")
+		return nil, fmt.Errorf("it is empty, so it has %w", ErrNoResults)
 	}
 	held.last = true
 	if err := p.feed(held); err != nil {

@@ -1,0 +1,62 @@
+package report
+
+import "slices"
+
+// warnings returns the document's own warnings and those of the reader.
+func (d *Document) warnings() []string {
+	if d.Set == nil {
+		return d.Warnings
+	}
+	return slices.Concat(d.Warnings, d.Set.Warnings)
+}
+
+// squared returns the table with a cell in every column of every row.
+func (t Table) squared() Table {
+	width := max(len(t.Columns), 1)
+	for _, row := range t.Rows {
+		width = max(width, len(row.Cells))
+	}
+	t.Columns, t.Rows = extend(t.Columns, width), slices.Clone(t.Rows)
+	for i, row := range t.Rows {
+		t.Rows[i].Cells = extend(row.Cells, width)
+	}
+	return t
+}
+
+func extend[T any](items []T, n int) []T {
+	return append(slices.Clip(items), make([]T, n-len(items))...)
+}
+
+// numeric reports whether a column of a squared table is one of figures. A word
+// in the place of one, such as "skipped", is aligned with them.
+func (t Table) numeric(column int) bool {
+	return slices.ContainsFunc(t.Rows, func(r Row) bool { return r.Cells[column].Numeric })
+}
+
+// A verdictCount is how many claims have one verdict.
+type verdictCount struct {
+	Verdict Verdict
+	Count   int
+	Label   string // agrees with Count
+}
+
+// tally counts the verdicts that occur.
+func tally(claims []Claim) []verdictCount {
+	plural := map[Verdict]string{Holds: "hold", Differs: "differ"}
+	var counts []verdictCount
+	for _, v := range []Verdict{Holds, Differs, Inconclusive, Untested} {
+		t := verdictCount{Verdict: v, Label: string(v)}
+		for _, c := range claims {
+			if c.Verdict == v {
+				t.Count++
+			}
+		}
+		if t.Count > 1 && plural[v] != "" {
+			t.Label = plural[v]
+		}
+		if t.Count > 0 {
+			counts = append(counts, t)
+		}
+	}
+	return counts
+}
