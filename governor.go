@@ -1,0 +1,165 @@
+package grain
+
+import (
+	"runtime"
+	"runtime/metrics"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/grain/grain/internal/sizing"
+)
+
+const (
+	defaultCeiling = 64
+
+	// slackLooks is how many looks in a row must find room under the limit
+	// before a governor stops looking.
+	slackLooks = 8
+)
+
+// A governor owns a limit. While a self-sized limit holds work back, a timer
+// shows the sizer what is getting done; at other times nothing runs.
+type governor struct {
+	limit  atomic.Int64 // written under mu
+	asleep atomic.Bool  // self-sized, with no timer set; written under mu
+	procs  int
+
+	mu      *sync.Mutex // the subject's; guards the rest
+	subject governed
+	fixed   bool
+	sizer   sizing.Sizer
+	timer   *time.Timer
+	seen    Stats // at the last look
+	seenAt  time.Time
+	slack   int
+	nextCut uint64 // the count of finished tasks from which Overloaded works again
+}
+
+// governed is what a governor limits. Its methods are called with the mutex held.
+type governed interface {
+	load() load
+	resized()
+}
+
+// load is a snapshot for sizing.
+type load struct {
+	Stats
+	held  int  // tasks that a higher limit would start now
+	paced bool // it is Rate, not the limit, that holds work back
+}
+
+func (g *governor) init(mu *sync.Mutex, subject governed, workers int, fixed bool) {
+	g.mu, g.subject, g.fixed, g.procs = mu, subject, fixed, runtime.GOMAXPROCS(0)
+	if !fixed {
+		if workers == 0 {
+			workers = max(defaultCeiling, g.procs)
+		}
+		g.sizer = sizing.New(g.procs, workers)
+		workers = g.sizer.Limit()
+		g.asleep.Store(true)
+	}
+	g.limit.Store(int64(workers))
+}
+
+func (g *governor) current() int { return int(g.limit.Load()) }
+
+func (g *governor) set(limit int) {
+	if limit != g.current() {
+		g.limit.Store(int64(limit))
+		g.subject.resized()
+	}
+}
+
+// fix ends self-sizing.
+func (g *governor) fix(limit int) {
+	g.fixed = true
+	g.sleep()
+	g.set(limit)
+}
+
+// wake starts the timer. The subject calls it when the limit holds work back.
+func (g *governor) wake() {
+	if !g.asleep.Load() {
+		return
+	}
+	g.asleep.Store(false)
+	g.sizer = g.sizer.Resume()
+	g.seen, g.seenAt, g.slack = g.subject.load().Stats, time.Now(), 0
+	var timer *time.Timer
+	timer = time.AfterFunc(g.sizer.Interval(), func() {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		if g.timer == timer { // or else sleep came too late to stop this call
+			g.look()
+		}
+	})
+	g.timer = timer
+}
+
+func (g *governor) sleep() {
+	if g.timer != nil {
+		g.timer.Stop()
+		g.timer = nil
+	}
+	if g.asleep.Load() == g.fixed {
+		g.asleep.Store(!g.fixed)
+	}
+}
+
+func (g *governor) look() {
+	now, at := g.subject.load(), time.Now()
+	elapsed := at.Sub(g.seenAt)
+	held := now.held + int(min(now.Rejected-g.seen.Rejected, uint64(now.Limit)))
+	seen := sizing.Observation{
+		Elapsed:   elapsed,
+		Succeeded: now.Succeeded - g.seen.Succeeded,
+		Failed:    now.Failed - g.seen.Failed,
+		Running:   now.Running,
+		Held:      held,
+		Paced:     now.paced,
+		// A timer that is not late at all found a processor free. That is always
+		// so in synctest, where the scheduler's real-time counts would mislead.
+		CoresBusy: elapsed > g.sizer.Interval() && coresBusy(),
+	}
+	g.slack++
+	if now.paced || seen.Fills(now.Limit) {
+		g.slack = 0
+	}
+	g.sizer = g.sizer.Observe(seen)
+	g.seen, g.seenAt = now.Stats, at
+	if g.slack >= slackLooks || now.Running+held == 0 && !now.paced {
+		g.sleep()
+	} else {
+		g.timer.Reset(g.sizer.Interval())
+	}
+	g.set(g.sizer.Limit())
+}
+
+func (g *governor) overloaded() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.fixed {
+		return
+	}
+	// The tasks that run now were started under the old limit, so their
+	// complaints say nothing about the new one.
+	now := g.subject.load()
+	if now.finished() < g.nextCut {
+		return
+	}
+	g.nextCut = now.finished() + uint64(max(now.Running, 1))
+	g.sizer = g.sizer.Overloaded()
+	g.set(g.sizer.Limit())
+}
+
+// coresBusy reports whether goroutines other than the caller want every processor.
+func coresBusy() bool {
+	samples := [...]metrics.Sample{
+		{Name: "/sched/goroutines/running:goroutines"},
+		{Name: "/sched/goroutines/runnable:goroutines"},
+		{Name: "/sched/gomaxprocs:threads"},
+	}
+	metrics.Read(samples[:])
+	return samples[0].Value.Uint64()+samples[1].Value.Uint64() > samples[2].Value.Uint64()
+}

@@ -1,0 +1,139 @@
+package sizing
+
+import "math"
+
+type heading bool
+
+const (
+	up   heading = true
+	down heading = false
+)
+
+// A step is how far from the base a trial goes.
+type step int
+
+const (
+	fine step = iota
+	medium
+	coarse
+)
+
+var factors = [...]float64{fine: 1.1, medium: 1.25, coarse: 2}
+
+const (
+	// A limit scores its rate divided by limit^price, so that on a plateau the
+	// lower limit wins. With idle cores, twice the workers must do 15% more.
+	// With busy cores they must do 60% more: a smaller gain is noise, or time
+	// taken from the program's other goroutines.
+	idlePrice = 0.2
+	busyPrice = 0.68
+
+	// Rests, in windows, double for as long as trials find nothing better.
+	shortRest = 6
+	longRest  = 48
+
+	// A rate that moves by this factor during a rest means that the work has changed.
+	upheaval = 1.7
+)
+
+// search is a pattern search for the limit with the best score.
+type search struct {
+	base    int     // the best limit known; any other is on trial
+	rate    float64 // at base, or 0 if not yet measured
+	step    step
+	heading heading
+	turned  bool // the other heading has lost at this step
+	wins    int  // in a row
+
+	resting, nextRest int // in windows
+
+	wall int // the limit at which a backend last refused work, or 0
+}
+
+// restart forgets the rates, and begins a search from the present limit.
+func (s *Sizer) restart(h heading) {
+	s.search = search{base: s.limit, step: coarse, heading: h, nextRest: shortRest, wall: s.search.wall}
+}
+
+func (s *Sizer) judge(m measurement) {
+	q := &s.search
+	switch {
+	case s.limit != q.base && s.beatsBase(m):
+		s.win(m)
+	case s.limit != q.base:
+		s.lose()
+	case q.rate == 0:
+		q.rate = m.rate
+	case m.rate > q.rate*upheaval || m.rate < q.rate/upheaval:
+		// This window straddles the change, so the next one is the baseline.
+		s.restart(heading(!m.busy))
+		return
+	default:
+		q.rate = (q.rate + m.rate) / 2
+		q.resting = max(q.resting-1, 0)
+	}
+	for q.resting == 0 {
+		if trial := s.trial(m); trial != q.base {
+			s.moveTo(trial)
+			return
+		}
+		s.lose()
+	}
+	s.moveTo(q.base)
+}
+
+func (s *Sizer) beatsBase(m measurement) bool {
+	price := idlePrice
+	if m.busy && max(s.limit, s.search.base) > s.procs {
+		price = busyPrice
+	}
+	return m.rate > s.search.rate*math.Pow(float64(s.limit)/float64(s.search.base), price)
+}
+
+func (s *Sizer) win(m measurement) {
+	q := &s.search
+	q.base, q.rate, q.turned, q.nextRest = s.limit, m.rate, true, shortRest
+	if q.base >= q.wall {
+		q.wall = 0
+	}
+	if q.wins++; q.wins >= 2 && q.step < coarse {
+		q.step, q.wins = q.step+1, 0
+	}
+}
+
+func (s *Sizer) lose() {
+	q := &s.search
+	q.wins = 0
+	switch {
+	case !q.turned:
+		q.heading, q.turned = !q.heading, true
+	case q.step > fine:
+		q.step, q.turned = q.step-1, false
+	default:
+		s.rest()
+	}
+}
+
+func (s *Sizer) rest() {
+	q := &s.search
+	q.resting, q.nextRest = q.nextRest, min(2*q.nextRest, longRest)
+	q.step, q.heading, q.turned, q.wins = medium, up, false, 0
+}
+
+// trial returns the next limit to try, or the base if there is none this way.
+func (s *Sizer) trial(m measurement) int {
+	q := &s.search
+	if q.heading == down {
+		lower := min(int(float64(q.base)/factors[q.step]+0.5), q.base-1)
+		if m.busy {
+			return max(lower, min(q.base, s.procs)) // work that fills the cores needs them all
+		}
+		return max(lower, 1)
+	}
+	higher := s.above(q.base, factors[q.step], m.demand)
+	if q.wall > 0 {
+		// Halve the distance to the wall, and cross it by one at most.
+		return min(higher, max((q.base+q.wall)/2, q.base+1))
+	}
+	return higher
+}

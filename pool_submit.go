@@ -1,0 +1,119 @@
+package grain
+
+import "context"
+
+// A submitter is a call of Submit that waits for room. Whoever makes room
+// accepts the item on its behalf, so submitters get in in order.
+type submitter[T any] struct {
+	entry    entry[T]
+	place    place[submitter[T]]
+	answered chan struct{}
+	answer   error
+}
+
+func (p *pool[T]) submit(ctx context.Context, item T, mayWait bool) error {
+	e := entry[T]{item: item}
+	if p.laneOf != nil {
+		e.lane = p.laneOf(item)
+	}
+	ended := ctx.Err() != nil
+	p.mu.Lock()
+	if !ended && !p.closed && p.submitters.len == 0 && p.hasRoom() {
+		p.accept(e)
+		p.mu.Unlock()
+		return nil
+	}
+	p.mu.Unlock()
+	return p.submitSlowly(ctx, e, mayWait && p.cfg.maxWait != 0 && !p.ownsTask(ctx))
+}
+
+func (p *pool[T]) submitSlowly(ctx context.Context, e entry[T], mayWait bool) error {
+	err := contextError(ctx)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed {
+		err = ErrClosed
+	}
+	if err != nil {
+		return p.reject(e, err)
+	}
+	s := popLast(&p.spareSubmitters)
+	if s == nil {
+		s = &submitter[T]{answered: make(chan struct{}, 1)}
+	}
+	s.entry = e
+	p.submitters.join(&s.place, s)
+	// Workers count an item and then read awaited, so one that finishes now
+	// is either seen by admitSubmitters or calls it.
+	p.updateAwaited()
+	p.admitSubmitters()
+	err = ErrFull
+	if s.place.in != nil {
+		p.governor.wake()
+		if mayWait {
+			p.mu.Unlock()
+			err = await(ctx, s.answered, p.cfg.maxWait)
+			p.mu.Lock()
+		}
+	}
+	if s.place.in != nil {
+		p.answer(s, err)
+	}
+	select {
+	case <-s.answered: // a token that await did not take
+	default:
+	}
+	p.spareSubmitters = append(p.spareSubmitters, s)
+	return s.answer
+}
+
+// answer ends a submitter's wait: nil accepts its item, and an error rejects it.
+func (p *pool[T]) answer(s *submitter[T], err error) {
+	s.place.leave()
+	p.updateAwaited()
+	if e := moveOut(&s.entry); err == nil {
+		p.accept(e)
+		s.answer = nil
+	} else {
+		s.answer = p.reject(e, err)
+	}
+	signal(s.answered)
+}
+
+func (p *pool[T]) admitSubmitters() {
+	for p.submitters.len > 0 && p.hasRoom() {
+		p.answer(p.submitters.front(), nil)
+	}
+}
+
+func (p *pool[T]) hasRoom() bool {
+	capacity := uint64(p.limit()) + uint64(p.cfg.queue)
+	if p.accepted-p.knownFinished < capacity {
+		return true
+	}
+	p.knownFinished = p.tally().finished()
+	return p.accepted-p.knownFinished < capacity
+}
+
+func (p *pool[T]) accept(e entry[T]) {
+	serial := p.accepted
+	p.accepted++
+	if e.lane == nil || p.enterLane(e, serial) {
+		p.makeReady(e)
+	}
+}
+
+func (p *pool[T]) makeReady(e entry[T]) {
+	p.ready.push(e)
+	if p.needsSearcher() {
+		p.staff()
+	}
+}
+
+func (p *pool[T]) reject(e entry[T], err error) error {
+	p.rejected++
+	if e.lane != nil {
+		e.lane.release()
+	}
+	return err
+}

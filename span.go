@@ -1,0 +1,236 @@
+package grain
+
+import (
+	"context"
+	"math"
+	"sync/atomic"
+)
+
+// A loop feeds a crew with the indexes [0, n).
+//
+// A shared counter would cost a contended write per item, and fixed batches
+// would trap items behind one that blocks. So each worker counts through a span
+// of its own, and one that runs out takes the upper half of what another has
+// not yet started. That works even while the owner is stuck inside a task.
+type loop struct {
+	call
+	n       uint64
+	fn      func(context.Context, int) error
+	indexed bool // errors are wrapped in IndexError
+
+	// Guarded by mu.
+	spans []*span    // by worker id
+	open  line[span] // every span with unstarted items, and some that have run out
+
+	// With a gate the spans are not used: items start one by one, in order.
+	gated *tickets
+}
+
+// A span is the indexes [next, end) that one worker has yet to start.
+type span struct {
+	next  atomic.Uint64 // the owner raises it before each item
+	end   atomic.Uint64 // thieves lower it, under the mutex
+	begin uint64        // items from here on are not yet in the owner's counts
+	place place[span]
+	_     cacheLine
+}
+
+func runLoop(ctx context.Context, n int, fn func(context.Context, int) error, cfg *config, indexed bool) error {
+	l := &loop{n: uint64(max(n, 0)), fn: fn, indexed: indexed}
+	l.init(ctx, l, cfg)
+	caller := l.enlist()
+	if l.gate != nil {
+		l.gated = new(tickets)
+		l.gated.tail.Store(l.n)
+	} else {
+		l.assign(l.spanOf(caller), 0, l.n)
+	}
+	l.startWatcher()
+	func() {
+		defer l.finish()
+		caller.run()
+	}()
+	return l.err(l.tally().finished() < l.n)
+}
+
+func (l *loop) work(w *worker) {
+	if l.gated != nil {
+		l.workAtGate(w)
+		return
+	}
+	l.mu.Lock()
+	s := l.spanOf(w)
+	more := l.refill(s)
+	l.mu.Unlock()
+	guard(func() {
+		for more {
+			if w.searching && w.found() == 1 && w.id == 0 {
+				releaseHelper()
+			}
+			stop, err := l.runSpan(w, s)
+			if err != nil {
+				l.failAt(stop-1, err)
+			}
+			l.mu.Lock()
+			l.settle(w, s, stop, err != nil)
+			more = l.refill(s)
+			l.mu.Unlock()
+		}
+	}, func(how crash) {
+		l.crashed(how)
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.settle(w, s, s.next.Load(), true)
+	})
+}
+
+// releaseHelper lets another processor have the goroutine just started. The
+// scheduler reserves the newest goroutine for the processor that started it,
+// and idle ones sleep for tens of microseconds before they take it.
+func releaseHelper() { go func() {}() }
+
+// runSpan is the hot loop. It returns the first index that it did not run.
+func (l *loop) runSpan(w *worker, s *span) (stop uint64, err error) {
+	fn, ctx := l.fn, context.Context(w)
+	for !l.mustLeave() {
+		i := s.next.Add(1) - 1
+		if i >= s.end.Load() {
+			return i, nil
+		}
+		if err := fn(ctx, int(i)); err != nil {
+			return i + 1, err
+		}
+	}
+	return s.next.Load(), nil
+}
+
+func (l *loop) workAtGate(w *worker) {
+	guard(func() {
+		for {
+			i, ok := l.gated.claim(w)
+			if !ok {
+				return
+			}
+			err := l.fn(w.taskContext(), int(i))
+			if err != nil {
+				l.failAt(i, err)
+			}
+			w.finish(err == nil)
+		}
+	}, func(how crash) {
+		l.crashed(how)
+		w.finish(false)
+	})
+}
+
+func (l *loop) failAt(i uint64, err error) {
+	if l.indexed {
+		err = &IndexError{Index: int(i), Err: err}
+	}
+	l.fail(i, err)
+}
+
+func (l *loop) spanOf(w *worker) *span {
+	for len(l.spans) <= w.id {
+		l.spans = append(l.spans, new(span))
+	}
+	return l.spans[w.id]
+}
+
+func (l *loop) assign(s *span, begin, end uint64) {
+	s.begin = begin
+	s.next.Store(begin)
+	s.end.Store(end)
+	if begin < end {
+		l.open.join(&s.place, s)
+	}
+}
+
+// settle moves the items that w has run into its counts. It also takes back a
+// claim that w gave up while a thief was still deciding where to cut.
+func (l *loop) settle(w *worker, s *span, stop uint64, lastFailed bool) {
+	ran := stop - s.begin
+	if lastFailed {
+		ran--
+		w.failed.Add(1)
+	}
+	w.succeeded.Add(ran)
+	l.assign(s, stop, s.end.Load())
+}
+
+// refill reports whether the owner of s has more to run, stealing it if need be.
+func (l *loop) refill(s *span) bool {
+	for !l.mustLeave() {
+		if s.left() > 0 {
+			return true
+		}
+		victim := l.firstOpen()
+		if victim == nil {
+			break
+		}
+		l.open.join(&victim.place, victim) // to the back: spans take turns to be halved
+		begin, end := victim.split()
+		l.assign(s, begin, end)
+	}
+	return false
+}
+
+func (l *loop) firstOpen() *span {
+	for {
+		s := l.open.front()
+		if s == nil || s.left() > 0 {
+			return s
+		}
+		s.place.leave()
+	}
+}
+
+func (s *span) left() uint64 {
+	end := s.end.Load()
+	return end - min(s.next.Load(), end)
+}
+
+// split cuts off the upper half of s, which may turn out empty.
+//
+// The owner raises next and then reads end; the thief lowers end and then reads
+// next. So if both want one index, at least one of them sees it, and the thief yields.
+func (s *span) split() (begin, end uint64) {
+	end = s.end.Load()
+	begin = end - (s.left()+1)/2
+	s.end.Store(begin)
+	if next := s.next.Load(); next > begin {
+		begin = min(next, end)
+		s.end.Store(begin)
+	}
+	return begin, end
+}
+
+func (l *loop) backlog() int {
+	if l.gated != nil {
+		return l.gated.waiting()
+	}
+	s := l.firstOpen()
+	if s == nil {
+		return 0
+	}
+	return max(int(min(s.left(), math.MaxInt32)), l.open.len)
+}
+
+func (l *loop) progress() load {
+	var s Stats
+	if l.gated != nil {
+		s = l.gated.progress(&l.crew).Stats
+	} else {
+		s = l.tally()
+	}
+	for _, span := range l.spans {
+		if started := min(span.next.Load(), span.end.Load()); started > span.begin {
+			s.Succeeded += started - span.begin - 1
+			s.Running++
+		}
+	}
+	s.Accepted, s.Queued = s.finished()+uint64(s.Running), 0
+	return load{Stats: s, held: int(min(l.n-s.Accepted, math.MaxInt32))}
+}
+
+func (l *loop) limitChanged() {}
