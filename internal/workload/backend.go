@@ -27,8 +27,7 @@ func Queueing(slots int, latency time.Duration) Backend {
 	return func(ctx context.Context) error {
 		select {
 		case busy <- struct{}{}:
-			defer func() { <-busy }()
-			return sleep(ctx, latency)
+			return serve(ctx, busy, latency)
 		case <-ctx.Done():
 			return ctx.Err()
 		}
@@ -54,8 +53,7 @@ func Refusing(slots int, latency time.Duration) Backend {
 	return func(ctx context.Context) error {
 		select {
 		case busy <- struct{}{}:
-			defer func() { <-busy }()
-			return sleep(ctx, latency)
+			return serve(ctx, busy, latency)
 		default:
 			if err := sleep(ctx, latency/10); err != nil {
 				return err
@@ -75,6 +73,12 @@ func LongTail(latency time.Duration, seed uint64) Backend {
 		}
 		return sleep(ctx, latency)
 	}
+}
+
+// serve answers a call that has taken a slot of busy, and frees the slot.
+func serve(ctx context.Context, busy <-chan struct{}, latency time.Duration) error {
+	defer func() { <-busy }()
+	return sleep(ctx, latency)
 }
 
 func sleep(ctx context.Context, d time.Duration) error {

@@ -56,9 +56,10 @@ func Steps(d time.Duration) int {
 var stepsPerSecond = sync.OnceValue(func() float64 {
 	const trials, longEnough = 20, 500 * time.Microsecond
 	var best float64
+	var x uint64
 	for steps, done := 1<<16, 0; done < trials; {
 		start := time.Now()
-		spin(1, steps)
+		x = spin(x, steps)
 		switch took := time.Since(start); {
 		case took >= longEnough:
 			// Interference only ever slows a trial, so the fastest is the truest.
