@@ -68,7 +68,8 @@ func chart(all []curve) ([]byte, error) {
 	p.X.Label.Text = "task size: ns in a plain loop"
 	p.Y.Label.Text = "wall time per task, ns (lower is better)"
 	sans := font.Font{Typeface: "Liberation", Variant: "Sans", Size: 11}
-	p.Legend.TextStyle.Font, p.Legend.ThumbnailWidth, p.Legend.YOffs = sans, 36, 6
+	p.Legend.TextStyle.Font, p.Legend.ThumbnailWidth, p.Legend.Padding = sans, 36, 2
+	p.Legend.XOffs, p.Legend.YOffs = -36, 6
 	for _, axis := range []*plot.Axis{&p.X, &p.Y} {
 		axis.Scale, axis.Tick.Marker = plot.LogScale{}, plot.LogTicks{Prec: -1}
 		axis.Label.TextStyle.Font, axis.Tick.Label.Font = sans, sans

@@ -56,7 +56,10 @@ func throughPipe(j *job, opts ...grain.Option) error {
 	source := grain.FromSlice(j.in)
 	if j.in == nil {
 		source = grain.FromSeq(func(yield func(int) bool) {
-			for i := 0; i < j.n && yield(i); i++ {
+			for i := range j.n {
+				if !yield(i) {
+					return
+				}
 			}
 		})
 	}
