@@ -39,7 +39,7 @@ func batchBySize[T any](ctx context.Context, in Stream[T], size int, yield func(
 	var batch []T
 	wanted := true
 	err := in(ctx, func(item T) bool {
-		if !wanted {
+		if !wanted || ctx.Err() != nil {
 			return false
 		}
 		if batch = appendToBatch(batch, item, size); len(batch) == size {

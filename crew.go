@@ -70,10 +70,17 @@ func (c *crew) init(ctx context.Context, f feed, cfg *config) {
 
 // sizedBy returns the governor that decides how many tasks run.
 func (c *crew) sizedBy() *governor {
-	if c.gate != nil && c.gate.within != nil {
-		return &c.gate.within.governor
+	if l := c.within(); l != nil {
+		return &l.governor
 	}
 	return &c.governor
+}
+
+func (c *crew) within() *Limiter {
+	if c.gate == nil {
+		return nil
+	}
+	return c.gate.within
 }
 
 // limit is the most tasks that could run now.
@@ -135,6 +142,18 @@ func (c *crew) staff() (started int) {
 	return started
 }
 
+// heldBack notes that a producer has to wait because of the limit, and sees to
+// it that the feed hears if that grows.
+func (c *crew) heldBack() {
+	if c.halted {
+		return
+	}
+	c.governor.wake()
+	if c.within() != nil {
+		c.within().follow(c)
+	}
+}
+
 func (c *crew) lockAndStaff() (started int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -174,6 +193,9 @@ func (c *crew) waitForWorkers() {
 		c.allLeft.Wait()
 	}
 	c.governor.sleep()
+	if c.within() != nil {
+		c.within().unfollow(c)
+	}
 }
 
 // tally adds up the workers' counts.
@@ -189,7 +211,7 @@ func (c *crew) load() load {
 	l := c.feed.progress()
 	l.Limit = c.limit()
 	l.paced = c.gate != nil && c.gate.pacing.Load()
-	if c.sizedBy() != &c.governor {
+	if c.within() != nil {
 		// A task gives up its slot a moment before it is counted as finished.
 		l.Running = min(l.Running, l.Limit)
 	}

@@ -14,6 +14,7 @@ type gate struct {
 	within   *Limiter
 	occupied atomic.Bool
 	pacing   atomic.Bool // the occupant is waiting for the pace
+	follower place[crew] // in the limiter's followers, under its mutex
 	pace     pace        // the occupant's to use
 }
 

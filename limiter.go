@@ -21,6 +21,7 @@ type Limiter struct {
 	counts    Stats        // Running is slots taken; Limit and Queued are not kept here
 	waiters   line[waiter] // for a free slot, or a lent one if that comes first
 	borrowers line[waiter] // have a lent slot, and wait only for the pace
+	followers line[crew]   // have a producer that waits for the limit to grow
 	callers   int          // how many of both are calls of Do
 	pace      pace
 	paceTimer *time.Timer // set while a waiter waits only for the pace
@@ -204,11 +205,39 @@ func (l *Limiter) dispatchAfter(delay time.Duration) {
 func (l *Limiter) load() load {
 	now := load{Stats: l.counts, held: l.waiters.len, paced: l.paceTimer != nil}
 	now.Limit, now.Queued = l.governor.current(), l.waiters.len+l.borrowers.len
-	if now.Queued > l.callers {
-		// A worker waits on behalf of any number of tasks.
+	if now.Queued > l.callers || l.followers.len > 0 && now.Running >= now.Limit {
+		// A worker or a producer waits on behalf of any number of tasks.
 		now.held = max(now.held, now.Limit)
 	}
 	return now
 }
 
-func (l *Limiter) resized() { l.dispatch() }
+func (l *Limiter) resized() {
+	l.dispatch()
+	for c := l.followers.front(); c != nil; c = l.followers.front() {
+		c.gate.follower.leave()
+		// Not from here: crews take their own mutex before the limiter's.
+		go func() {
+			c.mu.Lock()
+			defer c.mu.Unlock()
+			c.feed.limitChanged()
+		}()
+	}
+}
+
+// follow counts c as demand, and tells it of the next change of the limit.
+func (l *Limiter) follow(c *crew) {
+	if l.cfg.fixed {
+		return
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.followers.join(&c.gate.follower, c)
+	l.governor.wake()
+}
+
+func (l *Limiter) unfollow(c *crew) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	c.gate.follower.leave()
+}

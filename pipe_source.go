@@ -36,8 +36,10 @@ func (p *pipe[In, Out]) read(ctx context.Context, in Stream[In]) {
 			p.lockAndStaff()
 		}
 		if read++; read >= allowed && !hasRoom() {
-			p.heldBack()
-			refused = !p.source.waitFor(ctx, hasRoom)
+			refused = !p.source.waitFor(ctx, func() bool {
+				p.noteHeldBack()
+				return hasRoom()
+			})
 		}
 		return !refused
 	})
@@ -46,14 +48,12 @@ func (p *pipe[In, Out]) read(ctx context.Context, in Stream[In]) {
 	p.consumer.ring()
 }
 
-// heldBack wakes the governor, as the lead that stops the source depends on the limit.
-func (p *pipe[In, Out]) heldBack() {
-	if p.governor.asleep.Load() {
+// noteHeldBack tells the sizing, as the lead that stops the source depends on the limit.
+func (p *pipe[In, Out]) noteHeldBack() {
+	if p.governor.asleep.Load() || p.within() != nil {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		if !p.halted {
-			p.governor.wake()
-		}
+		p.heldBack()
 	}
 }
 

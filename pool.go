@@ -209,4 +209,9 @@ func (p *pool[T]) progress() load {
 	return l
 }
 
-func (p *pool[T]) limitChanged() { p.admitSubmitters() }
+func (p *pool[T]) limitChanged() {
+	if p.admitSubmitters(); p.submitters.len > 0 {
+		p.heldBack()
+		p.admitSubmitters() // a limiter may have grown just before it was followed
+	}
+}

@@ -44,17 +44,14 @@ func (p *pool[T]) submitSlowly(ctx context.Context, e entry[T], mayWait bool) er
 	s.entry = e
 	p.submitters.join(&s.place, s)
 	// Workers count an item and then read awaited, so one that finishes now
-	// is either seen by admitSubmitters or calls it.
+	// is either seen here or announces itself.
 	p.updateAwaited()
-	p.admitSubmitters()
+	p.limitChanged()
 	err = ErrFull
-	if s.place.in != nil {
-		p.governor.wake()
-		if mayWait {
-			p.mu.Unlock()
-			err = await(ctx, s.answered, p.cfg.maxWait)
-			p.mu.Lock()
-		}
+	if s.place.in != nil && mayWait {
+		p.mu.Unlock()
+		err = await(ctx, s.answered, p.cfg.maxWait)
+		p.mu.Lock()
 	}
 	if s.place.in != nil {
 		p.answer(s, err)
