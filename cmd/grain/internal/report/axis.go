@@ -22,6 +22,9 @@ func (a Axis) title() string {
 
 // label writes a tick. Round thousands read better as "1K" beside "10K".
 func (a Axis) label(v float64) string {
+	if v == 0 {
+		return "0"
+	}
 	label := Format(v, a.Unit)
 	if digit, rest, ok := strings.Cut(label, ",000"); ok && a.Log {
 		return digit + "K" + rest
@@ -33,10 +36,9 @@ func newPlot() *plot.Plot {
 	p := plot.New()
 	p.BackgroundColor = nil
 	for _, axis := range []*plot.Axis{&p.X, &p.Y} {
-		axis.Width, axis.Tick.Width, axis.Padding, axis.Label.Padding = 0, 0, 5, 5
+		axis.Width, axis.Tick.Width, axis.Padding = 0, 0, 5
 		axis.Color, axis.Tick.Color = paintGrid, paintGrid
 		label, tick := textStyle(paintMuted), axis.Tick.Label
-		axis.Label.TextStyle.Color, axis.Label.TextStyle.Font = label.Color, label.Font
 		label.XAlign, label.YAlign = tick.XAlign, tick.YAlign
 		axis.Tick.Label = label
 	}

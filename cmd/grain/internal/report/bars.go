@@ -14,7 +14,7 @@ const (
 	barThickness vg.Length = 9
 	labelHeight  vg.Length = 15
 	groupGap     vg.Length = 5
-	barsAxis     vg.Length = 48 // the ticks and the axis label
+	barsAxis     vg.Length = 30 // the tick labels and the margins
 	valueGap     vg.Length = 6
 	// maxSideLabel is the widest label that goes beside its bars, not above them.
 	maxSideLabel vg.Length = 110
@@ -47,15 +47,16 @@ func drawBars(p Plot, paints []paint) (template.HTML, error) {
 	out := newPlot()
 	out.Add(chart)
 	out.HideY()
-	out.Y.Min, out.Y.Max, out.Y.Padding = 0, 1, chart.sideLabels
+	out.Y.Min, out.Y.Max = 0, 1
 
 	values := p.values()
 	if p.Y.Log {
 		values = append(values, slices.Min(values)/1.3) // keep the lowest dot off the edge
 	}
 	length := plotWidth - chart.sideLabels - axisRoom
-	out.X.Label.Text = fit(p.Y.title(), textStyle(paintMuted), length)
-	newScale(p.Y, values).apply(&out.X, length, textStyle(paintMuted).Width)
+	scale, labelWidth := newScale(p.Y, values), textStyle(paintMuted).Width
+	scale.apply(&out.X, length, labelWidth)
+	out.Y.Padding = max(chart.sideLabels, labelWidth(scale.label(scale.ticks[0]))/2)
 
 	height := barsAxis + labelHeight*vg.Length(len(p.Marks))
 	for _, g := range chart.groups {

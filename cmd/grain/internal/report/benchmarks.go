@@ -25,6 +25,11 @@ var unitLabels = map[string]string{
 
 func unitLabel(unit string) string { return cmp.Or(unitLabels[unit], unit) }
 
+// unitHeading heads a column whose figures may be scaled to µs or kB.
+func unitHeading(unit string) string {
+	return cmp.Or(map[string]string{"ns/op": "time/op", "B/op": "bytes/op", "MB/s": "throughput"}[unit], unit)
+}
+
 // A benchmark is the series of one name.
 type benchmark struct {
 	pkg, name string
@@ -65,7 +70,7 @@ func Benchmarks(set *result.Set) *Document {
 		sizes[key{b.pkg, family(b.name)}]++
 	}
 	sectionOf := func(b *benchmark) key {
-		if k := (key{b.pkg, family(b.name)}); sizes[k] > 1 {
+		if k := (key{b.pkg, family(b.name)}); sizes[k] > 1 || strings.Contains(b.name, "/") {
 			return k
 		}
 		return key{b.pkg, "Benchmarks"}
@@ -86,6 +91,9 @@ func family(name string) string {
 	top, _, _ := strings.Cut(name, "/")
 	return top
 }
+
+// withinFamily drops the function's name, which heads the section.
+func withinFamily(name string) string { return name[strings.Index(name, "/")+1:] }
 
 // groupBy keeps the order in which keys, and the items of each, first appear.
 func groupBy[T any, K comparable](items []T, key func(T) K) [][]T {
@@ -125,7 +133,7 @@ func benchmarkTables(group []*benchmark) []Table {
 			}
 			t := &tables[len(tables)-1]
 			places[s.Unit] = position{len(tables) - 1, len(t.Columns) - 1}
-			t.Columns = slices.Insert(t.Columns, len(t.Columns)-1, s.Unit)
+			t.Columns = slices.Insert(t.Columns, len(t.Columns)-1, unitHeading(s.Unit))
 		}
 	}
 	for _, b := range group {
@@ -162,6 +170,9 @@ func benchmarkPlots(group []*benchmark, suffix string) []Plot {
 			p.Title = s.Unit
 		}
 		if !asLines(&p, points) {
+			for i, pt := range points {
+				points[i].Label = withinFamily(pt.Label)
+			}
 			p.Series = []Series{{Points: points[:min(len(points), maxBars)]}}
 			if len(points) > maxBars {
 				p.Caption = fmt.Sprintf("The first %d of %s.", maxBars, count(len(points), "benchmark"))
@@ -192,7 +203,7 @@ func asLines(p *Plot, points []Point) bool {
 			continue
 		}
 		for _, line := range lines {
-			p.Series = append(p.Series, Series{Name: line[0].Label, Points: line})
+			p.Series = append(p.Series, Series{Name: withinFamily(line[0].Label), Points: line})
 		}
 		p.Kind, p.X.Label = Lines, cmp.Or(label, "the number in the name")
 		p.X.Log = spansDecades(*p, func(pt Point) float64 { return pt.X })

@@ -196,7 +196,7 @@ func (c comparison) details() []Section {
 		section := Section{Title: title(group[0])}
 		for _, changes := range groupBy(group, func(ch result.Change) string { return ch.Unit }) {
 			unit := changes[0].Unit
-			t := Table{Title: unit, Columns: []string{"benchmark", "old", "new", "change", "p"}}
+			t := Table{Title: unitHeading(unit), Columns: []string{"benchmark", "old", "new", "change", "p"}}
 			for _, ch := range changes {
 				p := Cell{Text: fmt.Sprintf("%.3f", ch.P), Numeric: true}
 				if ch.P < 0.001 {

@@ -50,12 +50,13 @@ func (p paint) String() string {
 	return [...]string{"ink", "muted", "grid", "card"}[p-seriesPaints]
 }
 
-// A figure is a Plot ready for the page. Its title, legend and vertical axis
-// label are HTML, which wraps and cannot overlap the data.
+// A figure is a Plot ready for the page. Its title, legend and axis labels
+// are HTML, which wraps and cannot overlap the data.
 type figure struct {
-	Title, Caption, Axis string
-	Legend               []legendKey
-	SVG                  template.HTML
+	Title, Caption  string
+	Upright, Across string // the axis labels
+	Legend          []legendKey
+	SVG             template.HTML
 }
 
 type legendKey struct{ Name, Class string }
@@ -66,9 +67,10 @@ func newFigure(p Plot) (figure, error) {
 	paints := paintSeries(p.Series)
 	var err error
 	if p.Kind == Bars {
+		f.Across = p.Y.title()
 		f.SVG, err = drawBars(p, paints)
 	} else {
-		f.Axis = "↑ " + p.Y.title()
+		f.Upright, f.Across = p.Y.title(), p.X.title()
 		f.SVG, err = drawLines(p, paints)
 	}
 	if len(p.Series) == 1 && p.Series[0].Style == Ours {

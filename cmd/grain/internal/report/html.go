@@ -87,7 +87,7 @@ func (p *page) addSections() error {
 			shown := min(len(t.Rows), max(0, maxPageRows-rows))
 			rows += len(t.Rows)
 			if t.Rows = t.Rows[:shown]; shown > 0 {
-				ps.Tables = append(ps.Tables, newPageTable(t))
+				ps.Tables = append(ps.Tables, pageTables(t.squared())...)
 			}
 		}
 		if full {
@@ -136,8 +136,28 @@ func (p *page) groupClaims() {
 	}
 }
 
+// pageTables splits a squared table that is too wide for paper, and repeats the
+// names of its rows.
+func pageTables(t Table) []pageTable {
+	const mostColumns = 8
+	if len(t.Columns) <= mostColumns {
+		return []pageTable{newPageTable(t)}
+	}
+	part := func(from, to int) Table {
+		out := Table{Columns: slices.Concat(t.Columns[:1], t.Columns[from:to])}
+		for _, row := range t.Rows {
+			out.Rows = append(out.Rows, Row{slices.Concat(row.Cells[:1], row.Cells[from:to]), row.Highlight})
+		}
+		return out
+	}
+	half := (len(t.Columns) + 1) / 2
+	left, right := part(1, half), part(half, len(t.Columns))
+	left.Title = t.Title
+	return append(pageTables(left), pageTables(right)...)
+}
+
 func newPageTable(t Table) pageTable {
-	pt := pageTable{Table: t.squared()}
+	pt := pageTable{Table: t}
 	for i := range pt.Columns {
 		class := ""
 		spread := pt.numeric(i) && slices.ContainsFunc(pt.Rows, func(r Row) bool { return r.Cells[i].Detail != "" })

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	linesHeight  vg.Length = 250
+	linesHeight  vg.Length = 235
 	markerRadius vg.Length = 3.2
 	// axisRoom is about what the labels of one axis take from the other's length.
 	axisRoom vg.Length = 75
@@ -59,9 +59,8 @@ func drawLines(p Plot, paints []paint) (template.HTML, error) {
 		}
 	}
 	out.Add(lineMarks(p.Marks))
-	out.X.Label.Text = fit(p.X.title(), textStyle(paintMuted), plotWidth-axisRoom)
 	xScale(p).apply(&out.X, plotWidth-axisRoom, textStyle(paintMuted).Width)
-	newScale(p.Y, p.values()).apply(&out.Y, linesHeight-axisRoom, func(string) vg.Length { return fontSize })
+	newScale(p.Y, p.values()).apply(&out.Y, linesHeight-2*fontSize, func(string) vg.Length { return fontSize })
 	return svg(out, linesHeight)
 }
 

@@ -3,7 +3,6 @@ package result
 import (
 	"math"
 	"regexp"
-	"slices"
 	"strings"
 
 	"golang.org/x/perf/benchmath"
@@ -38,11 +37,19 @@ type Comparison struct {
 // Compare matches series by name and unit. It looks past the "-8" that go test
 // adds for GOMAXPROCS, so that two machines compare, and past the package where
 // each run has only one.
-func Compare(before, after *Set) Comparison {
-	oldSuffix, newSuffix := before.ProcsSuffix(), after.ProcsSuffix()
-	if slices.ContainsFunc(after.Series, func(s *Series) bool { return before.Get(s.Name, s.Unit).Values != nil }) {
-		oldSuffix, newSuffix = "", "" // the names match as they stand, as when one run used -cpu 1,8
+func Compare(before, after *Set) (c Comparison) {
+	// On one core there is no suffix, and what looks like one is part of the name.
+	for _, oldSuffix := range []string{"", before.ProcsSuffix()} {
+		for _, newSuffix := range []string{"", after.ProcsSuffix()} {
+			if c = match(before, after, oldSuffix, newSuffix); len(c.Changes) > 0 {
+				return c
+			}
+		}
 	}
+	return c
+}
+
+func match(before, after *Set, oldSuffix, newSuffix string) Comparison {
 	byPackage := before.ManyPackages() || after.ManyPackages()
 	key := func(s *Series, suffix string) seriesKey {
 		k := seriesKey{name: strings.TrimSuffix(s.Name, suffix), unit: s.Unit}

@@ -25,6 +25,9 @@ const maxFigure = 1e100
 var (
 	printedName    = regexp.MustCompile(`Benchmark\S* *\t`)
 	printedFigures = regexp.MustCompile(`\d(?:\t|  )\s*\d[\d.]* ns/op`)
+	// printedNumbers is a name and then, say, "3 100 items": a count has a tab after it.
+	printedNumbers = regexp.MustCompile(`^\S+ *\t\d+ [^\t]*$`)
+	anyFigures     = regexp.MustCompile(`\d\s+\d[\d.]* ns/op`)
 	// quotation is what comes before a result that is logged or commented out.
 	quotation = regexp.MustCompile(`^(?:#|//)|\.go:\d+: `)
 	// startsRun tells a name that go test printed from a mention of one.
@@ -54,18 +57,17 @@ func (p *parser) sample(s *stream, l line) bool {
 			}
 		}
 	}
-	if values != nil && (p.fromGrain() || isName(namePrefix+name) || perOp(values)) {
+	named := startsWithName(text)
+	if perOp(values) || values != nil && named && !printedNumbers.MatchString(text) {
 		p.abandon(s)
 		p.record(s, l, name, values)
 		return true
 	}
 
-	word := strings.Fields(text)[0]
-	named := isName(word) || p.fromGrain() && strings.HasPrefix(word, namePrefix)
 	if named {
 		if sure := startsRun.MatchString(text); sure || !s.waiting.sure {
 			p.abandon(s)
-			s.waiting = announced{word, l.number, sure}
+			s.waiting = announced{strings.Fields(text)[0], l.number, sure}
 		}
 	}
 	if name, values = p.lateFigures(s, text); values != nil {
@@ -78,7 +80,7 @@ func (p *parser) sample(s *stream, l line) bool {
 		p.warnCut(l.number)
 		return true
 	}
-	if !named && strings.Contains(text, " ns/op") && !quotation.MatchString(text) && printedFigures.MatchString(text) {
+	if !named && strings.Contains(text, " ns/op") && anyFigures.MatchString(text) && !quotation.MatchString(text) {
 		p.warnf(l.number, "these figures follow no benchmark's name and were skipped")
 	}
 	return named
@@ -145,10 +147,12 @@ func (p *parser) cutShort(s *stream, l line, name string, values []Value) bool {
 	return !whole || len(values) < len(p.previous) && unit != "allocs/op"
 }
 
-// isName applies go test's rule, by which "Benchmarking" is no benchmark.
-func isName(word string) bool {
-	rest, ok := strings.CutPrefix(word, namePrefix)
-	return ok && rest != "" && !strings.HasSuffix(rest, ":") && strings.IndexFunc(rest, unicode.IsLower) != 0
+// startsWithName tells a benchmark's name from "Benchmarking" or "Benchmark:".
+func startsWithName(text string) bool {
+	rest, ok := strings.CutPrefix(text, namePrefix)
+	word, _, _ := strings.Cut(rest, " ")
+	return ok && word != "" && !strings.HasSuffix(word, ":") &&
+		(strings.IndexFunc(word, unicode.IsLower) != 0 || strings.ContainsAny(word, "/\t"))
 }
 
 func perOp(values []Value) bool {
