@@ -1,0 +1,156 @@
+package grainnats_test
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"strconv"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+
+	"github.com/grain/grain"
+	"github.com/grain/grain/grainnats"
+)
+
+const roleVariable = "GRAINNATS_TEST_ROLE"
+
+// roles are what the test binary can be when a test starts it as a process.
+var roles = map[string]func(args []string){
+	"worker":   workerRole,
+	"producer": producerRole,
+	"holder":   holderRole,
+	"victim":   victimRole,
+	"node":     nodeRole,
+}
+
+func TestMain(m *testing.M) {
+	role := roles[os.Getenv(roleVariable)]
+	if role == nil {
+		os.Exit(m.Run())
+	}
+	go role(os.Args[1:])
+	_, _ = io.Copy(io.Discard, os.Stdin) // closed when the parent ends, however it does
+}
+
+// workerRole works on the queue at a URL with a number of workers. Each item
+// takes the given time and is then printed.
+func workerRole(args []string) {
+	ctx, delay := context.Background(), must(time.ParseDuration(args[2]))
+	q := must(grainnats.Open[int](ctx, dial(args[0]), queueName))
+	fmt.Println("ready")
+	check(q.Work(ctx, func(_ context.Context, item int) error {
+		time.Sleep(delay)
+		fmt.Println(item)
+		return nil
+	}, grain.Workers(must(strconv.Atoi(args[1])))))
+}
+
+// producerRole embeds a server in a folder, submits a number of items, and is killed.
+func producerRole(args []string) {
+	ctx := context.Background()
+	q := must(grainnats.Open[int](ctx, must(grainnats.Embed(args[0])).Conn(), queueName))
+	check(q.Submit(ctx, upTo(must(strconv.Atoi(args[1])))...))
+	die()
+}
+
+// holderRole embeds a server in a folder and stays.
+func holderRole(args []string) {
+	srv := must(grainnats.Embed(args[0]))
+	fmt.Println(srv.Conn().Status())
+}
+
+const (
+	poison         = 0
+	victimAttempts = 2
+)
+
+// victimRole works on the queue at a URL or in a folder, and is killed by the
+// poison. It prints the other items, and "empty" if it outlives them all.
+func victimRole(args []string) {
+	var nc *nats.Conn
+	if args[0] == "embedded" {
+		nc = must(grainnats.Embed(args[1])).Conn()
+	} else {
+		nc = dial(args[1])
+	}
+	ctx := context.Background()
+	q := must(grainnats.Open[int](ctx, nc, queueName, grainnats.Attempts(victimAttempts)))
+	go func() {
+		js := must(nc.JetStream(nats.MaxWait(patience)))
+		for must(js.StreamInfo(itemStream)).State.Msgs > 0 {
+			time.Sleep(5 * time.Millisecond)
+		}
+		fmt.Println("empty")
+	}()
+	delay := must(time.ParseDuration(args[2]))
+	check(q.Work(ctx, func(_ context.Context, item int) error {
+		if item == poison {
+			time.Sleep(delay)
+			die()
+		}
+		time.Sleep(2 * delay)
+		fmt.Println(item)
+		return nil
+	}, grain.Workers(8)))
+}
+
+// nodeRole is a server of a cluster, with a name, a folder and a route to
+// another. It prints its addresses for clients and for routes.
+func nodeRole(args []string) {
+	srv := startServer(server.Options{
+		ServerName: args[0],
+		JetStream:  true,
+		StoreDir:   args[1],
+		Cluster:    server.ClusterOpts{Name: "test", Host: "127.0.0.1", Port: server.RANDOM_PORT},
+		Routes:     server.RoutesFromStr("nats://" + args[2]),
+	})
+	fmt.Println(srv.ClientURL(), srv.ClusterAddr())
+}
+
+// die is kill -9 of this process.
+func die() {
+	check(must(os.FindProcess(os.Getpid())).Kill())
+	select {}
+}
+
+type child struct {
+	lines <-chan string // what it prints, numbers aside; closed when it has ended
+	kill  func()        // kill -9; returns once all it printed has been read
+}
+
+// start runs a role in a new process. The numbers it prints go to items.
+func start(tb testing.TB, items *tally, role string, args ...string) child {
+	cmd := exec.Command(must(os.Executable()), args...)
+	cmd.Env = append(os.Environ(), roleVariable+"="+role)
+	cmd.Stderr = os.Stderr
+	must(cmd.StdinPipe())
+	out := bufio.NewScanner(must(cmd.StdoutPipe()))
+	check(cmd.Start())
+
+	lines := make(chan string, 2)
+	var reader sync.WaitGroup
+	reader.Go(func() {
+		defer close(lines)
+		for out.Scan() {
+			if item, err := strconv.Atoi(out.Text()); err == nil {
+				items.add(item)
+			} else {
+				lines <- out.Text()
+			}
+		}
+		_ = cmd.Wait() // a child only ever ends by being killed
+	})
+	kill := func() {
+		_ = cmd.Process.Kill()
+		reader.Wait()
+	}
+	tb.Cleanup(kill)
+	return child{lines, kill}
+}

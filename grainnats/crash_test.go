@@ -1,0 +1,163 @@
+package grainnats_test
+
+import (
+	"context"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/grain/grain/grainnats"
+)
+
+// startCluster starts three server processes, and returns them by name with
+// their URLs once they can hold three replicas.
+func startCluster(t *testing.T) (nodes map[string]child, urls map[string]string) {
+	// A node must be given a route, and the first has no peer yet. Its route
+	// is a port that says nothing, so that no port need be picked in advance.
+	silent := must(net.Listen("tcp", "127.0.0.1:0"))
+	t.Cleanup(func() { silent.Close() })
+	seed := silent.Addr().String()
+	nodes, urls = map[string]child{}, map[string]string{}
+	for i, name := range []string{"a", "b", "c"} {
+		nodes[name] = start(t, nil, "node", name, t.TempDir(), seed)
+		url, route, _ := strings.Cut(receive(t, nodes[name].lines), " ")
+		if urls[name] = url; i == 0 {
+			seed = route
+		}
+	}
+	ask(t, connect(t, urls["a"]), func(ctx context.Context, js jetstream.JetStream) (jetstream.Stream, error) {
+		return js.CreateStream(ctx, jetstream.StreamConfig{Name: "PROBE", Replicas: 3})
+	})
+	return nodes, urls
+}
+
+func TestClusterLosesItsLeader(t *testing.T) {
+	t.Parallel()
+	nodes, urls := startCluster(t)
+	nc := connect(t, urls["a"]+","+urls["b"]+","+urls["c"])
+	q := open[int](t, nc, grainnats.Replicas(3), grainnats.AckWait(2*time.Second), grainnats.Attempts(1))
+	for _, name := range []string{itemStream, historyStream} {
+		if n := stream(t, nc, name).CachedInfo().Config.Replicas; n != 3 {
+			t.Fatalf("%s has %d replicas", name, n)
+		}
+	}
+	var leader string
+	await(t, "the queue has a leader", func() bool {
+		leader = stream(t, nc, itemStream).CachedInfo().Cluster.Leader
+		return leader != ""
+	})
+
+	// One worker and the producer are connected to the server that will die.
+	var done tally
+	doomed := open[int](t, connect(t, urls[leader]), grainnats.Attempts(1))
+	work(t, doomed, done.run)
+	work(t, q, done.run)
+	const n, batch = 3000, 50
+	for items := range slices.Chunk(upTo(n), batch) {
+		if items[0] == n/3 {
+			go nodes[leader].kill()
+		}
+		// A starved cluster may take longer to elect than Submit waits.
+		await(t, "Submit succeeds", func() bool {
+			err := doomed.Submit(t.Context(), items...)
+			if err != nil {
+				t.Log(err)
+			}
+			return err == nil
+		})
+	}
+	receive(t, nodes[leader].lines)
+	submit(t, q, n) // certainly after the death
+	await(t, "every item is done", func() bool { return len(done.distinct()) > n })
+	awaitEmpty(t, nc)
+	wantUpTo(t, done.distinct(), n+1)
+	if list := failures(t, q); len(list) > 0 {
+		t.Errorf("%d items were given up, the first with %q", len(list), list[0].Error)
+	}
+}
+
+func TestWorkerIsKilled(t *testing.T) {
+	t.Parallel()
+	const n = 10_000
+	url := listen(t).ClientURL()
+	nc := connect(t, url)
+	// Even with one attempt, an item is not charged for another's crash.
+	q := open[int](t, nc, grainnats.AckWait(time.Second), grainnats.Attempts(1))
+	submit(t, q, upTo(n)...)
+
+	var done tally
+	worker := start(t, &done, "worker", url, "32", "5ms")
+	await(t, "a third is done", func() bool { return done.runs() >= n/3 })
+	worker.kill()
+	t.Logf("killed after %d items, holding %d", done.runs(), consumer(t, nc).CachedInfo().NumAckPending)
+
+	drain(t, nc, q, done.run)
+	wantUpTo(t, done.distinct(), n)
+}
+
+func TestEmbeddedServerIsKilledAfterSubmit(t *testing.T) {
+	t.Parallel()
+	const n = 300
+	dir := t.TempDir()
+	receive(t, start(t, nil, "producer", dir, strconv.Itoa(n)).lines)
+
+	nc := embed(t, dir).Conn()
+	var done tally
+	drain(t, nc, open[int](t, nc), done.run)
+	wantUpTo(t, done.distinct(), n)
+}
+
+// outlive restarts a victim until one has emptied the queue, and returns how many died.
+func outlive(t *testing.T, done *tally, args ...string) int {
+	for deaths := range 20 {
+		victim := start(t, done, "victim", args...)
+		if receive(t, victim.lines) == "empty" {
+			victim.kill()
+			return deaths
+		}
+	}
+	t.Fatal("the poison is never given up")
+	return 0
+}
+
+func wantOnlyPoisonFailed(t *testing.T, nc *nats.Conn, done *tally, n int) {
+	t.Helper()
+	list := failures(t, open[int](t, nc))
+	if len(list) != 1 || list[0].Item != poison || list[0].Attempts != victimAttempts || !strings.Contains(list[0].Error, "worker died") {
+		t.Errorf("failures = %+v, want only the poison", list)
+	}
+	done.add(poison)
+	wantUpTo(t, done.distinct(), n)
+}
+
+func TestItemKillsItsWorker(t *testing.T) {
+	t.Parallel()
+	const n = 6
+	url := listen(t).ClientURL()
+	nc := connect(t, url)
+	submit(t, open[int](t, nc, grainnats.AckWait(300*time.Millisecond)), upTo(n)...)
+	var done tally
+	// The other items take longer than the poison, so they die with it when they run beside it.
+	if deaths := outlive(t, &done, "remote", url, "30ms"); deaths != victimAttempts+1 {
+		t.Errorf("%d workers died, want %d", deaths, victimAttempts+1)
+	}
+	wantOnlyPoisonFailed(t, nc, &done, n)
+}
+
+func TestItemKillsItsEmbeddedServer(t *testing.T) {
+	t.Parallel()
+	const n = 3
+	dir := t.TempDir()
+	srv := embed(t, dir)
+	submit(t, open[int](t, srv.Conn(), grainnats.AckWait(300*time.Millisecond)), upTo(n)...)
+	check(srv.Close())
+	var done tally
+	outlive(t, &done, "embedded", dir, "0s")
+	wantOnlyPoisonFailed(t, embed(t, dir).Conn(), &done, n)
+}

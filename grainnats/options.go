@@ -1,0 +1,99 @@
+package grainnats
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"time"
+)
+
+// An Option configures [Open].
+//
+// [Attempts] and [Backoff] govern Work on the Queue that Open returns. The
+// others are stored with the queue and hold for everyone who uses it; an Open
+// that does not name one leaves it as it is.
+//
+// An option given a value out of its range panics.
+type Option func(*config)
+
+type config struct {
+	attempts                 int
+	firstDelay, longestDelay time.Duration
+
+	// Stored with the queue. Zero leaves a setting as it is.
+	replicas           int
+	maxItems, maxBytes int64
+	ackWait            time.Duration
+}
+
+func newConfig(opts []Option) config {
+	c := config{attempts: 5, firstDelay: time.Second, longestDelay: time.Minute}
+	for _, opt := range opts {
+		require(opt != nil, "Open: an option is nil")
+		opt(&c)
+	}
+	return c
+}
+
+// Attempts sets how often an item is tried before it is kept as a [Failure].
+// The default is 5.
+func Attempts(n int) Option {
+	require(n >= 1, "Attempts(%d): must be at least 1", n)
+	return func(c *config) { c.attempts = n }
+}
+
+// Backoff sets the pause before a failed item is tried again. It starts at
+// first and doubles with each attempt, up to longest. Up to a quarter is added
+// at random, so that items that failed together do not return together. The
+// default is from a second to a minute.
+func Backoff(first, longest time.Duration) Option {
+	require(0 <= first && first <= longest, "Backoff(%v, %v): need 0 <= first <= longest", first, longest)
+	return func(c *config) { c.firstDelay, c.longestDelay = first, longest }
+}
+
+// Replicas sets how many servers of a cluster store the queue, from 1 to 5.
+// A new queue has 1. With 3 it survives the loss of any one server.
+func Replicas(n int) Option {
+	require(1 <= n && n <= 5, "Replicas(%d): must be from 1 to 5", n)
+	return func(c *config) { c.replicas = n }
+}
+
+// MaxItems caps the unfinished items. Past it, Submit fails with an error that
+// matches grain.ErrFull. A new queue has no cap. Lowering the cap of one that
+// is in use drops nothing.
+func MaxItems(n int) Option {
+	require(n >= 1, "MaxItems(%d): must be at least 1", n)
+	return func(c *config) { c.maxItems = int64(n) }
+}
+
+// MaxBytes is like [MaxItems] for the room that unfinished items take up: each
+// one's JSON and about 100 bytes more.
+func MaxBytes(n int64) Option {
+	require(n >= 1, "MaxBytes(%d): must be at least 1", n)
+	return func(c *config) { c.maxBytes = n }
+}
+
+// AckWait sets how long a worker may be silent before its items go to another.
+// It is no limit on a task, since a live worker keeps reporting. A new queue
+// has 30 seconds; the least is 100 milliseconds. Workers read it when Work
+// starts, so restart them after shortening it.
+func AckWait(d time.Duration) Option {
+	require(d >= 100*time.Millisecond, "AckWait(%v): must be at least 100ms", d)
+	return func(c *config) { c.ackWait = d }
+}
+
+// delayAfter returns the pause that follows an item's nth failed attempt.
+func (c config) delayAfter(n int) time.Duration {
+	const century = 100 * 365 * 24 * time.Hour // the server adds the delay to a time in nanoseconds
+	delay := min(c.longestDelay, century)
+	if c.firstDelay <= delay>>(n-1) {
+		delay = c.firstDelay << (n - 1)
+	}
+	return delay + rand.N(delay/4+1)
+}
+
+// require panics on a mistake of the programmer.
+func require(ok bool, format string, args ...any) {
+	if !ok {
+		panic("grainnats." + fmt.Sprintf(format, args...))
+	}
+}
