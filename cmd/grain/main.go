@@ -38,6 +38,8 @@ func newRootCommand() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.AddCommand(newTuneCommand())
+	root.AddCommand(newLabCommand())
+	root.AddCommand(newLabChildCommands()...)
 	root.AddCommand(newVersionCommand())
 	root.AddCommand(newReportCommand())
 	return root

@@ -1,0 +1,114 @@
+package experiment
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"github.com/grain/grain/cmd/grain/internal/probe"
+	"github.com/grain/grain/cmd/grain/internal/report"
+	"github.com/grain/grain/cmd/grain/internal/runner"
+	"github.com/grain/grain/internal/workload"
+)
+
+const (
+	bufferSenders = 100_000
+	droppedShare  = "dropped-%"
+
+	bufferNone     = "Buffer/room=0/shape=goroutine"
+	bufferTenth    = "Buffer/room=10000/shape=goroutine"
+	bufferFull     = "Buffer/room=100000/shape=goroutine"
+	bufferDropping = "Buffer/room=10000/shape=goroutine/send=non-blocking"
+)
+
+var bufferRows = []struct {
+	name, label string
+	room        int
+	spread      spread
+}{
+	{bufferNone, "unbuffered", 0, goroutineEach},
+	{bufferTenth, "room for N/10", bufferSenders / 10, goroutineEach},
+	{bufferFull, "room for N", bufferSenders, goroutineEach},
+	{bufferDropping, "room for N/10, non-blocking", bufferSenders / 10, goroutineEach},
+	{"Buffer/room=100000/shape=" + forKey, forKey + ", room for N", bufferSenders, withGrainFor},
+}
+
+// C's ms and MB allocated.
+var (
+	bufferTimes     = published[string]{bufferNone: 387, bufferTenth: 128, bufferFull: 89.4}
+	bufferAllocated = published[string]{bufferNone: 62.3, bufferTenth: 56.1, bufferFull: 54.7}
+)
+
+func buffer(Plan) *experiment {
+	e := &experiment{
+		name:     "buffer",
+		title:    "Channel buffers",
+		question: "How much does a channel's buffer matter when 100,000 goroutines send on it?",
+		method: []string{"100,000 goroutines each sleep 1 µs and send, as in scale, while one receiver runs. The non-blocking send gives up when the buffer is full; " +
+			"what it drops is counted, and added to the checksum apart."},
+		show: showBuffer,
+	}
+	for _, r := range bufferRows {
+		e.add(runner.Case{
+			Name: r.name, Cost: startCost + naps(bufferSenders).cost(), Memory: bufferSenders * goroutineBytes,
+			Serial:  tasks{n: bufferSenders, task: workload.Add}.sum,
+			Measure: func() (probe.Sample, error) { return sendThrough(r.room, r.spread, r.name == bufferDropping), nil },
+		})
+	}
+	e.claim("buffers-help", "C", "A full buffer is more than twice as fast as none.", timeRatio("unbuffered / fully buffered", bufferNone, bufferFull).Above(2))
+	return e
+}
+
+func sendThrough(room int, s spread, mayDrop bool) probe.Sample {
+	var received uint64
+	var drops, dropped atomic.Uint64
+	sample := probe.Once(func() {
+		var senders, receiver sync.WaitGroup
+		answers := make(chan uint64, room)
+		receiver.Go(func() {
+			for answer := range answers {
+				received += answer
+			}
+		})
+		senders.Add(bufferSenders)
+		s(func(i int) {
+			defer senders.Done()
+			answer := nap(i)
+			if !mayDrop {
+				answers <- answer
+				return
+			}
+			select {
+			case answers <- answer:
+			default:
+				drops.Add(1)
+				dropped.Add(answer)
+			}
+		})(bufferSenders)
+		senders.Wait()
+		close(answers)
+		receiver.Wait()
+	})
+	sample.Checksum = received + dropped.Load()
+	sample.Add(100*float64(drops.Load())/bufferSenders, droppedShare)
+	return sample
+}
+
+func showBuffer(v *view) {
+	ours, theirs := report.Series{Name: "wall time"}, report.Series{Name: "wall time", Style: report.Published}
+	v.table("100,000 senders", "channel", "time", "published (C)", "allocated", "published (C)", "dropped")
+	for _, r := range bufferRows {
+		v.row(r.name, r.label, v.cell(r.name, probe.Time), bufferTimes.cell(r.name, "ms"), v.cell(r.name, probe.Bytes), bufferAllocated.cell(r.name, "MB"), v.cell(r.name, droppedShare))
+		ours.Points = append(ours.Points, v.bar(r.label, r.name, probe.Time))
+		theirs.Points = append(theirs.Points, report.Point{Label: r.label, Y: bufferTimes.at(r.name).Scale(1e6)})
+	}
+	v.bars("Wall time, by buffer", linear("wall time", "ns"), ours, theirs)
+
+	gain := fig(v.ratio(bufferNone, bufferFull), "x")
+	v.note(sentence("Unbuffered takes %s the time of a full buffer, against C's 4.3×.", gain),
+		when(v.plan.Procs < 8, sentence("At most %d senders run at once here and contend for the channel; C had 8.", v.plan.Procs)))
+	rule := "A buffer buys little here: size it for the burst that you must absorb, not for speed."
+	if gain.value > 1.25 {
+		rule = "Give a channel with many senders room for their burst."
+	}
+	v.asides = advice("Channel buffers", gain, sentence("That is the time of 100K sends with no buffer over that with room for all; with room for a tenth it is %s.", fig(v.ratio(bufferTenth, bufferFull), "x")), rule)
+}

@@ -1,0 +1,136 @@
+package experiment
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/grain/grain/cmd/grain/internal/probe"
+	"github.com/grain/grain/cmd/grain/internal/report"
+	"github.com/grain/grain/cmd/grain/internal/result"
+	"github.com/grain/grain/cmd/grain/internal/runner"
+)
+
+// Warning is the kind of note that is shown at the top of the report.
+const Warning = "warning"
+
+var sources = []report.Source{
+	{Key: "A", Title: "“Measuring cost of spawning Goroutines”, 2026 update; its code is github.com/gsarmaonline/golang-measurements", Machine: "Apple M4, 10 procs, Go 1.24; its appendix: M1 Max, 2023"},
+	{Key: "B", Title: "“Golang: goroutines performance”, 2011", Machine: "Atom D525, 2 cores, Go r60.3"},
+	{Key: "C", Title: "“Benchmarking Go Goroutines: Scaling From 10K to 1M Concurrent Routines”, Matthew Mattox, 2025", Machine: "Apple M2 Pro, 8 cores, Go 1.21"},
+	{Key: "D", Title: "“Goroutine Worker Pools in Go”, goperf.dev", Machine: "Apple M3 Max, 14 procs"},
+	{Key: "E", Title: "“How Goroutines Behave on CPU-Bound vs I/O-Bound Tasks”, HackerNoon, 2025", Machine: "Apple M1 Pro, 8 cores"},
+}
+
+// Document returns the report on a results file of the lab. It uses nothing but
+// the file, so it gives the same verdicts on any machine and at any time.
+func Document(set *result.Set) *report.Document {
+	p := planOf(set)
+	doc := &report.Document{
+		Title:    "What goroutines cost on this machine",
+		Facts:    report.Facts(set),
+		Warnings: warnings(p, set),
+		Method:   method(p, set),
+		Sources:  sources,
+		Set:      set,
+	}
+	if set.Get(noiseB, probe.Time).Summary().Known() {
+		doc.Facts = append(doc.Facts, report.Fact{Name: "Noise", Value: report.Format(100*noise(set), "%")})
+	}
+	var asides []report.Advice
+	for _, e := range p.build() {
+		for _, c := range e.claims {
+			v, reason := e.judge(c, p, set)
+			doc.Claims = append(doc.Claims, report.Claim{
+				ID: c.id, Experiment: e.name, Statement: c.statement, Source: c.source,
+				Rule: c.rule.String(), Verdict: v, Reason: reason,
+			})
+		}
+		v := e.view(p, set)
+		doc.Sections = append(doc.Sections, v.Section)
+		doc.Advice, asides = append(doc.Advice, v.advice...), append(asides, v.asides...)
+	}
+	doc.Advice = append(doc.Advice, asides...)
+	doc.Subtitle = fmt.Sprintf("Published claims about goroutines, measured again at the %s size with P=%d and judged by stated rules.", p.Size, p.Procs)
+	return doc
+}
+
+func (e *experiment) judge(c claim, p Plan, set *result.Set) (report.Verdict, string) {
+	if why := e.undecidable(c, p); why != "" {
+		return report.Untested, why
+	}
+	names := c.rule.Cases()
+	v, reason := c.rule.Judge(set, noise(set))
+	for _, n := range set.Notes {
+		// A case that ran short of memory late keeps the verdict that it had
+		// earned. One that failed casts doubt on its earlier samples too.
+		decided := v == report.Holds || v == report.Differs
+		if slices.Contains(names, n.Name) && (n.Kind == runner.Failed || n.Kind == runner.Skipped && !decided) {
+			return report.Untested, describe(n)
+		}
+	}
+	if v == report.Untested {
+		return v, "the run ended before its cases were measured"
+	}
+	return v, reason
+}
+
+func describe(n result.Note) string {
+	if n.Kind == runner.Skipped {
+		return fmt.Sprintf("%s was skipped: it %s", n.Name, n.Text)
+	}
+	return fmt.Sprintf("%s %s: %s", n.Name, n.Kind, n.Text)
+}
+
+func (e *experiment) view(p Plan, set *result.Set) *view {
+	v := &view{set: set, plan: p, Section: report.Section{ID: e.name, Title: e.title, Question: e.question, Method: e.method}}
+	e.show(v)
+	v.Tables = slices.DeleteFunc(v.Tables, func(t report.Table) bool { return len(t.Rows) == 0 })
+	if len(v.Tables) == 0 {
+		v.Plots, v.Notes = nil, []string{"Nothing was measured."}
+	}
+	for _, n := range set.Notes {
+		if e.find(n.Name) != nil {
+			v.note(describe(n) + ".")
+		}
+	}
+	return v
+}
+
+func warnings(p Plan, set *result.Set) []string {
+	var all []string
+	lost := map[string]int{}
+	for _, n := range set.Notes {
+		if n.Kind == Warning {
+			all = append(all, n.Text)
+		}
+		lost[n.Kind]++
+	}
+	for _, kind := range []string{runner.Failed, runner.Skipped} {
+		if lost[kind] > 0 {
+			all = append(all, fmt.Sprintf("%s cases: %d; each is listed with its reason under its experiment", kind, lost[kind]))
+		}
+	}
+	if p.Procs > p.Cores {
+		all = append(all, fmt.Sprintf("GOMAXPROCS is %d on %d cores: cases at that P are oversubscribed and decide no claim", p.Procs, p.Cores))
+	}
+	known := Names()
+	if unknown := slices.DeleteFunc(slices.Clone(p.Experiments), func(name string) bool { return slices.Contains(known, name) }); len(unknown) > 0 {
+		all = append(all, "this version of grain does not know these experiments, and leaves them out: "+strings.Join(unknown, ", "))
+	}
+	return all
+}
+
+func method(p Plan, set *result.Set) []string {
+	s := p.schedule()
+	return []string{
+		fmt.Sprintf("Every sample is taken in a new process, which sets its own GOMAXPROCS (P) and collector. After a warm-up, cases run round by round in an order shuffled from the recorded seed. "+
+			"Those that a claim needs get %d rounds, and up to %d more in one second batch if the claim is still open and time allows. Other rows get fewer samples, and below six they have no interval. "+
+			"Every way of running the tasks returns a checksum, which must equal that of a plain loop.", s.Rounds, s.MoreRounds),
+		fmt.Sprintf("A rule's ratio is taken within each round. A claim holds or differs when the 97.5%% interval of the median of those ratios lies wholly on one side of the threshold, and the median clears it by more than the run's noise; "+
+			"two such looks keep 95%% confidence overall. Otherwise it is inconclusive. The noise, %s here, is how far two measurements of the same case differed in the median round. "+
+			"Tables and plots show medians with 95%% intervals.", report.Format(100*noise(set), "%")),
+		"The articles seldom give a threshold: the rules are grain's reading of them. A claim that differs here may well have held on its author's machine and Go version. " +
+			"Compare ratios and orderings with the published figures, not times. A P above the number of cores is run and marked as oversubscribed, but decides no claim.",
+	}
+}

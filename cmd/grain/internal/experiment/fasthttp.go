@@ -1,0 +1,143 @@
+package experiment
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/grain/grain/cmd/grain/internal/loopback"
+	"github.com/grain/grain/cmd/grain/internal/probe"
+	"github.com/grain/grain/cmd/grain/internal/report"
+	"github.com/grain/grain/cmd/grain/internal/runner"
+	"github.com/grain/grain/cmd/grain/internal/verdict"
+)
+
+// The units of a fasthttp case: the server's, per request.
+const serverCPU = "cpu-ns/op"
+
+const (
+	keptAlive     = "kept"
+	newConnection = "new"
+
+	plainSmall = "small/switch=none"
+	workerPool = "small/switch=worker-pool"
+	allFour    = "small/switch=all"
+)
+
+type httpServer struct {
+	key, label string
+	kind       loopback.Kind
+	switches   loopback.Switches
+}
+
+var (
+	realServers  = []httpServer{{key: "nethttp", label: "net/http", kind: loopback.NetHTTP}, {key: "fasthttp", label: "fasthttp", kind: loopback.FastHTTP}}
+	smallServers = []httpServer{
+		{plainSmall, "none of the four", loopback.Small, loopback.Switches{}},
+		{"small/switch=pooled-requests", "pooled request objects", loopback.Small, loopback.Switches{PooledRequests: true}},
+		{"small/switch=byte-slices", "byte slices for strings", loopback.Small, loopback.Switches{ByteSlices: true}},
+		{"small/switch=no-header-map", "headers without a map", loopback.Small, loopback.Switches{NoHeaderMap: true}},
+		{workerPool, "pool of connection workers", loopback.Small, loopback.Switches{WorkerPool: true}},
+		{allFour, "all four", loopback.Small, loopback.Switches{PooledRequests: true, ByteSlices: true, NoHeaderMap: true, WorkerPool: true}},
+	}
+)
+
+func httpName(server, connections string) string {
+	return fmt.Sprintf("FastHTTP/connections=%s/server=%s", connections, server)
+}
+
+// halfProcs is the P of client and server, so that they need not share cores.
+func (p Plan) halfProcs() int { return max(1, p.Procs/2) }
+
+func fastHTTP(p Plan) *experiment {
+	e := &experiment{
+		name:     "fasthttp",
+		title:    "Why fasthttp is fast",
+		question: "Is fasthttp faster than net/http, and is its worker pool the reason?",
+		method: []string{"Each server runs in its own process with half the processors, and 16 clients in another have the rest. After a warm-up they send a fixed number of requests with four header fields and check every answer. " +
+			"The figures are the server's own: its user and system CPU time, and its allocations, per request. The claims are judged with connections kept alive.",
+			"The small server is the lab's, and can switch on each of fasthttp's four techniques alone. Its kept-alive requests are pipelined 32 deep: no switch changes the cost of a system call, which would otherwise drown what they do change."},
+		show: showFastHTTP,
+	}
+	scale := pick(p, 1, 5, 50)
+	add := func(s httpServer, connections string, traffic loopback.Traffic) {
+		spec := loopback.Spec{Kind: s.kind, Procs: p.halfProcs(), Switches: s.switches}
+		e.add(runner.Case{
+			Name: httpName(s.key, connections), Procs: p.halfProcs(), Cost: 3*startCost + time.Duration(scale)*25*time.Millisecond, Memory: serverBytes, Files: 4 * traffic.Clients,
+			Measure: withServer(spec, func(server *loopback.Server) (probe.Sample, error) { return costPerRequest(server, traffic) }),
+		})
+	}
+	for _, s := range slices.Concat(realServers, smallServers) {
+		kept := loopback.Traffic{Clients: 16, Writes: 120 * scale, Pipeline: 1}
+		if s.kind == loopback.Small {
+			kept.Writes, kept.Pipeline = 50*scale, 32
+		}
+		add(s, keptAlive, kept)
+		add(s, newConnection, loopback.Traffic{Clients: 16, Writes: 25 * scale, Pipeline: 1, Redial: true})
+	}
+
+	cpu := func(server string) verdict.Term { return term(httpName(server, keptAlive), serverCPU) }
+	e.claim("fasthttp-faster", "A", "fasthttp needs less CPU per request than net/http.",
+		verdict.Ratio("CPU time, net/http / fasthttp", cpu("nethttp"), cpu("fasthttp")).Above(1))
+	e.claim("net-http-allocates-20", "A", "net/http allocates 20 or more objects per request.",
+		verdict.Value("objects per request", term(httpName("nethttp", keptAlive), probe.Allocs)).Above(20))
+	e.claim("worker-pool-is-minor", "A", "The worker pool is a small part of fasthttp's gain.",
+		verdict.Formula("CPU time saved by the worker pool alone, of that saved by all four", "%",
+			// A round in which all four saved nothing must not turn the sign.
+			func(v []float64) float64 { return 100 * (v[0] - v[1]) / max(v[0]-v[2], v[0]/100) },
+			cpu(plainSmall), cpu(workerPool), cpu(allFour)).Below(15))
+	return e
+}
+
+func costPerRequest(server *loopback.Server, traffic loopback.Traffic) (probe.Sample, error) {
+	send := func(t loopback.Traffic) (loopback.Stats, error) {
+		if err := server.Send(t); err != nil {
+			return loopback.Stats{}, err
+		}
+		return server.Stats(false)
+	}
+	warmUp := traffic
+	warmUp.Writes /= 5
+	before, err := send(warmUp)
+	if err != nil {
+		return probe.Sample{}, err
+	}
+	after, err := send(traffic)
+	requests := float64(traffic.Requests())
+	s := probe.Sample{Iterations: traffic.Requests()}
+	s.Add(float64(after.CPU-before.CPU)/requests, serverCPU)
+	s.Add(float64(after.Bytes-before.Bytes)/requests, probe.Bytes)
+	s.Add(float64(after.Objects-before.Objects)/requests, probe.Allocs)
+	return s, err
+}
+
+func showFastHTTP(v *view) {
+	cpu := func(server, connections string) figure {
+		return fig(v.get(httpName(server, connections), serverCPU), "ns")
+	}
+	table := func(title string, servers []httpServer) (kept, fresh report.Series) {
+		kept.Name, fresh.Name = "kept alive", "new connections"
+		v.table(title, "server", "CPU, kept alive", "allocations", "CPU, new connection", "allocations")
+		for _, s := range servers {
+			a, b := httpName(s.key, keptAlive), httpName(s.key, newConnection)
+			v.row(a, s.label, v.cell(a, serverCPU), v.roundedCell(a, probe.Allocs), v.cell(b, serverCPU), v.roundedCell(b, probe.Allocs))
+			kept.Points, fresh.Points = append(kept.Points, v.bar(s.label, a, serverCPU)), append(fresh.Points, v.bar(s.label, b, serverCPU))
+		}
+		return kept, fresh
+	}
+	axis := linear("server CPU time per request", "ns")
+	kept, fresh := table("The real servers, per request", realServers)
+	v.bars("net/http and fasthttp", axis, kept, fresh)
+	kept, _ = table("The small server, per request", smallServers)
+	v.bars("One technique at a time, kept alive and pipelined", axis, kept)
+
+	saved := func(server, connections string) figure {
+		return figure{cpu(plainSmall, connections).value - cpu(server, connections).value, "ns"}
+	}
+	v.note(sentence("net/http allocates %s objects per request here, where A counts 20 or more; the number depends on the header fields that a request has.",
+		fig(v.get(httpName("nethttp", keptAlive), probe.Allocs), "")))
+	v.note(sentence("On a kept connection all four techniques save %s of %s, and the worker pool alone %s: it can save only a goroutine's start, once per connection.",
+		saved(allFour, keptAlive), cpu(plainSmall, keptAlive), saved(workerPool, keptAlive)),
+		sentence("With a new connection for each request it saves %s of %s.", saved(workerPool, newConnection), cpu(plainSmall, newConnection)))
+	v.noteSharedCores(v.plan.halfProcs(), v.plan.halfProcs())
+}

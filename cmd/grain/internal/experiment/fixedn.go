@@ -1,0 +1,89 @@
+package experiment
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/grain/grain/cmd/grain/internal/probe"
+	"github.com/grain/grain/cmd/grain/internal/report"
+	"github.com/grain/grain/cmd/grain/internal/result"
+	"github.com/grain/grain/cmd/grain/internal/runner"
+	"github.com/grain/grain/cmd/grain/internal/verdict"
+	"github.com/grain/grain/internal/workload"
+)
+
+// fixedNPublished is A's wall time in ms, by shape and N.
+var fixedNPublished = map[string]published[int]{
+	goroutineKey:              {1e6: 444, 1e7: 4232, 1e8: 43319, 1e9: 435440},
+	"pool/workers=10":         {1e6: 167, 1e7: 1738, 1e8: 16644, 1e9: 168123},
+	"pool/workers=100":        {1e6: 273, 1e7: 2545, 1e8: 25689, 1e9: 253336},
+	"pool/workers=1000":       {1e6: 386, 1e7: 3165, 1e8: 32022, 1e9: 329467},
+	"per-worker/workers=100":  {1e6: 228, 1e7: 2138, 1e8: 23016},
+	"per-worker/workers=1000": {1e6: 310, 1e7: 2920, 1e8: 27504},
+}
+
+const fixedNPool = "pool/workers=10"
+
+func fixedNName(key string, n int) string { return fmt.Sprintf("FixedN/n=%d/shape=%s", n, key) }
+
+func fixedN(p Plan) *experiment {
+	variants := []variant{
+		{goroutineKey, "goroutine per task", onChannel(goroutineEach)},
+		{fixedNPool, "shared pool of 10", onChannel(sharedPool(10, channelRoom))},
+		{"pool/workers=100", "shared pool of 100", onChannel(sharedPool(100, channelRoom))},
+		{"pool/workers=1000", "shared pool of 1,000", onChannel(sharedPool(1000, channelRoom))},
+		{"per-worker/workers=100", "per-worker pool of 100", onChannel(perWorkerPool(100))},
+		{"per-worker/workers=1000", "per-worker pool of 1,000", onChannel(perWorkerPool(1000))},
+		{forKey, forKey, onChannel(withGrainFor)},
+	}
+	large := pick(p, 100_000, 1_000_000, 10_000_000)
+	small, once := large/10, pick(p, nil, []int{1e7}, []int{1e8, 1e9})
+	sizes := append([]int{small, large}, once...)
+	e := &experiment{
+		name:     "fixed-n",
+		title:    "A fixed number of tasks",
+		question: "How long do N additions take when each answers on a channel, and does the cost per task depend on N?",
+		method: []string{"This is A's first method, which it withdrew for mixing the channel's cost with the goroutine's: the wall time of one cold run of N additions, each answered on a channel of 1,024 that is drained meanwhile. " +
+			"grain.For answers on that channel too. The two smallest sizes are repeated; larger ones run once, and 100M and 1B only at the full size."},
+		show: func(v *view) { showFixedN(v, variants, sizes) },
+	}
+	for _, n := range sizes {
+		for _, s := range variants {
+			c := measured(fixedNName(s.key, n), tasks{n: n, task: workload.Add}, s.shape, func(run func()) probe.Sample { return probe.Exactly(1, 1, run) })
+			if slices.Contains(once, n) {
+				c.Priority = runner.Once
+			}
+			e.add(c)
+		}
+	}
+
+	perTaskGrowth := func(key, label string) verdict.Check {
+		return verdict.Formula(fmt.Sprintf("%s, cost per task at %s / at %s", label, count(large), count(small)), "x",
+			func(v []float64) float64 { return v[0] / v[1] / 10 }, timeOf(fixedNName(key, large)), timeOf(fixedNName(key, small))).Within(0.25)
+	}
+	e.claim("linear-in-n", "A", "The cost per task does not depend on the number of tasks.",
+		perTaskGrowth(goroutineKey, "goroutine per task"), perTaskGrowth(fixedNPool, "pool of 10"))
+	e.claim("pool-twice-as-fast", "A", "A pool of 10 is more than twice as fast as a goroutine per task.",
+		timeRatio("at "+count(large)+", goroutine per task / pool of 10", fixedNName(goroutineKey, large), fixedNName(fixedNPool, large)).Above(2))
+	return e
+}
+
+func showFixedN(v *view, variants []variant, sizes []int) {
+	var series []report.Series
+	v.table("Wall time of N additions", "shape", "N", "time", "per task", "published (A)")
+	for _, s := range variants {
+		theirs := fixedNPublished[s.key]
+		perTask := func(n int) result.Summary { return v.time(fixedNName(s.key, n)).Scale(1 / float64(n)) }
+		for _, n := range sizes {
+			name := fixedNName(s.key, n)
+			v.row(name, s.label, report.Text(count(n)), v.cell(name, probe.Time), report.Measured(perTask(n), "ns"), theirs.cell(n, "ms"))
+		}
+		series = append(series, line(s.label, sizes, perTask))
+		if s.key == goroutineKey || s.key == fixedNPool {
+			series = append(series, asPublished(line(s.label, []int{1e6, 1e7, 1e8, 1e9}, func(n int) result.Summary { return theirs.at(n).Scale(1e6 / float64(n)) })))
+		}
+	}
+	v.lines("Cost per task against the number of tasks", logarithmic("tasks", ""), linear("time per task", "ns"), series)
+	v.note(sentence("At %s a goroutine per task takes %s the time of the pool of 10; A found 2.7× at 1M. Both times include a send and a receive on the channel of answers: spawn separates that from the goroutine.",
+		count(sizes[1]), fig(v.ratio(fixedNName(goroutineKey, sizes[1]), fixedNName(fixedNPool, sizes[1])), "x")))
+}

@@ -1,0 +1,77 @@
+package experiment
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+
+	"github.com/grain/grain/cmd/grain/internal/machine"
+	"github.com/grain/grain/cmd/grain/internal/report"
+	"github.com/grain/grain/cmd/grain/internal/result"
+	"github.com/grain/grain/cmd/grain/internal/runner"
+)
+
+// SampleCommand is the hidden subcommand that must pass its arguments to Sample.
+const SampleCommand = "lab-sample"
+
+// NewJob returns the plan as work for the runner. Between its two batches the
+// job calls load for the samples so far, to see which claims are still open.
+func NewJob(p Plan, load func() (*result.Set, error)) runner.Job {
+	encoded, err := json.Marshal(p)
+	if err != nil {
+		panic(err) // a Plan is strings and numbers
+	}
+	job := runner.Job{
+		Schedule: p.schedule(),
+		Seed:     p.Seed,
+		ChildArgs: func(group, name string) []string {
+			return []string{SampleCommand, group, name, string(encoded)}
+		},
+		Resources: func() runner.Resources {
+			return runner.Resources{Memory: machine.FreeMemory(), Files: machine.MaxFiles()}
+		},
+		Open: func() ([][]string, error) {
+			set, err := load()
+			if err != nil {
+				return nil, err
+			}
+			return openClaims(p, set), nil
+		},
+	}
+	for _, e := range append([]*experiment{noiseProbe(p)}, p.build()...) {
+		job.Groups = append(job.Groups, runner.Group{Name: e.name, Cases: e.cases})
+	}
+	return job
+}
+
+// openClaims returns the cases of each inconclusive claim. The noise is part of
+// every verdict, so it is measured along with them.
+func openClaims(p Plan, set *result.Set) [][]string {
+	var open [][]string
+	for _, e := range p.build() {
+		for _, c := range e.claims {
+			if v, _ := e.judge(c, p, set); v == report.Inconclusive {
+				open = append(open, c.rule.Cases())
+			}
+		}
+	}
+	if len(open) > 0 {
+		open = append(open, []string{noiseA, noiseB})
+	}
+	return open
+}
+
+// Sample measures one case in this process, as a child of the runner.
+func Sample(group, name, encodedPlan string, stdout io.Writer) error {
+	var p Plan
+	if err := json.Unmarshal([]byte(encodedPlan), &p); err != nil {
+		return fmt.Errorf("reading the plan: %w", err)
+	}
+	p.Experiments = []string{group}
+	for _, e := range append(p.build(), noiseProbe(p)) {
+		if c := e.find(name); c != nil {
+			return runner.Serve(*c, stdout)
+		}
+	}
+	return fmt.Errorf("experiment %s has no case %s", group, name)
+}

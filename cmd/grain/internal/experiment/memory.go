@@ -1,0 +1,172 @@
+package experiment
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/grain/grain/cmd/grain/internal/probe"
+	"github.com/grain/grain/cmd/grain/internal/report"
+	"github.com/grain/grain/cmd/grain/internal/result"
+	"github.com/grain/grain/cmd/grain/internal/runner"
+	"github.com/grain/grain/cmd/grain/internal/verdict"
+	"github.com/grain/grain/internal/workload"
+)
+
+// The units of a memory case: growth of the process, over the number of tasks.
+const (
+	stackEach    = "stack-B/task"
+	heapEach     = "heap-B/task"
+	residentEach = "rss-B/task"
+)
+
+// memoryPublished is C's bytes per goroutine.
+var memoryPublished = published[int]{1e4: 609, 1e5: 573, 1e6: 545}
+
+func memoryName(shape string, n int) string { return fmt.Sprintf("Memory/n=%d/shape=%s", n, shape) }
+
+const (
+	parkedKey  = "parked"
+	cMethodKey = "short-lived"
+)
+
+func memory(p Plan) *experiment {
+	counts := pick(p, []int{1e4, 1e5}, []int{1e4, 1e5, 1e6}, []int{1e4, 1e5, 1e6})
+	e := &experiment{
+		name:     "memory",
+		title:    "Memory per goroutine",
+		question: "How much memory does a goroutine take while it waits?",
+		method: []string{"A new process parks N goroutines on one channel at once. The growth of its stacks, its heap and its resident memory is divided by N. The claims are about what a goroutine costs, so they are judged on resident bytes. " +
+			"C's method is shown beside them: the bytes allocated on the heap during the scale program, divided by N. grain.For gets the same N waiting tasks, and is measured when it has started as many as it will."},
+		show: func(v *view) { showMemory(v, counts) },
+	}
+	for _, n := range counts {
+		additions := tasks{n: n, task: workload.Add}
+		e.add(runner.Case{
+			Name: memoryName(parkedKey, n), Cost: startCost + time.Duration(n)*3*time.Microsecond, Memory: uint64(n) * goroutineBytes,
+			Serial: additions.sum, Measure: func() (probe.Sample, error) { return parkGoroutines(n) },
+		})
+		e.add(runner.Case{
+			Name: memoryName(forKey, n), Cost: startCost + settleTime + additions.cost(),
+			Serial: additions.sum, Measure: func() (probe.Sample, error) { return parkInFor(n) },
+		})
+		e.add(crowd(memoryName(cMethodKey, n), naps(n), workload.Add, goroutineEach))
+	}
+
+	resident := func(n int) verdict.Term { return term(memoryName(parkedKey, n), residentEach) }
+	each := verdict.Value("resident memory each, of 100K", resident(1e5))
+	largest := counts[len(counts)-1]
+	e.claim("four-kilobytes", "B", "A goroutine takes 4 to 4.5 kB.", each.Between(4000, 4608))
+	e.claim("million-in-five-gigabytes", "B", "A million goroutines fit in 5 GB.",
+		verdict.Formula("resident memory of 1M", "B", func(v []float64) float64 { return v[0] * 1e6 }, resident(1e6)).Below(5e9))
+	e.claim("under-a-kilobyte", "C", "A goroutine takes less than a kilobyte.", each.Below(1024))
+	e.claim("memory-linear", "C", "Memory grows in step with the number of goroutines.",
+		verdict.Ratio(fmt.Sprintf("resident memory each, of %s / of %s", count(largest), count(largest/10)), resident(largest), resident(largest/10)).Within(0.25))
+	return e
+}
+
+// growthPerTask returns how much the process grows during hold, over n.
+func growthPerTask(n int, hold func()) (probe.Sample, error) {
+	before, errBefore := probe.ReadMemory()
+	hold()
+	after, errAfter := probe.ReadMemory()
+	s := probe.Sample{Iterations: n}
+	s.Add((after.Stack-before.Stack)/float64(n), stackEach)
+	s.Add((after.Heap-before.Heap)/float64(n), heapEach)
+	s.Add((after.Resident-before.Resident)/float64(n), residentEach)
+	return s, errors.Join(errBefore, errAfter)
+}
+
+// parkGoroutines leaves its goroutines parked: waking a million would take
+// longer than ending the process.
+func parkGoroutines(n int) (probe.Sample, error) {
+	var sum atomic.Uint64
+	var started sync.WaitGroup
+	never := make(chan struct{})
+	s, err := growthPerTask(n, func() {
+		started.Add(n)
+		goroutineEach(func(i int) {
+			sum.Add(workload.Add(i))
+			started.Done()
+			<-never
+		})(n)
+		started.Wait()
+	})
+	if alive := runtime.NumGoroutine(); alive < n {
+		return s, fmt.Errorf("only %d of %d goroutines were alive", alive, n)
+	}
+	s.Checksum = sum.Load()
+	return s, err
+}
+
+// settleTime without a new task means that grain.For has reached its ceiling.
+const settleTime = 25 * time.Millisecond
+
+func parkInFor(n int) (probe.Sample, error) {
+	var sum atomic.Uint64
+	var finished sync.WaitGroup
+	release := make(chan struct{})
+	s, err := growthPerTask(n, func() {
+		finished.Go(func() {
+			withGrainFor(func(i int) {
+				sum.Add(workload.Add(i))
+				<-release
+			})(n)
+		})
+		for seen := uint64(0); seen == 0 || seen != sum.Load(); {
+			seen = sum.Load()
+			time.Sleep(settleTime)
+		}
+	})
+	close(release)
+	finished.Wait()
+	s.Checksum = sum.Load()
+	return s, err
+}
+
+func showMemory(v *view, counts []int) {
+	each := func(shape, unit string) func(int) result.Summary {
+		return func(n int) result.Summary { return v.get(memoryName(shape, n), unit) }
+	}
+	resident := each(parkedKey, residentEach)
+	cMethod := func(n int) result.Summary { return each(cMethodKey, probe.Bytes)(n).Scale(1 / float64(n)) }
+
+	v.table("Memory per waiting task", "shape", "tasks", "stack", "heap", "resident", "resident in all")
+	for _, s := range []variant{{key: parkedKey, label: "goroutine each"}, {key: forKey, label: forKey}} {
+		for _, n := range counts {
+			name := memoryName(s.key, n)
+			v.row(name, s.label, report.Text(count(n)), v.cell(name, stackEach), v.cell(name, heapEach), v.cell(name, residentEach),
+				report.Measured(v.get(name, residentEach).Scale(float64(n)), "B"))
+		}
+	}
+	v.table("C's method: heap allocated / goroutines started", "goroutines", "each", "published (C)", "most alive at once")
+	for _, n := range counts {
+		name := memoryName(cMethodKey, n)
+		v.row(name, count(n), report.Measured(cMethod(n), "B"), memoryPublished.cell(n, "B"), v.cell(name, peakGoroutines))
+	}
+	v.lines("Bytes per goroutine, by what is counted", logarithmic("goroutines", ""), linear("memory each", "B"), []report.Series{
+		line("resident", counts, resident),
+		line("stack", counts, each(parkedKey, stackEach)),
+		line("C's method", counts, cMethod),
+		asPublished(line("C's method", []int{1e4, 1e5, 1e6}, memoryPublished.at)),
+	}, report.Mark{Label: "B: 4 kB", Value: 4000})
+
+	n := 100_000
+	stack := fig(each(parkedKey, stackEach)(n), "B")
+	v.note(sentence("C's method gives %s here, where a parked goroutine takes %s. It counts heap allocations, and the %s of stack is not one. It also divides by all 100K goroutines, of which %s were alive at the peak.",
+		fig(cMethod(n), "B"), fig(resident(n), "B"), stack, fig(each(cMethodKey, peakGoroutines)(n), "")))
+	v.note(when(stack.value < 4000, sentence("B's 4 kB is more than a whole goroutine's first stack today, which is %s.", stack)))
+	v.advice = advice("Memory per goroutine", fig(resident(n), "B"),
+		sentence("That is resident memory while it waits, %s of it stack; deep calls add more. Budget %s for every 100K.", stack, fig(resident(n).Scale(1e5), "B")))
+	tier := func(n int, rule string) string {
+		if !resident(n).Known() {
+			return ""
+		}
+		return paragraph(sentence("Up to %s, %s: they hold %s", count(n), rule, fig(resident(n).Scale(float64(n)), "B")),
+			sentence("and take %s to start and finish", fig(v.time(memoryName(cMethodKey, n)), "ns"))) + "."
+	}
+	v.asides = advice("How many goroutines", "10K freely", tier(1e4, "start them freely"), tier(1e5, "watch memory"), tier(1e6, "set a bound"), "More than a million at once is not advised.")
+}

@@ -1,0 +1,109 @@
+package experiment
+
+import (
+	"math/rand/v2"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/grain/grain/cmd/grain/internal/machine"
+	"github.com/grain/grain/cmd/grain/internal/result"
+	"github.com/grain/grain/cmd/grain/internal/runner"
+	"github.com/grain/grain/cmd/grain/internal/verdict"
+	"github.com/grain/grain/internal/workload"
+)
+
+// A Size says how much a run measures.
+type Size string
+
+// The sizes.
+const (
+	Quick   Size = "quick"
+	Default Size = "default"
+	Full    Size = "full"
+)
+
+// A Plan is all that decides which cases a run has. It is stored in the results
+// file and passed to each child, so all of them build the same cases.
+type Plan struct {
+	Size        Size
+	Experiments []string // all, if empty
+	Procs       int      // P: GOMAXPROCS, where a case sets no other
+	Cores       int
+	StepsPerMs  int // of workload.Spin
+	Seed        uint64
+}
+
+// NewPlan plans a run of the named experiments, or of all, on this machine.
+func NewPlan(size Size, names []string, facts machine.Facts) Plan {
+	p := Plan{
+		Size:        size,
+		Experiments: slices.DeleteFunc(Names(), func(name string) bool { return len(names) > 0 && !slices.Contains(names, name) }),
+		Procs:       facts.Procs,
+		Cores:       facts.Cores,
+		StepsPerMs:  workload.Steps(time.Millisecond),
+		Seed:        uint64(rand.Uint32()),
+	}
+	if os.Getenv("GOMAXPROCS") == "" {
+		// Go rounds a CPU quota up, which would oversubscribe every case.
+		p.Procs = min(p.Procs, p.Cores)
+	}
+	return p
+}
+
+// Config returns the configuration lines that, with those of the machine, let
+// Document rebuild the plan.
+func (p Plan) Config() []result.Config {
+	return []result.Config{
+		{Key: "size", Value: string(p.Size)},
+		{Key: "experiments", Value: strings.Join(p.Experiments, " ")},
+		{Key: "seed", Value: strconv.FormatUint(p.Seed, 10)},
+		{Key: "grain-procs", Value: strconv.Itoa(p.Procs)},
+		{Key: "grain-steps-per-ms", Value: strconv.Itoa(p.StepsPerMs)},
+	}
+}
+
+// planOf rebuilds the plan of a results file, as far as a report needs it.
+func planOf(set *result.Set) Plan {
+	count := func(key string) int {
+		n, _ := strconv.ParseInt(set.Value(key), 10, 16) // 0 if it is missing
+		return max(int(n), 1)
+	}
+	p := Plan{Size: Size(set.Value("size")), Experiments: strings.Fields(set.Value("experiments")), Procs: count("grain-procs"), Cores: count("cores")}
+	if p.Size != Quick && p.Size != Full {
+		p.Size = Default
+	}
+	return p
+}
+
+// pick returns the value for the plan's size.
+func pick[T any](p Plan, quick, usual, full T) T {
+	switch p.Size {
+	case Quick:
+		return quick
+	case Full:
+		return full
+	}
+	return usual
+}
+
+func (p Plan) schedule() runner.Schedule {
+	const patience = 15 * time.Second
+	return pick(p,
+		runner.Schedule{Rounds: verdict.MinRounds, MoreRounds: 13, Allowance: 0, Budget: 45 * time.Second, Patience: patience},
+		runner.Schedule{Rounds: verdict.MinRounds, MoreRounds: 33, Allowance: 700 * time.Millisecond, Budget: 290 * time.Second, Patience: patience},
+		runner.Schedule{Rounds: 10, MoreRounds: 20, Allowance: 30 * time.Second, Budget: 4 * time.Hour, Patience: 4 * patience},
+	)
+}
+
+// benchtime is how long a sample repeats a short job.
+func (p Plan) benchtime() time.Duration {
+	return pick(p, 10*time.Millisecond, 45*time.Millisecond, 500*time.Millisecond)
+}
+
+// spin returns a task that keeps a core busy for d.
+func (p Plan) spin(d time.Duration) workload.Task {
+	return workload.Spin(max(1, int(float64(p.StepsPerMs)*float64(d)/float64(time.Millisecond))))
+}

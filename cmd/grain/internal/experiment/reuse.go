@@ -1,0 +1,88 @@
+package experiment
+
+import (
+	"sync"
+
+	"github.com/grain/grain/cmd/grain/internal/probe"
+	"github.com/grain/grain/cmd/grain/internal/report"
+	"github.com/grain/grain/internal/workload"
+)
+
+type scratch [4 << 10 / 8]uint64
+
+// fill is not inlined and keeps its argument on the heap, as a buffer that is
+// passed to an io.Writer would be.
+var fill = func(buf *scratch, i int) uint64 {
+	for w := range buf {
+		buf[w] = uint64(i + w)
+	}
+	return buf[i%len(buf)]
+}
+
+func fillNew(i int) uint64 { return fill(new(scratch), i) }
+
+var scratches = sync.Pool{New: func() any { return new(scratch) }}
+
+func fillPooled(i int) uint64 {
+	buf := scratches.Get().(*scratch)
+	defer scratches.Put(buf)
+	return fill(buf, i)
+}
+
+const (
+	reuseNeither = "Reuse/shape=semaphore/buffer=new"
+	reuseObjects = "Reuse/shape=semaphore/buffer=sync.Pool"
+	reuseWorkers = "Reuse/shape=pool/buffer=new"
+	reuseBoth    = "Reuse/shape=pool/buffer=sync.Pool"
+	reuseLocal   = "Reuse/shape=" + forKey + "/buffer=Local"
+)
+
+type reuseRow struct {
+	variant
+	task workload.Task
+}
+
+func reuse(p Plan) *experiment {
+	semaphore, pool := onWaitGroup(behindSemaphore(p.Procs)), onWaitGroup(sharedPool(p.Procs, channelRoom))
+	withLocal := func(n int, _ workload.Task) (func(), func() uint64) {
+		return forWithLocal(n, func() *scratch { return new(scratch) }, fill)
+	}
+	rows := []reuseRow{
+		{variant{reuseNeither, "semaphore, allocate", semaphore}, fillNew},
+		{variant{reuseObjects, "semaphore, sync.Pool", semaphore}, fillPooled},
+		{variant{reuseWorkers, "pool of P, allocate", pool}, fillNew},
+		{variant{reuseBoth, "pool of P, sync.Pool", pool}, fillPooled},
+		{variant{"Reuse/shape=" + forKey + "/buffer=new", forKey + ", allocate", grainFor}, fillNew},
+		{variant{reuseLocal, forKey + ", Local", withLocal}, fillPooled},
+	}
+	e := &experiment{
+		name:     "reuse",
+		title:    "Reusing goroutines or objects",
+		question: "Which saves more: reusing goroutines, or reusing what they allocate?",
+		method: []string{"Each task fills a 4 KiB buffer on the heap. It runs on a new goroutine behind a semaphore of P or in a pool of P, and its buffer is new or comes from a sync.Pool. " +
+			"Both savings start from the semaphore with allocation, so sync.Pool saves more exactly when it ends up the faster of the two. A and C give this advice without figures for it."},
+		show: func(v *view) { showReuse(v, rows) },
+	}
+	for _, r := range rows {
+		e.add(p.timed(r.key, tasks{pick(p, 10_000, 25_000, 200_000), r.task, 500}, r.shape))
+	}
+	e.feature(reuseNeither)
+	e.claim("object-reuse-matters-most", "A", "Reusing objects saves more time than reusing goroutines.",
+		timeRatio("with the worker pool alone / with sync.Pool alone", reuseWorkers, reuseObjects).Above(1))
+	return e
+}
+
+func showReuse(v *view, rows []reuseRow) {
+	times := report.Series{Name: "time per task"}
+	v.table("Filling a 4 KiB buffer", "shape", "time", "against the first", "memory", "allocations")
+	for _, r := range rows {
+		v.row(r.key, r.label, v.cell(r.key, probe.Time), v.ratioCell(r.key, reuseNeither), v.roundedCell(r.key, probe.Bytes), v.roundedCell(r.key, probe.Allocs))
+		times.Points = append(times.Points, v.bar(r.label, r.key, probe.Time))
+	}
+	v.bars("Time per task", linear("time per task", "ns"), times)
+	saved := func(name string) figure { return figure{v.time(reuseNeither).Median - v.time(name).Median, "ns"} }
+	v.note(sentence("Of %s per task, sync.Pool alone saves %s, the worker pool alone %s, and both %s.", fig(v.time(reuseNeither), "ns"), saved(reuseObjects), saved(reuseWorkers), saved(reuseBoth)))
+	v.asides = advice("What reusing 4 KiB saves", saved(reuseObjects),
+		sentence("That is per task, with a sync.Pool; a worker pool alone saved %s. Reuse buffers of kilobytes when tasks last only a few microseconds; in longer tasks the saving is lost.", saved(reuseWorkers)),
+		sentence("grain.For with a Local took %s per task.", fig(v.time(reuseLocal), "ns")))
+}

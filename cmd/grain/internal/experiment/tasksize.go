@@ -1,0 +1,180 @@
+package experiment
+
+import (
+	"fmt"
+	"math"
+	"runtime"
+	"strings"
+	"time"
+
+	"github.com/grain/grain/cmd/grain/internal/verdict"
+	"github.com/grain/grain/internal/workload"
+)
+
+var (
+	rootCounts  = []int{1, 10, 100, 1000, 5000}
+	taskLengths = []time.Duration{100, time.Microsecond, 10 * time.Microsecond, shortTask, longTask, time.Millisecond}
+	batchSizes  = []int{10, 100}
+)
+
+// How long 1,000 and 5,000 square roots took on B's machine.
+const (
+	shortTask = 45 * time.Microsecond
+	longTask  = 230 * time.Microsecond
+)
+
+// A sizedTask is one row of the task-size experiment.
+type sizedTask struct {
+	key, label string
+	tasks
+}
+
+func (t sizedTask) name(shape string, procs int) string {
+	return fmt.Sprintf("TaskSize/task=%s/n=%d/shape=%s/procs=%d", t.key, t.n, shape, procs)
+}
+
+// against is the measure "time in shape a / time in shape b" at one P.
+func (t sizedTask) against(label, a, b string, procs int) verdict.Measure {
+	return timeRatio(label, t.name(a, procs), t.name(b, procs))
+}
+
+func (t sizedTask) overhead() verdict.Measure {
+	return t.against("overhead at "+t.label, goroutineKey, loopKey, 1)
+}
+
+func batchKey(size int) string { return fmt.Sprintf("batch/size=%d", size) }
+
+// sized takes as many tasks as fill a job of a fixed length, up to B's 700,000.
+func (p Plan) sized(key, label string, task workload.Task, each time.Duration) sizedTask {
+	fit := int(pick(p, 8*time.Millisecond, 25*time.Millisecond, time.Second) / each)
+	n := min(max(fit, 8*p.Procs), pick(p, 20_000, 100_000, 700_000))
+	return sizedTask{key, label, tasks{n, task, each}}
+}
+
+func (p Plan) rootsTask(roots int) sizedTask {
+	label := count(roots) + " roots"
+	if roots == 1 {
+		label = "1 root"
+	}
+	return p.sized(fmt.Sprintf("%droots", roots), label, squareRoots(roots), time.Duration(2*roots))
+}
+
+func (p Plan) calibratedTask(length time.Duration) sizedTask {
+	return p.sized(strings.Replace(length.String(), "µ", "u", 1), duration(length), p.spin(length), length)
+}
+
+func squareRoots(roots int) workload.Task {
+	return func(i int) uint64 {
+		var sum float64
+		for k := range roots {
+			sum += math.Sqrt(float64(i + k))
+		}
+		return math.Float64bits(sum)
+	}
+}
+
+// thenCollect ends each run with a collection, so that a shape pays for its garbage.
+func thenCollect(s shape) shape {
+	return func(n int, task workload.Task) (func(), func() uint64) {
+		run, sum := s(n, task)
+		return func() {
+			run()
+			runtime.GC()
+		}, sum
+	}
+}
+
+// inBatches makes one task of every size tasks.
+func inBatches(size int, s shape) shape {
+	return func(n int, task workload.Task) (func(), func() uint64) {
+		return s((n+size-1)/size, func(batch int) (sum uint64) {
+			for i := batch * size; i < min(n, (batch+1)*size); i++ {
+				sum += task(i)
+			}
+			return sum
+		})
+	}
+}
+
+func taskSize(p Plan) *experiment {
+	e := &experiment{
+		name:     "task-size",
+		title:    "How long a task must be",
+		question: "How long must a task be before a goroutine of its own pays?",
+		method: []string{"Each task signals on a channel with room for all, and is either called in a loop or given a goroutine. A collection ends each timed run. Overhead is goroutines / loop at P=1. " +
+			"B's tasks of 1,000 and 5,000 square roots took 45 µs and 230 µs and are far shorter today, so tasks calibrated to fixed lengths run beside them. A batch signals once, and grain.For writes each result to its own slot.",
+			"A break-even length is worked out from the longest calibrated task that is still on the wrong side, taking the cost of a goroutine to be the same for every length."},
+		show: showTaskSize,
+	}
+	add := func(t sizedTask, key string, s shape, procs int) {
+		c := p.timed(t.name(key, procs), t.tasks, thenCollect(s))
+		c.Procs = procs
+		e.add(c)
+	}
+	loop, goroutines := onRoomyChannel(inLoop), onRoomyChannel(goroutineEach)
+	for _, t := range p.sizedTasks() {
+		for _, procs := range ascending(1, 2, p.Procs) {
+			add(t, loopKey, loop, procs)
+			add(t, goroutineKey, goroutines, procs)
+		}
+		add(t, forKey, grainFor, p.Procs)
+	}
+	one, ten := p.rootsTask(1), p.rootsTask(10)
+	for _, size := range batchSizes {
+		for _, procs := range ascending(1, 2) {
+			add(ten, batchKey(size), inBatches(size, goroutines), procs)
+		}
+	}
+	tiny, short, long := p.calibratedTask(100), p.calibratedTask(shortTask), p.calibratedTask(longTask)
+	few, many := p.twoCounts()
+	for _, t := range []sizedTask{few, many} {
+		add(t, loopKey, loop, 1)
+		add(t, goroutineKey, goroutines, 1)
+	}
+	if p.Size != Quick { // the break-even lengths lie around these
+		for _, t := range []sizedTask{p.calibratedTask(time.Microsecond), p.calibratedTask(10 * time.Microsecond)} {
+			e.feature(t.name(loopKey, 1), t.name(goroutineKey, 1), t.name(loopKey, p.Procs), t.name(goroutineKey, p.Procs))
+		}
+	}
+
+	secondCore := func(t sizedTask) verdict.Check {
+		return timeRatio("goroutines of "+t.label+", P=2 / P=1", t.name(goroutineKey, 2), t.name(goroutineKey, 1)).Above(1)
+	}
+	speedUp := func(t sizedTask) verdict.Check {
+		return t.against("at "+t.label+" and P=2, loop / goroutines", loopKey, goroutineKey, 2).Above(1.7)
+	}
+	e.claim("ten-roots-is-enough", "B", "Ten square roots are enough work to keep a goroutine's overhead under 80%.", ten.overhead().Below(1.8))
+	e.claim("overhead-fades", "B", "The overhead is a few percent at most for tasks of 45 µs and more.", short.overhead().Below(1.05), long.overhead().Below(1.05))
+	e.claim("count-independent", "B", "The overhead does not depend on the number of goroutines.",
+		verdict.Formula(fmt.Sprintf("at 45 µs, overhead with %s tasks / with %s", count(many.n), count(few.n)), "x",
+			func(v []float64) float64 { return (v[0] / v[1]) / (v[2] / v[3]) },
+			timeOf(many.name(goroutineKey, 1)), timeOf(many.name(loopKey, 1)), timeOf(few.name(goroutineKey, 1)), timeOf(few.name(loopKey, 1))).Within(0.1))
+	e.claim("batching-helps", "B", "Tiny tasks run much faster in batches.",
+		ten.against("at 10 roots and P=1, unbatched / batches of 100", goroutineKey, batchKey(100), 1).Above(1.5))
+	e.claim("tiny-tasks-lose-on-two-cores", "B", "A second core makes tiny goroutines slower.", secondCore(one), secondCore(ten))
+	e.claim("large-tasks-scale", "B", "Long tasks run nearly twice as fast on two cores.", speedUp(short), speedUp(long))
+	e.claim("microsecond-rule", "B", "A goroutine does not pay for well under a microsecond of work, and is free at a millisecond.",
+		tiny.against("at 100 ns and full P, goroutines / loop", goroutineKey, loopKey, p.Procs).Above(1),
+		p.calibratedTask(time.Millisecond).overhead().Below(1.05))
+	return e
+}
+
+func (p Plan) sizedTasks() []sizedTask {
+	var all []sizedTask
+	for _, roots := range rootCounts {
+		all = append(all, p.rootsTask(roots))
+	}
+	for _, length := range taskLengths {
+		all = append(all, p.calibratedTask(length))
+	}
+	return all
+}
+
+// twoCounts returns the 45 µs task at two counts ten times apart.
+func (p Plan) twoCounts() (few, many sizedTask) {
+	few = p.calibratedTask(shortTask)
+	many = few
+	few.n = pick(p, 50, 200, 2000)
+	many.n = 10 * few.n
+	return few, many
+}

@@ -1,0 +1,214 @@
+// Package runner takes samples of cases, each in a new process, in interleaved
+// rounds, and appends them to a results file. It knows nothing of what the
+// cases mean.
+package runner
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/grain/grain/cmd/grain/internal/probe"
+	"github.com/grain/grain/cmd/grain/internal/progress"
+	"github.com/grain/grain/cmd/grain/internal/result"
+)
+
+// The kinds of note that a run leaves on a case that it gives up.
+const (
+	Skipped = "skipped"
+	Failed  = "failed"
+)
+
+// A Group is cases that are compared with each other. They stay together in
+// each round, so that a drift of the machine affects them alike.
+type Group struct {
+	Name  string
+	Cases []Case
+}
+
+// A Job is a run to be made.
+type Job struct {
+	Groups   []Group // the first case of the first is also the warm-up
+	Schedule Schedule
+	Seed     uint64 // of the order within each round
+
+	// ChildArgs returns the arguments that make this program call Serve.
+	ChildArgs func(group, name string) []string
+	// Resources is asked before each sample.
+	Resources func() Resources
+	// Open is called after the first batch. For each question that more samples
+	// may settle, it returns the names of the Key cases that it needs.
+	Open func() ([][]string, error)
+}
+
+type run struct {
+	Job
+	out     *result.Writer
+	meter   *progress.Meter
+	start   time.Time
+	shuffle *rand.Rand
+	groups  [][]*tally
+	all     []*tally
+	groupOf map[*tally]string
+	planned bool // the size of the second batch is known
+	failed  int
+}
+
+func newRun(job Job) *run {
+	r := &run{Job: job, start: time.Now(), shuffle: rand.New(rand.NewPCG(job.Seed, 0)), groupOf: map[*tally]string{}}
+	for _, g := range job.Groups {
+		var repeated []*tally
+		for i := range g.Cases {
+			t := &tally{Case: &g.Cases[i], limit: 1}
+			if t.Priority != Once {
+				t.limit = job.Schedule.Rounds
+				repeated = append(repeated, t)
+			}
+			r.all, r.groupOf[t] = append(r.all, t), g.Name
+		}
+		r.groups = append(r.groups, repeated)
+	}
+	return r
+}
+
+// Estimate returns about how long Run will take.
+func (j Job) Estimate() time.Duration { return newRun(j).timeLeft() }
+
+// Run takes the samples, and returns how many cases failed. A case that fails
+// or is skipped gets a note and no further samples. The error is that of ctx
+// or of writing to out.
+func (j Job) Run(ctx context.Context, out *result.Writer, meter *progress.Meter) (failed int, err error) {
+	r := newRun(j)
+	r.out, r.meter = out, meter
+	defer meter.Clear()
+	err = r.takeAll(ctx)
+	return r.failed, err
+}
+
+func (r *run) takeAll(ctx context.Context) error {
+	if first := r.all[0]; r.Resources().lacks(first.Case) == "" {
+		r.meter.Update("warming up", r.timeLeft())
+		_, _ = r.sample(ctx, first) // a fault will show again in round 1
+	}
+	if err := r.takeRounds(ctx, 1, r.Schedule.Rounds); err != nil {
+		return err
+	}
+	open, err := r.openQuestions()
+	if err != nil {
+		return err
+	}
+	r.planned = true
+	r.Schedule.planSecondBatch(open, r.Schedule.Budget-time.Since(r.start)-r.timeLeft())
+	if err := r.takeRounds(ctx, r.Schedule.Rounds+1, r.Schedule.Rounds+r.Schedule.MoreRounds); err != nil {
+		return err
+	}
+	// The longest come last, where an impatient user loses the least.
+	once := slices.DeleteFunc(slices.Clone(r.all), func(t *tally) bool { return t.Priority != Once })
+	slices.SortStableFunc(once, func(a, b *tally) int { return cmp.Compare(a.Cost, b.Cost) })
+	return r.takeRound(ctx, r.Schedule.Rounds+r.Schedule.MoreRounds+1, "single samples", once)
+}
+
+func (r *run) takeRounds(ctx context.Context, first, last int) error {
+	for round := first; round <= last; round++ {
+		var order []*tally
+		for _, g := range r.shuffle.Perm(len(r.groups)) {
+			for _, i := range r.shuffle.Perm(len(r.groups[g])) {
+				if t := r.groups[g][i]; t.samples == round-1 && t.remaining(r.Schedule) > 0 {
+					order = append(order, t)
+				}
+			}
+		}
+		stage := fmt.Sprintf("round %d of %d", round, last)
+		if r.planned {
+			stage = fmt.Sprintf("round %d, for open claims", round)
+		}
+		if err := r.takeRound(ctx, round, stage, order); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *run) takeRound(ctx context.Context, round int, stage string, order []*tally) error {
+	if len(order) == 0 {
+		return ctx.Err()
+	}
+	if err := r.out.Round(round); err != nil {
+		return err
+	}
+	for _, t := range order {
+		r.meter.Update(stage+": "+r.groupOf[t], r.timeLeft())
+		if err := r.take(ctx, t); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// take records one sample of a case, or the reason why there is none.
+func (r *run) take(ctx context.Context, t *tally) error {
+	if lack := r.Resources().lacks(t.Case); lack != "" {
+		return r.drop(t, Skipped, lack)
+	}
+	if t.Serial != nil && t.want == nil {
+		t.want = new(t.Serial())
+	}
+	start := time.Now()
+	s, err := r.sample(ctx, t)
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	if err == nil && t.want != nil && s.Checksum != *t.want {
+		err = fmt.Errorf("its checksum is %#x but a plain loop gives %#x, so it did not do the same work", s.Checksum, *t.want)
+	}
+	if err != nil {
+		r.failed++
+		return r.drop(t, Failed, err.Error())
+	}
+	t.samples++
+	t.spent += time.Since(start)
+	return r.out.Add(t.Name, s.Iterations, s.Values...)
+}
+
+func (r *run) sample(ctx context.Context, t *tally) (probe.Sample, error) {
+	return sampleInChild(ctx, r.ChildArgs(r.groupOf[t], t.Name), r.Schedule.Patience+10*max(t.Cost, t.cost()))
+}
+
+func (r *run) drop(t *tally, kind, reason string) error {
+	t.dropped = true
+	r.meter.Printf("%s %s: %s", kind, t.Name, reason)
+	return r.out.Note(result.Note{Kind: kind, Name: t.Name, Text: reason})
+}
+
+// openQuestions returns the open questions whose cases can all still be run.
+func (r *run) openQuestions() ([][]*tally, error) {
+	open, err := r.Open()
+	var questions [][]*tally
+	for _, names := range open {
+		question := slices.DeleteFunc(slices.Clone(r.all), func(t *tally) bool { return !slices.Contains(names, t.Name) })
+		if !slices.ContainsFunc(question, func(t *tally) bool { return t.dropped }) {
+			questions = append(questions, question)
+		}
+	}
+	return questions, err
+}
+
+// timeLeft adds up the samples that are due. Until the second batch is planned
+// it guesses that one key case in five will be in it.
+func (r *run) timeLeft() time.Duration {
+	var due, keyRound time.Duration
+	for _, t := range r.all {
+		due += time.Duration(t.remaining(r.Schedule)) * t.cost()
+		if t.Priority == Key && !t.dropped {
+			keyRound += t.cost()
+		}
+	}
+	if r.planned {
+		return due
+	}
+	spare := max(0, r.Schedule.Budget-time.Since(r.start)-due)
+	return due + min(spare, keyRound*time.Duration(r.Schedule.MoreRounds)/5)
+}

@@ -1,0 +1,75 @@
+package runner
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+// A Schedule says how a run spends its time.
+type Schedule struct {
+	Rounds     int           // in the first batch, and the fewest in the second
+	MoreRounds int           // the most in the second batch
+	Allowance  time.Duration // for each Extra case
+	Budget     time.Duration // the second batch takes only what is left of this
+	Patience   time.Duration // a child has this, and ten times its Cost, to answer
+}
+
+// A tally is a case and what has become of it so far.
+type tally struct {
+	*Case
+	samples int
+	spent   time.Duration
+	limit   int  // its last round
+	dropped bool // skipped or failed
+	want    *uint64
+}
+
+// cost is the expected time of one more sample.
+func (t *tally) cost() time.Duration {
+	if t.samples == 0 {
+		return max(t.Cost, time.Millisecond)
+	}
+	return t.spent / time.Duration(t.samples)
+}
+
+// remaining is the number of samples that the case is still due.
+func (t *tally) remaining(s Schedule) int {
+	if t.dropped {
+		return 0
+	}
+	limit := t.limit
+	if t.Priority == Extra {
+		limit = min(limit, max(1, int(s.Allowance/t.cost())))
+	}
+	return max(0, limit-t.samples)
+}
+
+// planSecondBatch raises the limits of the cases that open questions need, as
+// far as the time left allows. Every size is fixed here, before any of the new
+// samples is seen: stopping on a good result would void the confidence level.
+func (s Schedule) planSecondBatch(open [][]*tally, left time.Duration) {
+	// price is what it would add to take every case of a question to a round.
+	price := func(question []*tally, round int) (sum time.Duration) {
+		for _, t := range question {
+			sum += time.Duration(max(0, round-t.limit)) * t.cost()
+		}
+		return sum
+	}
+	slices.SortStableFunc(open, func(a, b []*tally) int {
+		return cmp.Compare(price(a, s.Rounds+1), price(b, s.Rounds+1))
+	})
+	for round := 2 * s.Rounds; round <= s.Rounds+s.MoreRounds; round++ {
+		open = slices.DeleteFunc(open, func(question []*tally) bool {
+			cost := price(question, round)
+			if cost > left {
+				return true
+			}
+			left -= cost
+			for _, t := range question {
+				t.limit = round
+			}
+			return false
+		})
+	}
+}
