@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/grain/grain/cmd/grain/internal/experiment"
 	"github.com/grain/grain/cmd/grain/internal/outdir"
 	"github.com/grain/grain/cmd/grain/internal/report"
 	"github.com/grain/grain/cmd/grain/internal/result"
@@ -110,7 +111,10 @@ func readResults(file string, stdin io.Reader) (*result.Set, error) {
 
 // describe asks the command that wrote the results what they mean.
 func describe(set *result.Set) *report.Document {
-	if set.Kind == result.Tune {
+	switch set.Kind {
+	case result.Lab:
+		return experiment.Document(set)
+	case result.Tune:
 		return tune.Document(set)
 	}
 	doc := report.Benchmarks(set)
