@@ -1,0 +1,230 @@
+package grain_test
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/grain/grain"
+)
+
+type task = func(ctx context.Context, i int) error
+
+// A trait is a way in which the contracts of the forms differ.
+type trait uint
+
+const (
+	oneCall   trait = 1 << iota // runs its tasks within one call, which the first error ends
+	perItem                     // a task is one item, not a range of them
+	indexed                     // fails with an *IndexError
+	ordered                     // an error cancels only the tasks at later positions
+	pooled                      // reports failures to a function and lives on
+	joinable                    // accepts Within
+	keepsOn                     // accepts KeepGoing
+	watchable                   // accepts Watch
+	anyForm   trait = 0
+)
+
+// A form runs fn for the items 0 to n-1 through one of the library's entry
+// points, so that one test can hold them all to the same promise.
+type form struct {
+	name   string
+	traits trait
+	run    func(ctx context.Context, n int, fn task, opts ...grain.Option) error
+}
+
+func (f form) is(t trait) bool { return f.traits&t == t }
+
+// victim returns a test that is true for one item among the first to start,
+// such that its failure cancels all the others.
+func (f form) victim() func(i int) bool {
+	if f.is(ordered) {
+		return func(i int) bool { return i == 0 }
+	}
+	var chosen atomic.Bool
+	return func(int) bool { return chosen.CompareAndSwap(false, true) }
+}
+
+var forms = []form{
+	{"For", oneCall | perItem | indexed | joinable | keepsOn | watchable, grain.For},
+	{"Chunks", oneCall | joinable | keepsOn, viaChunks},
+	{"Map", oneCall | perItem | indexed | joinable | keepsOn | watchable, viaMap},
+	{"Reduce", oneCall | joinable, viaReduce},
+	{"Run", oneCall | perItem | joinable | keepsOn | watchable, viaRun},
+	{"Pipe", oneCall | perItem | indexed | ordered | joinable | watchable, viaPipe},
+	{"UnorderedPipe", oneCall | perItem | indexed | joinable | watchable, viaUnorderedPipe},
+	{"Pool", perItem | pooled | joinable, viaPool(grain.NewPool[int])},
+	{"KeyedPool", perItem | pooled | joinable, viaPool(newPoolOfDistinctKeys)},
+	{"Limiter", perItem, viaLimiter},
+}
+
+// runRange leaves it to the library not to start a range after cancellation,
+// and itself stops in the middle of one.
+func runRange(ctx context.Context, lo, hi int, fn task) error {
+	for i := lo; i < hi; i++ {
+		if i > lo && ctx.Err() != nil {
+			return ctx.Err()
+		}
+		if err := fn(ctx, i); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func viaChunks(ctx context.Context, n int, fn task, opts ...grain.Option) error {
+	return grain.Chunks(ctx, n, func(ctx context.Context, lo, hi int) error {
+		return runRange(ctx, lo, hi, fn)
+	}, opts...)
+}
+
+func viaReduce(ctx context.Context, n int, fn task, opts ...grain.Option) error {
+	_, err := grain.Reduce(ctx, n, func(ctx context.Context, lo, hi int) (int, error) {
+		return hi - lo, runRange(ctx, lo, hi, fn)
+	}, add, opts...)
+	return err
+}
+
+// echoing turns a task into a function whose result is its item.
+func echoing(fn task) func(context.Context, int) (int, error) {
+	return func(ctx context.Context, i int) (int, error) { return i, fn(ctx, i) }
+}
+
+func viaMap(ctx context.Context, n int, fn task, opts ...grain.Option) error {
+	_, err := grain.Map(ctx, upTo(n), echoing(fn), opts...)
+	return err
+}
+
+func viaRun(ctx context.Context, n int, fn task, opts ...grain.Option) error {
+	return grain.Run(ctx, func(_ context.Context, g *grain.Group) error {
+		for i := range n {
+			g.Go(func(ctx context.Context) error { return fn(ctx, i) })
+		}
+		return nil
+	}, opts...)
+}
+
+func viaPipe(ctx context.Context, n int, fn task, opts ...grain.Option) error {
+	return grain.Pipe(counting(n), echoing(fn), opts...)(ctx, func(int) bool { return true })
+}
+
+func viaUnorderedPipe(ctx context.Context, n int, fn task, opts ...grain.Option) error {
+	return viaPipe(ctx, n, fn, append([]grain.Option{grain.Unordered()}, opts...)...)
+}
+
+type newPool = func(fn task, failed func(int, error), opts ...grain.Option) *grain.Pool[int]
+
+func newPoolOfDistinctKeys(fn task, failed func(int, error), opts ...grain.Option) *grain.Pool[int] {
+	return grain.NewKeyedPool(identity, fn, failed, opts...)
+}
+
+// viaPool submits the items, closes the pool and joins all that failed.
+func viaPool(create newPool) func(context.Context, int, task, ...grain.Option) error {
+	return func(ctx context.Context, n int, fn task, opts ...grain.Option) error {
+		var errs journal[error]
+		p := create(fn, func(_ int, err error) { errs.add(err) }, opts...)
+		for i := range n {
+			if err := p.Submit(ctx, i); err != nil {
+				errs.add(err)
+				break
+			}
+		}
+		errs.add(p.Close(ctx))
+		return errors.Join(errs.list()...)
+	}
+}
+
+func viaLimiter(ctx context.Context, n int, fn task, opts ...grain.Option) error {
+	return callLimiter(ctx, grain.NewLimiter(opts...), n, fn)
+}
+
+// callLimiter shares the items among more callers than l lets in by default.
+func callLimiter(ctx context.Context, l *grain.Limiter, n int, fn task) error {
+	var (
+		next    atomic.Int64
+		errs    journal[error]
+		callers sync.WaitGroup
+	)
+	for range min(n, 2*defaultCeiling()) {
+		callers.Go(func() {
+			for i := int(next.Add(1) - 1); i < n; i = int(next.Add(1) - 1) {
+				if err := l.Do(ctx, func(ctx context.Context) error { return fn(ctx, i) }); err != nil {
+					errs.add(err)
+				}
+			}
+		})
+	}
+	callers.Wait()
+	return errors.Join(errs.list()...)
+}
+
+// A size is one way to set how many tasks run at once.
+type size struct {
+	name    string
+	needs   trait
+	ceiling int
+	options func() []grain.Option // makes a new limiter each time, inside the caller's bubble
+}
+
+func sizes() []size {
+	type opts = []grain.Option
+	within := func(o grain.Option) grain.Option { return grain.Within(grain.NewLimiter(o)) }
+	return []size{
+		{"default", anyForm, defaultCeiling(), func() opts { return nil }},
+		{"Workers1", anyForm, 1, func() opts { return opts{grain.Workers(1)} }},
+		{"Workers4", anyForm, 4, func() opts { return opts{grain.Workers(4)} }},
+		{"MaxWorkers5", anyForm, 5, func() opts { return opts{grain.MaxWorkers(5)} }},
+		{"WithinWorkers3", joinable, 3, func() opts { return opts{within(grain.Workers(3))} }},
+		{"WithinMaxWorkers6", joinable, 6, func() opts { return opts{within(grain.MaxWorkers(6))} }},
+		{"Workers2Within8", joinable, 2, func() opts { return opts{within(grain.Workers(8)), grain.Workers(2)} }},
+	}
+}
+
+// A sized form has its sizing options chosen.
+type sized struct {
+	form
+	ceiling int
+	options []grain.Option
+}
+
+func (s sized) run(ctx context.Context, n int, fn task, more ...grain.Option) error {
+	return s.form.run(ctx, n, fn, append(more, s.options...)...)
+}
+
+// A clock is bubble or realTime.
+type clock = func(t *testing.T, test func(t *testing.T))
+
+// eachForm runs test on every form that has the traits.
+func eachForm(t *testing.T, in clock, with trait, test func(t *testing.T, f form)) {
+	for _, f := range forms {
+		if f.is(with) {
+			t.Run(f.name, func(t *testing.T) {
+				in(t, func(t *testing.T) { test(t, f) })
+			})
+		}
+	}
+}
+
+// eachSize runs test on every form that has the traits, at every size.
+func eachSize(t *testing.T, in clock, with trait, test func(t *testing.T, f sized)) {
+	for _, f := range forms {
+		for _, s := range sizes() {
+			if f.is(with | s.needs) {
+				t.Run(f.name+"/"+s.name, func(t *testing.T) {
+					in(t, func(t *testing.T) { test(t, sized{f, s.ceiling, s.options()}) })
+				})
+			}
+		}
+	}
+}
+
+// eachPool runs test on a plain pool, and on a keyed pool whose keys all differ.
+func eachPool(t *testing.T, in clock, test func(t *testing.T, create newPool)) {
+	for name, create := range map[string]newPool{"Pool": grain.NewPool[int], "KeyedPool": newPoolOfDistinctKeys} {
+		t.Run(name, func(t *testing.T) {
+			in(t, func(t *testing.T) { test(t, create) })
+		})
+	}
+}

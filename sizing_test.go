@@ -1,0 +1,178 @@
+package grain_test
+
+import (
+	"context"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/grain/grain"
+)
+
+func TestShortJobOfSleepingItemsFinishesInTwoRounds(t *testing.T) {
+	eachForm(t, bubble, anyForm, func(t *testing.T, f form) {
+		start := time.Now()
+		wantErr(t, f.run(t.Context(), 50, new(gauge).sleeper(20*time.Millisecond)), nil)
+		wantAtMost(t, "time taken", time.Since(start), 45*time.Millisecond)
+	})
+}
+
+// wantNearBest fails unless n tasks of 5 ms, best run so many at once, reach
+// 85% of that throughput when f sizes itself.
+func wantNearBest(t *testing.T, f form, n, best int, fn task) {
+	t.Helper()
+	start := time.Now()
+	wantErr(t, f.run(t.Context(), n, fn), nil)
+	ideal := time.Duration(n/best) * 5 * time.Millisecond
+	wantAtLeast(t, "share of the best throughput", float64(ideal)/float64(time.Since(start)), 0.85)
+}
+
+func TestSleepingWorkGrowsToTheCeiling(t *testing.T) {
+	eachForm(t, bubble, perItem, func(t *testing.T, f form) {
+		wantNearBest(t, f, 60*defaultCeiling(), defaultCeiling(), new(gauge).sleeper(5*time.Millisecond))
+	})
+}
+
+func TestSelfSizingBacksOffFromABackendThatCollapses(t *testing.T) {
+	eachForm(t, bubble, perItem, func(t *testing.T, f form) {
+		const capacity = 16
+		var g gauge
+		wantNearBest(t, f, 600*capacity, capacity, func(context.Context, int) error {
+			load := max(1, float64(g.enter())/capacity)
+			defer g.leave()
+			time.Sleep(time.Duration(load * load * float64(5*time.Millisecond)))
+			return nil
+		})
+	})
+}
+
+func TestOverloadedKeepsRefusalsRare(t *testing.T) {
+	eachForm(t, bubble, perItem, func(t *testing.T, f form) {
+		const capacity, n = 20, 600 * 20
+		var (
+			served  gauge
+			refused atomic.Int64
+		)
+		wantNearBest(t, f, n, capacity, func(ctx context.Context, _ int) error {
+			for served.enter() > capacity {
+				served.leave()
+				refused.Add(1)
+				grain.Overloaded(ctx)
+				time.Sleep(5 * time.Millisecond)
+			}
+			defer served.leave()
+			time.Sleep(5 * time.Millisecond)
+			return nil
+		})
+		wantAtMost(t, "refusals per item", float64(refused.Load())/n, 0.05)
+	})
+}
+
+// A crowd is a round of tasks that are all running, with their contexts.
+type crowd struct {
+	*gate
+	contexts journal[context.Context]
+}
+
+// gather has run start n tasks, and returns once a self-sized limit has had time to let them all in.
+func gather(t *testing.T, n int, run func(n int, fn task) error) *crowd {
+	t.Helper()
+	c := &crowd{gate: newGate()}
+	call := begin(func() error {
+		return run(n, func(ctx context.Context, i int) error {
+			c.contexts.add(ctx)
+			return c.wait(ctx, i)
+		})
+	})
+	t.Cleanup(func() {
+		close(c.release)
+		<-call
+	})
+	time.Sleep(offBeat)
+	c.wantRunning(t, n)
+	return c
+}
+
+// wantOneCut fails unless the first report of a round cuts the limit at once, and the rest do nothing.
+func (c *crowd) wantOneCut(t *testing.T, stats func() grain.Stats) {
+	t.Helper()
+	before := stats().Limit
+	grain.Overloaded(c.contexts.list()[0])
+	after := stats().Limit
+	if after < 1 || after >= before {
+		t.Fatalf("Overloaded took the limit from %d to %d", before, after)
+	}
+	for _, ctx := range c.contexts.list() {
+		grain.Overloaded(ctx)
+	}
+	wantEqual(t, "limit after the whole round has reported", stats().Limit, after)
+}
+
+func TestOverloadedCutsALimiterOncePerRound(t *testing.T) {
+	eachForm(t, bubble, perItem, func(t *testing.T, f form) {
+		l := grain.NewLimiter(grain.MaxWorkers(32))
+		gather(t, 32, func(n int, fn task) error { return f.on(context.Background(), l, n, fn) }).wantOneCut(t, l.Stats)
+	})
+}
+
+func TestOverloadedCutsAPoolOncePerRound(t *testing.T) {
+	eachPool(t, bubble, func(t *testing.T, create newPool) {
+		var p *grain.Pool[int]
+		c := gather(t, 32, func(n int, fn task) error {
+			p = create(fn, noFailures[int](t), grain.MaxWorkers(32))
+			submitAll(t, p, upTo(n)...)
+			return p.Close(context.Background())
+		})
+		c.wantOneCut(t, p.Stats)
+	})
+}
+
+func TestNoTaskStartsUntilFewerRunThanTheCutLimit(t *testing.T) {
+	eachForm(t, bubble, perItem, func(t *testing.T, f form) {
+		c := gather(t, 32, func(n int, fn task) error { return f.run(context.Background(), 2*n, fn, grain.MaxWorkers(n)) })
+		grain.Overloaded(c.contexts.list()[0])
+		c.release <- struct{}{}
+		synctest.Wait()
+		wantEqual(t, "tasks started", c.started(), 32)
+	})
+}
+
+func TestOverloadedNeverCutsBelowOne(t *testing.T) {
+	eachSize(t, bubble, anyForm, func(t *testing.T, f sized) {
+		var g gauge
+		err := f.run(t.Context(), 200, func(ctx context.Context, _ int) error {
+			g.hold(time.Millisecond)
+			grain.Overloaded(ctx)
+			return nil
+		})
+		wantErr(t, err, nil)
+		wantEqual(t, "tasks started", g.started(), 200)
+	})
+}
+
+func TestOverloadedCutsOnlyTheInnermostLimit(t *testing.T) {
+	for name, inner := range map[string]grain.Option{"self-sized": grain.MaxWorkers(4), "fixed": grain.Workers(4)} {
+		subBubble(t, name, func(t *testing.T) {
+			outer := grain.NewLimiter(grain.MaxWorkers(32))
+			c := gather(t, 32, func(n int, fn task) error {
+				return callLimiter(context.Background(), outer, n, func(ctx context.Context, _ int) error { return grain.For(ctx, 1, fn, inner) })
+			})
+			grain.Overloaded(c.contexts.list()[0])
+			wantEqual(t, "outer limit", outer.Stats().Limit, 32)
+		})
+	}
+}
+
+func TestOverloadedLeavesAFixedSizeAlone(t *testing.T) {
+	grain.Overloaded(t.Context()) // and a context that is no task's
+	eachForm(t, bubble, perItem, func(t *testing.T, f form) {
+		start := time.Now()
+		err := f.run(t.Context(), 40, func(ctx context.Context, _ int) error {
+			grain.Overloaded(ctx)
+			return pause(ctx, time.Second)
+		}, grain.Workers(8))
+		wantErr(t, err, nil)
+		wantEqual(t, "time taken", time.Since(start), 5*time.Second)
+	})
+}
