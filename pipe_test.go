@@ -184,8 +184,11 @@ func readAhead(t *testing.T, fn task, opts []grain.Option) int {
 	t.Helper()
 	var taken atomic.Int64
 	source := func(_ context.Context, yield func(int) bool) error {
-		for i := 0; i < 100_000 && yield(i); i++ {
+		for i := range 100_000 {
 			taken.Add(1)
+			if !yield(i) {
+				break
+			}
 		}
 		return nil
 	}
