@@ -95,6 +95,9 @@ func runTune(ctx context.Context, subject tune.Subject, out report.Output) error
 		err = subject.Measure(ctx, w, meter)
 	}
 	meter.Clear()
+	if ctx.Err() != nil {
+		err = errors.Join(err, w.Note(result.Note{Kind: tune.NoteWarning, Text: "the run was interrupted, so this rests on the part that was measured"}))
+	}
 	err = errors.Join(err, w.Close())
 
 	set, loadErr := result.Load(w.Path())

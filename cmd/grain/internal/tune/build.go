@@ -33,8 +33,13 @@ It imports "context", "testing" and %q`, where, grainbenchPath)
 type goPackage struct {
 	ImportPath string
 	Dir        string
-	Match      []string // empty for the packages that "go list -test" makes up
+	Match      []string // empty unless the pattern names it
+	Imports    []string
 	Deps       []string
+
+	TestGoFiles, XTestGoFiles []string
+
+	wrapped bool // Sweep may be called from outside the test files
 }
 
 // build compiles the tests of the package that pattern names into the file
@@ -83,23 +88,28 @@ func list(ctx context.Context, dir, pattern string) (all, sweeping []goPackage, 
 	if strings.HasPrefix(pattern, "-") {
 		return nil, nil, errors.New("a package's name does not start with a dash")
 	}
-	out, err := goCommand(ctx, dir, "list", "-e", "-test", "-json=ImportPath,Dir,Match,Deps", pattern)
+	out, err := goCommand(ctx, dir, "list", "-e", "-test", "-deps", "-json=ImportPath,Dir,Match,Imports,Deps,TestGoFiles,XTestGoFiles", pattern)
 	if err != nil {
 		return nil, nil, err
 	}
-	imports := map[string]bool{}
+	imports, wrapped := map[string]bool{}, false
 	for entries := json.NewDecoder(bytes.NewReader(out)); entries.More(); {
 		var pkg goPackage
 		if err := entries.Decode(&pkg); err != nil {
 			return nil, nil, fmt.Errorf("reading the output of go list: %w", err)
 		}
 		imports[pkg.ImportPath] = slices.Contains(pkg.Deps, grainbenchPath)
-		if len(pkg.Match) > 0 && !strings.HasSuffix(pkg.ImportPath, ".test]") {
+		if strings.HasSuffix(pkg.ImportPath, ".test]") {
+			continue // a copy of a package, with its test files
+		}
+		wrapped = wrapped || slices.Contains(pkg.Imports, grainbenchPath)
+		if len(pkg.Match) > 0 {
 			all = append(all, pkg)
 		}
 	}
 	for _, pkg := range all {
 		if imports[pkg.ImportPath+".test"] {
+			pkg.wrapped = wrapped
 			sweeping = append(sweeping, pkg)
 		}
 	}

@@ -1,9 +1,9 @@
 package tune
 
 import (
-	"errors"
-	"maps"
 	"slices"
+
+	"github.com/grain/grain/cmd/grain/internal/result"
 )
 
 const (
@@ -11,42 +11,43 @@ const (
 	overshoot = 4   // how far past the last gain a climb goes, as a factor
 )
 
-// errEnough ends a climb at once, without failing it.
-var errEnough = errors.New("climbed far enough")
-
 // climb measures the throughput at each count of the ladder in turn, until it
-// has passed floor and has long stopped gaining. It then measures once more,
-// halfway between the knee and the count below, which narrows the answer where
-// the ladder is coarse.
-func climb(ladder []int, floor int, throughput func(count int) (float64, error)) error {
-	rates := map[int]float64{}
-	lastGain := ladder[0]
-	for _, count := range ladder {
+// has reached floor and has long stopped gaining. As the ladder is coarse, it
+// then measures halfway between the counts where the curve levels off. An error
+// ends it at once.
+func climb(ladder []int, floor int, throughput func(count int) (float64, error)) (curve, error) {
+	measure := func(count int) (point, error) {
 		rate, err := throughput(count)
+		return point{count, result.Summary{Median: rate}}, err
+	}
+	var c curve
+	var lastGain point
+	for _, count := range ladder {
+		p, err := measure(count)
 		if err != nil {
-			return unlessEnough(err)
+			return nil, err
 		}
-		rates[count] = rate
-		if rate > gain*rates[lastGain] {
-			lastGain = count
+		c = append(c, p)
+		if p.rate.Median > gain*lastGain.rate.Median {
+			lastGain = p
 		}
-		if count >= max(floor, overshoot*lastGain) {
+		if count >= max(floor, overshoot*lastGain.count) {
 			break
 		}
 	}
 
-	best := slices.Max(slices.Collect(maps.Values(rates)))
-	knee := slices.IndexFunc(ladder, func(count int) bool { return rates[count]*closeEnough >= best })
-	if knee < 1 || ladder[knee]-ladder[knee-1] < 2 {
-		return nil
+	best, knee := c.best(), c.knee()
+	for i, above := range c[1:] {
+		below := c[i]
+		if above.count > knee.count || gain*above.rate.Median < best.rate.Median || above.count-below.count < 2 {
+			continue
+		}
+		p, err := measure((below.count + above.count) / 2)
+		if err != nil {
+			return nil, err
+		}
+		c = append(c, p)
 	}
-	_, err := throughput((ladder[knee-1] + ladder[knee]) / 2)
-	return unlessEnough(err)
-}
-
-func unlessEnough(err error) error {
-	if errors.Is(err, errEnough) {
-		return nil
-	}
-	return err
+	slices.SortFunc(c, func(a, b point) int { return a.count - b.count })
+	return c, nil
 }

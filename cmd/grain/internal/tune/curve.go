@@ -50,7 +50,7 @@ func (c curve) best() point {
 // knee returns the first point that is as good as the best.
 func (c curve) knee() point {
 	best := c.best()
-	return c[slices.IndexFunc(c, func(p point) bool { return near(p.rate, best.rate) })]
+	return c[slices.IndexFunc(c, func(p point) bool { return p.count == best.count || near(p.rate, best.rate) })]
 }
 
 // plot draws the curve with its fit, and marks the advised count.

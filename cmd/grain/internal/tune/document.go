@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"gonum.org/v1/gonum/floats"
+
 	"github.com/grain/grain/cmd/grain/internal/report"
 	"github.com/grain/grain/cmd/grain/internal/result"
 )
@@ -57,6 +59,8 @@ func (f figures) summary(unit string) result.Summary {
 }
 
 func (f figures) median(unit string) float64 { return f.summary(unit).Median }
+
+func (f figures) total(unit string) float64 { return floats.Sum(f[unit]) }
 
 // positive reports whether v can be a time or a throughput.
 func positive(v float64) bool { return v > 0 && !math.IsInf(v, 1) }

@@ -2,33 +2,43 @@ package tune
 
 import (
 	"context"
+	"math"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/HdrHistogram/hdrhistogram-go"
+
+	"github.com/grain/grain/cmd/grain/internal/result"
 )
 
-// windowsPerStep is the fewest samples that give a median an interval. A step
-// has one more window before them, in which connections open and queues fill.
+// windowsPerStep is the fewest samples that give a median an interval. A
+// warm-up of the same length comes first, in which connections open and queues
+// fill.
 const windowsPerStep = 6
 
 // A window is a stretch of a step, and one sample of its throughput.
+//
+// A good request counts in a window by the part of its time that lies there.
+// Counting whole answers would be off by a burst of them at each edge, which
+// for a slow service is enough to move the knee.
 type window struct {
-	length    time.Duration
-	answers   int           // good or bad
-	succeeded int           // the good ones
-	latency   time.Duration // their sum
+	from, to time.Duration // since the step began
+	requests float64
+	busy     time.Duration // the time that they spent in it
 }
 
-func (w *window) count(latency time.Duration, err error) {
-	w.answers++
-	if err == nil {
-		w.succeeded++
-		w.latency += latency
+func (w *window) add(sent, answered time.Duration) {
+	if part := min(answered, w.to) - max(sent, w.from); part > 0 {
+		w.requests += float64(part) / float64(answered-sent)
+		w.busy += part
 	}
 }
 
-func (w window) throughput() float64 { return float64(w.succeeded) / w.length.Seconds() }
+func (w window) throughput() float64 { return w.requests / (w.to - w.from).Seconds() }
+
+// meanLatency is in nanoseconds.
+func (w window) meanLatency() float64 { return float64(w.busy) / w.requests }
 
 // A load is one step: some clients, each of which sends its next request as
 // soon as it has an answer to the last.
@@ -37,16 +47,15 @@ type load struct {
 	duration time.Duration
 	requests int // the most to send
 
-	mu          sync.Mutex // guards the rest while the clients run
-	start       time.Time
-	sent        int
-	over        bool // no more requests are to be sent
-	warm        bool // the first window has passed
-	open, total window
-	opened      time.Time
-	windows     []window
-	latencies   *hdrhistogram.Histogram // of requests that succeeded, in microseconds
-	causes      map[string]int          // of those that did not
+	start time.Time
+
+	mu                    sync.Mutex // guards the rest while the clients run
+	sent, answers, failed int
+	end                   time.Duration // every client was at work until then, and none sends after
+	whole                 window
+	windows               []window                // nil during the warm-up
+	latencies             *hdrhistogram.Histogram // of good requests, in microseconds
+	causes                map[string]int          // of the others
 }
 
 // run sends the load and waits for the last answer, so that the next step finds
@@ -54,67 +63,100 @@ type load struct {
 func (l *load) run(ctx context.Context, send func(context.Context) error) {
 	l.latencies = hdrhistogram.New(1, time.Hour.Microseconds(), 3)
 	l.causes = map[string]int{}
+	l.end, l.whole.to = math.MaxInt64, math.MaxInt64
 	l.start = time.Now()
-	l.opened = l.start
 
 	var wg sync.WaitGroup
 	for range l.clients {
 		wg.Go(func() {
 			for l.admit() {
-				start := time.Now()
+				sent := l.now()
 				err := send(ctx)
 				if ctx.Err() != nil {
+					l.abandoned(sent)
 					return
 				}
-				l.answered(time.Since(start), err)
+				l.answered(sent, max(l.now(), sent+1), err) // a coarse clock may not have moved
 			}
 		})
 	}
 	wg.Wait()
 
-	// Errors or the count may have ended the step before it had a window.
-	if l.total.length = time.Since(l.start); len(l.windows) == 0 && ctx.Err() == nil {
-		l.windows = []window{l.total}
+	l.windows = slices.DeleteFunc(l.windows, func(w window) bool { return w.to > l.end })
+	if len(l.windows) == 0 && ctx.Err() == nil { // errors or the count ended it early
+		l.whole.to = max(l.now(), 1)
+		l.windows = []window{l.whole}
 	}
 }
+
+func (l *load) now() time.Duration { return time.Since(l.start) }
+
+func (l *load) slice() time.Duration { return l.duration / (windowsPerStep + 1) }
 
 func (l *load) admit() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.over = l.over || l.sent == l.requests
-	if !l.over {
-		l.sent++
+	now := l.now()
+	if l.sent == l.requests {
+		l.end = min(l.end, now)
 	}
-	return !l.over
+	if now >= l.end {
+		return false
+	}
+	l.sent++
+	return true
 }
 
-func (l *load) answered(latency time.Duration, err error) {
+func (l *load) abandoned(sent time.Duration) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.total.count(latency, err)
-	l.open.count(latency, err)
-	if err != nil {
-		l.causes[err.Error()]++
-	} else {
-		_ = l.latencies.RecordValue(min(latency, time.Hour).Microseconds()) // within its range
-	}
-
-	// A window runs from one answer to another, not between ticks of a clock:
-	// answers come in bursts, and a slow service would leave some windows empty.
-	now := time.Now()
-	l.open.length = now.Sub(l.opened)
-	due := l.open.length >= l.duration/(windowsPerStep+1) || l.open.answers > l.requests/(windowsPerStep+2)
-	if l.over || !due || l.open.answers < l.clients || l.open.length == 0 {
-		return
-	}
-	if l.warm {
-		l.windows = append(l.windows, l.open)
-	}
-	l.over = len(l.causes) > 0 || len(l.windows) == windowsPerStep || l.warm && now.Sub(l.start) >= l.duration
-	l.warm, l.open, l.opened = true, window{}, now
+	l.end = min(l.end, sent)
 }
 
-// percentile returns a latency of the requests that succeeded.
+func (l *load) answered(sent, now time.Duration, err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.answers++
+	if err != nil {
+		l.failed++
+		l.causes[err.Error()]++
+		l.end = min(l.end, now+l.slice()) // just long enough to see how many fail
+		return
+	}
+	_ = l.latencies.RecordValue(min(now-sent, time.Hour).Microseconds()) // within its range
+	l.whole.add(sent, now)
+	for i := range l.windows {
+		l.windows[i].add(sent, now)
+	}
+
+	// A service so fast that the count would end the step gets a shorter warm-up.
+	warm := now >= l.slice() || l.answers > l.requests/(2*windowsPerStep)
+	if l.windows == nil && warm && l.answers >= l.clients {
+		l.layWindows(now)
+	}
+}
+
+// layWindows ends the warm-up. Windows shorter than a request would not be
+// separate samples, so a slow service gets fewer and longer ones.
+func (l *load) layWindows(now time.Duration) {
+	length := max(min(now, l.slice()), time.Duration(l.whole.meanLatency()), 1)
+	for range max(1, min(windowsPerStep, (l.duration-l.slice())/length)) {
+		l.windows = append(l.windows, window{from: now, to: now + length})
+		now += length
+	}
+	l.end = min(l.end, now)
+}
+
+// throughput returns the median of the windows.
+func (l *load) throughput() float64 {
+	rates := make([]float64, len(l.windows))
+	for i, w := range l.windows {
+		rates[i] = w.throughput()
+	}
+	return result.Summarize(rates, result.Confidence).Median
+}
+
+// percentile returns a latency of the good requests.
 func (l *load) percentile(p float64) time.Duration {
 	return time.Duration(l.latencies.ValueAtQuantile(p)) * time.Microsecond
 }

@@ -77,9 +77,9 @@ func (p *Package) prepare(ctx context.Context, pattern string) error {
 	if err != nil {
 		return fmt.Errorf("the tests of %s do not start: %w", p.importPath, err)
 	}
-	// Only running a benchmark shows whether it sweeps. Each gets a process, so
+	// Only running a benchmark shows its sweeps' names. Each gets a process, so
 	// that one which crashes hides no other.
-	for _, name := range benchmarks {
+	for _, name := range pkg.maySweep(benchmarks) {
 		found, err := p.binary.run(ctx, name, sweep.Plan{{Case: serial, Items: 1}}, 0)
 		if ctx.Err() != nil {
 			return ctx.Err()

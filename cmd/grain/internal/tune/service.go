@@ -86,8 +86,8 @@ func loadInSteps(ctx context.Context, send func(context.Context) error, opts Ser
 	const floor = 16 // enough steps for a fit, however early the knee
 	ladder := sweep.Ladder(opts.Ceiling, 1)
 	left := len(ladder) + 1
-	return climb(ladder, floor, func(clients int) (float64, error) {
-		meter.Update(fmt.Sprintf("concurrency %d", clients), time.Duration(left)*opts.Step)
+	step := func(clients int) (float64, error) {
+		meter.Update(fmt.Sprintf("concurrency %d", clients), time.Duration(max(left, 1))*opts.Step)
 		left--
 		l := &load{clients: clients, duration: opts.Step, requests: opts.Requests}
 		l.run(ctx, send)
@@ -100,13 +100,41 @@ func loadInSteps(ctx context.Context, send func(context.Context) error, opts Ser
 		case len(l.causes) > 0:
 			return 0, errEnough
 		}
-		var rates []float64
-		for _, window := range l.windows {
-			rates = append(rates, window.throughput())
+		return l.throughput(), nil
+	}
+	measured, err := climb(ladder, floor, step)
+
+	// Steps are not interleaved as a sweep's cases are, so a passing disturbance
+	// can sink one. Two more visits outvote it.
+	if err == nil {
+		left = 0
+		for _, clients := range slices.Repeat(nearMisses(measured), 2) {
+			if _, err = step(clients); err != nil {
+				break
+			}
 		}
-		return result.Summarize(rates, result.Confidence).Median, nil
-	})
+	}
+	if errors.Is(err, errEnough) {
+		return nil
+	}
+	return err
 }
+
+// nearMisses returns the counts below the knee that are not far short of it.
+func nearMisses(c curve) []int {
+	const most, share = 3, 0.85
+	var counts []int
+	knee, best := c.knee(), c.best()
+	for _, p := range c {
+		if p.count < knee.count && p.rate.Median >= share*best.rate.Median && len(counts) < most {
+			counts = append(counts, p.count)
+		}
+	}
+	return counts
+}
+
+// errEnough ends the steps without failing the run.
+var errEnough = errors.New("requests began to fail")
 
 func (l *load) save(w *result.Writer) error {
 	if len(l.windows) == 0 {
@@ -115,21 +143,21 @@ func (l *load) save(w *result.Writer) error {
 	name := fmt.Sprint(stepPrefix, l.clients)
 	var errs []error
 	for _, window := range l.windows {
-		errs = append(errs, w.Add(name, window.answers,
-			result.Value{Value: math.Round(float64(window.latency) / float64(window.succeeded)), Unit: unitLatency},
+		errs = append(errs, w.Add(name, int(window.requests),
+			result.Value{Value: math.Round(window.meanLatency()), Unit: unitLatency},
 			result.Value{Value: math.Round(1e3*window.throughput()) / 1e3, Unit: unitThroughput},
 		))
 	}
 	totals := []result.Value{
-		{Value: float64(l.total.answers), Unit: unitRequests},
-		{Value: float64(l.total.answers - l.total.succeeded), Unit: unitErrors},
+		{Value: float64(l.answers), Unit: unitRequests},
+		{Value: float64(l.failed), Unit: unitErrors},
 	}
 	for _, p := range percentiles {
-		if l.total.succeeded > 0 {
+		if l.answers > l.failed {
 			totals = append(totals, result.Value{Value: float64(l.percentile(p)), Unit: percentileUnit(p)})
 		}
 	}
-	errs = append(errs, w.Add(name, l.total.answers, totals...))
+	errs = append(errs, w.Add(name, l.answers, totals...))
 	if len(l.causes) > 0 {
 		errs = append(errs, w.Note(result.Note{Kind: noteErrors, Name: name, Text: l.commonCauses()}))
 	}

@@ -32,7 +32,7 @@ type measuredStep struct {
 	causes string // of its errors
 }
 
-func (s measuredStep) failed() bool { return s.median(unitErrors) > 0 }
+func (s measuredStep) failed() bool { return s.total(unitErrors) > 0 }
 
 func (s measuredStep) underWay() float64 {
 	return little(s.median(unitThroughput), s.median(unitLatency))
@@ -114,7 +114,7 @@ func (s measuredService) advice(sound curve) report.Advice {
 
 	var failure string
 	if i := slices.IndexFunc(s.steps, measuredStep.failed); i >= 0 {
-		failure = fmt.Sprintf("Errors began at %d, so the load went no higher.", s.steps[i].clients)
+		failure = fmt.Sprintf("Errors appeared at %d, which ended the run.", s.steps[i].clients)
 	}
 	var text string
 	switch {
@@ -138,7 +138,7 @@ func (s measuredService) advice(sound curve) report.Advice {
 // the number of clients.
 func (s measuredService) littleNote(sound curve) string {
 	knee := s.at(sound.knee().count)
-	text := fmt.Sprintf("Little's law: at concurrency %d, %s × %s mean latency = %s requests under way. ", knee.clients,
+	text := fmt.Sprintf("Little's law: at concurrency %d, %s × %s mean latency = %s under way. ", knee.clients,
 		report.Format(knee.median(unitThroughput), unitThroughput), nanos(knee.median(unitLatency)), report.Format(knee.underWay(), ""))
 	var off []string
 	for _, p := range sound {
@@ -163,9 +163,9 @@ func (s measuredService) table(limit int) report.Table {
 		for _, p := range percentiles {
 			cells = append(cells, report.Number(step.median(percentileUnit(p)), "ns"))
 		}
-		failures := report.Number(step.median(unitErrors), "")
+		failures := report.Number(step.total(unitErrors), "")
 		if step.failed() {
-			failures.Detail = "of " + report.Format(step.median(unitRequests), "")
+			failures.Detail = "of " + report.Format(step.total(unitRequests), "")
 		}
 		table.Rows = append(table.Rows, report.Row{Cells: append(cells, failures), Highlight: step.clients == limit})
 	}

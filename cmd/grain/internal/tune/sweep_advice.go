@@ -78,7 +78,7 @@ func (c choice) payoff() string {
 	case sweep.Serial:
 		return "Parallel does not pay: no pool, with or without batches, clearly beats a plain loop."
 	case sweep.Grain:
-		return fmt.Sprintf("Parallel pays only with grain.For, which is %s as fast as a plain loop; a channel pool costs what it gains.", speedUp)
+		return fmt.Sprintf("Parallel pays only with grain.For, which batches tasks by itself and is %s as fast as a plain loop; a channel pool costs what it gains.", speedUp)
 	}
 	text := fmt.Sprintf("Parallel pays: %d workers are %s as fast as a plain loop", c.workers, speedUp)
 	if c.stillRising() {
@@ -112,7 +112,7 @@ func (c choice) batch() string {
 	if single, ok := c.find(pool(c.workers, 1)); ok {
 		text += fmt.Sprintf(": one at a time takes %s as long", times(single.cost()/c.chosen.cost()))
 	}
-	return text + "."
+	return text + ". grain.For needs no batch size, as it picks its own."
 }
 
 // compared sets another case against the chosen one.
@@ -158,7 +158,7 @@ func (c choice) littleNote() string {
 		return law + "not checked, as the tasks are too short to time one by one."
 	}
 	underWay := little(m.rate.Median, busy)
-	text := fmt.Sprintf(law+"%s × %s in the function = %s tasks under way, on %s. ",
+	text := fmt.Sprintf(law+"%s × %s in the function = %s under way, on %s. ",
 		report.Format(m.rate.Median, "tasks/s"), nanos(busy), report.Format(underWay, ""), workerCount(m.Workers))
 	switch {
 	case obeysLittle(underWay, m.Workers):

@@ -92,7 +92,7 @@ func (s *sweeper) scout(first sample) error {
 	}
 
 	latest, fastest := task+sendNanos, math.Inf(1)
-	err = climb(sweep.Workers(s.n, s.procs, s.ceiling), max(16, 4*s.procs), func(workers int) (float64, error) {
+	_, err = climb(sweep.Workers(s.n, s.procs, s.ceiling), max(16, 4*s.procs), func(workers int) (float64, error) {
 		latest, err = s.add(pool(workers, 1), latest)
 		fastest = min(fastest, latest)
 		return 1 / latest, err
@@ -156,7 +156,7 @@ func (s *sweeper) slice() time.Duration { return s.budget / slicesPerBudget }
 
 // step sizes the pass of a case that takes cost nanoseconds for each item.
 func (s *sweeper) step(c sweep.Case, cost float64) sweep.Step {
-	items := float64(s.slice()) / cost
+	items := float64(s.slice()) / max(cost, 0.1) // a coarse clock may have seen no time pass
 	// Whole waves, so that no worker idles at the end merely because the pass
 	// was cut short.
 	wave := 1.0

@@ -97,7 +97,7 @@ func describeUSL(c curve) string {
 	text := fmt.Sprintf(law+"fits every point within %.0f%%, with contention σ = %.3g and coherence κ = %.2g. ", math.Ceil(100*u.miss), u.sigma, u.kappa)
 	// A peak far past the last point would rest on a κ that is mostly noise.
 	switch peak := math.Sqrt((1 - u.sigma) / u.kappa); {
-	case u.sigma >= 1:
+	case u.sigma*closeEnough >= 1:
 		return text + "By it, concurrency gains nothing."
 	case peak > 2*float64(c[len(c)-1].count):
 		return text + "It has no peak near the range measured."

@@ -1,0 +1,140 @@
+package tune
+
+import (
+	"cmp"
+	"crypto/x509"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+)
+
+// probe opens and closes a service, which sends it one request.
+func probe(t *testing.T, url string, request RequestOptions, opts ServiceOptions) error {
+	t.Helper()
+	r, err := NewRequest(url, request)
+	if err != nil {
+		t.Fatal(err)
+	}
+	opts.Ceiling, opts.Requests, opts.Timeout = 2, 2, cmp.Or(opts.Timeout, time.Minute)
+	s, err := OpenService(t.Context(), r, opts)
+	if err != nil {
+		return err
+	}
+	return s.Close()
+}
+
+func serve(t *testing.T, handler http.HandlerFunc) string {
+	t.Helper()
+	server := httptest.NewServer(handler)
+	t.Cleanup(server.Close)
+	return server.URL
+}
+
+func TestRequestArrivesAsDescribed(t *testing.T) {
+	seen := make(chan string, 1)
+	url := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/moved" {
+			http.Redirect(w, r, "/here", http.StatusTemporaryRedirect)
+			return
+		}
+		body, _ := io.ReadAll(r.Body)
+		user, password, _ := r.BasicAuth()
+		seen <- fmt.Sprint(r.Method, " ", r.RequestURI, " host=", r.Host, " ", r.Header["X-Tag"], r.Header["Content-Type"], " ", user, ":", password, " body=", string(body))
+	})
+	for _, test := range []struct {
+		url  string
+		opts RequestOptions
+		want []string
+	}{
+		{strings.Replace(url, "//", "//ann:pw@", 1) + "/a?q=1", RequestOptions{}, []string{"GET /a?q=1", "ann:pw"}},
+		{url, RequestOptions{Body: []byte("a=1")}, []string{"POST /", "[application/x-www-form-urlencoded]", "body=a=1"}},
+		{url + "/moved", RequestOptions{Method: "PUT", Body: []byte("{}"), Headers: []string{"content-type: text/json"}}, []string{"PUT /here", "[text/json]", "body={}"}},
+		{url, RequestOptions{Headers: []string{"X-Tag: a,b", "X-Tag:c", "Host: shop.invalid"}}, []string{"[a,b c]", "host=shop.invalid"}},
+	} {
+		if err := probe(t, test.url, test.opts, ServiceOptions{}); err != nil {
+			t.Fatal(err)
+		}
+		wantText(t, <-seen, test.want...)
+	}
+}
+
+func TestFailuresNameTheirCause(t *testing.T) {
+	raw := func(reply string) http.HandlerFunc {
+		return func(w http.ResponseWriter, _ *http.Request) {
+			if conn, _, err := http.NewResponseController(w).Hijack(); err == nil {
+				io.WriteString(conn, reply)
+				conn.Close()
+			}
+		}
+	}
+	for name, test := range map[string]struct {
+		handler http.HandlerFunc
+		timeout time.Duration
+		want    string
+	}{
+		"not found":     {http.NotFound, 0, "status 404 Not Found"},
+		"echoed status": {raw("HTTP/1.1 500 secret\r\n\r\n"), 0, "status 500 Internal Server Error"},
+		"not HTTP":      {raw("secret\r\n"), 0, "malformed HTTP response"},
+		"hung up":       {raw(""), 0, "closed the connection"},
+		"cut short":     {raw("HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nabc"), 0, "closed the connection"},
+		"redirect loop": {http.RedirectHandler("/", http.StatusFound).ServeHTTP, 0, "more than 10 redirects"},
+		"hangs":         {func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }, 50 * ms, "timed out: no complete answer within 50ms"},
+		"hangs in the body": {func(w http.ResponseWriter, r *http.Request) {
+			w.(http.Flusher).Flush()
+			<-r.Context().Done()
+		}, 50 * ms, "timed out"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			url := strings.Replace(serve(t, test.handler), "//", "//secret:secret@", 1) + "/?key=secret"
+			err := probe(t, url, RequestOptions{}, ServiceOptions{Timeout: test.timeout})
+			wantError(t, err, test.want)
+			if strings.Contains(err.Error(), "secret") {
+				t.Errorf("the secret shows in %q", err)
+			}
+		})
+	}
+}
+
+func TestRefusedConnection(t *testing.T) {
+	// The near end of a connection holds its port, so that nobody else can be
+	// listening there, and accepts nothing.
+	conn, err := net.Dial("tcp", strings.TrimPrefix(serve(t, http.NotFound), "http://"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	wantError(t, probe(t, conn.LocalAddr().String(), RequestOptions{}, ServiceOptions{}), "refused")
+}
+
+func TestRedirectToAnotherServiceIsNotFollowed(t *testing.T) {
+	var reached atomic.Bool
+	other := serve(t, func(http.ResponseWriter, *http.Request) { reached.Store(true) })
+	url := serve(t, http.RedirectHandler(other, http.StatusFound).ServeHTTP)
+	wantError(t, probe(t, url, RequestOptions{AllowRemote: true}, ServiceOptions{}), "status 302", other, "not followed")
+	if reached.Load() {
+		t.Error("the other server got a request")
+	}
+}
+
+func TestCertificates(t *testing.T) {
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	server.Config.ErrorLog = log.New(io.Discard, "", 0)
+	server.StartTLS()
+	defer server.Close()
+
+	wantError(t, probe(t, server.URL, RequestOptions{}, ServiceOptions{}), "bad TLS certificate", "--cacert", "--insecure")
+	roots := x509.NewCertPool()
+	roots.AddCert(server.Certificate())
+	for _, opts := range []ServiceOptions{{Roots: roots}, {Insecure: true}} {
+		if err := probe(t, server.URL, RequestOptions{}, opts); err != nil {
+			t.Error(err)
+		}
+	}
+}

@@ -1,0 +1,128 @@
+package tune
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/grain/grain/cmd/grain/internal/report"
+	"github.com/grain/grain/cmd/grain/internal/result"
+)
+
+func read(t *testing.T, text string) *result.Set {
+	t.Helper()
+	set, err := result.Read(strings.NewReader(text), "test")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return set
+}
+
+// lines returns a case's output from "go test -bench", one line for each cost.
+func lines(name string, costs ...float64) string {
+	var text strings.Builder
+	for _, cost := range costs {
+		fmt.Fprintf(&text, "Benchmark%s 1 %g ns/op 100 items/op %g ns/item\n", name, 100*cost, cost)
+	}
+	return text.String()
+}
+
+// The files in testdata/format1 were written by the first release. Never edit or
+// regenerate them: every later version must give the same advice on them.
+func TestKeptResultsGiveTheSameAdvice(t *testing.T) {
+	for file, want := range map[string][]report.Tuning{
+		"sweep.txt": {{Name: "BenchmarkAdd", Workers: 1}, {Name: "BenchmarkHash", Workers: 2}, {Name: "BenchmarkQuery", Workers: 12}},
+		"url.txt":   {{Name: "URLNAME", Workers: 12}},
+	} {
+		set, err := result.Load("testdata/format1/" + file)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := Document(set).Tunings; !slices.Equal(got, want) || len(set.Warnings) > 0 {
+			t.Errorf("%s gives %v with warnings %q, want %v", file, got, set.Warnings, want)
+		}
+	}
+}
+
+func TestChoosingACount(t *testing.T) {
+	const loop, two, four = "X/shape=serial-4", "X/shape=pool/workers=2/batch=1-4", "X/shape=pool/workers=4/batch=1-4"
+	steady := func(cost float64) []float64 { return slices.Repeat([]float64{cost}, 6) }
+	shaky := func(cost float64) []float64 { return append(steady(cost)[:4], 0.8*cost, 1.2*cost) }
+	for name, test := range map[string]struct {
+		text    string
+		workers int
+		says    []string
+	}{
+		"within 5%":            {lines(loop, 200) + lines(two, 104) + lines(four, 100), 2, []string{"One task takes 200 ns.", "provisional"}},
+		"past 5%":              {lines(loop, 200) + lines(two, steady(107)...) + lines(four, steady(100)...), 4, []string{"still gaining"}},
+		"past 5% in noise":     {lines(loop, 200) + lines(two, shaky(107)...) + lines(four, shaky(100)...), 2, []string{"varied widely"}},
+		"past 10% in noise":    {lines(loop, 200) + lines(two, shaky(112)...) + lines(four, shaky(100)...), 4, nil},
+		"serial within 5%":     {lines(loop, 104) + lines(two, 100), 1, nil},
+		"one worker is serial": {lines(loop, 100) + lines("X/shape=pool/workers=1/batch=1-4", 80) + lines(two, 100), 1, nil},
+		"only grain pays":      {lines(loop, 100) + lines(two, 120) + lines("X/shape=grain-4", 50), 4, []string{"only with grain.For", "grain.For(ctx, n, fn)"}},
+		"batches beat grain": {lines(loop, 4) + lines(four, 60) + lines("X/shape=pool/workers=4/batch=64-4", 1) + lines("X/shape=grain-4", 2), 4,
+			[]string{"batches of 64", "60× as long", "grain.Chunks"}},
+	} {
+		t.Run(name, func(t *testing.T) { wantAdvice(t, Document(read(t, test.text)), test.workers, test.says...) })
+	}
+}
+
+func TestPlainOutputWithSeveralSweeps(t *testing.T) {
+	sweepOf := func(name, procs string, pooled float64) string {
+		return lines(name+"/shape=serial"+procs, 100) + lines(name+"/shape=pool/workers=2/batch=1"+procs, pooled)
+	}
+	const other = "BenchmarkOther/shape=serial-2 1 5 ns/op\n"
+	set := read(t, other+sweepOf("A/size=1", "-2", 50)+sweepOf("B", "", 100)+sweepOf("B", "-2", 50)+lines("C/shape=serial", 1))
+	want := []report.Tuning{{Name: "BenchmarkA/size=1", Workers: 2}, {Name: "BenchmarkB-1", Workers: 1}, {Name: "BenchmarkB-2", Workers: 2}}
+	doc := Document(set)
+	if !HasSweeps(set) || !slices.Equal(doc.Tunings, want) {
+		t.Errorf("HasSweeps is %v and the advice %v, want %v", HasSweeps(set), doc.Tunings, want)
+	}
+	wantText(t, prose(doc), "BenchmarkC gets no advice")
+	if HasSweeps(read(t, other)) {
+		t.Error("a benchmark that is merely named like a case counts as a sweep")
+	}
+}
+
+func TestLittlesLawCanFail(t *testing.T) {
+	service := read(t, "BenchmarkURL/concurrency=1 1 1e6 ns/op 1000 req/s\nBenchmarkURL/concurrency=8 1 1e6 ns/op 4000 req/s\n")
+	wantText(t, prose(Document(service)), "does not hold at every step (4 at 8)")
+
+	for busy, want := range map[int]string{1e6: "workers were idle", 2e6: "figures agree", 3e6: "cannot be", 10: "not checked"} {
+		text := lines("X/shape=serial", 2e6) + fmt.Sprintf("BenchmarkX/shape=pool/workers=2/batch=1 1 1e6 ns/item %d busy-ns/item\n", busy)
+		wantText(t, prose(Document(read(t, text))), want)
+	}
+}
+
+// FuzzDocument checks that no file, however cut or edited, stops a report.
+func FuzzDocument(f *testing.F) {
+	for _, file := range []string{"sweep.txt", "url.txt"} {
+		kept, err := os.ReadFile("testdata/format1/" + file)
+		if err != nil {
+			f.Fatal(err)
+		}
+		for size := 400; size < 4000; size += 700 {
+			f.Add(kept[:size])
+		}
+	}
+	f.Add([]byte(lines("X/shape=serial", 0, -1, 1e-300) + lines("X/shape=pool/workers=2/batch=4", 1e300)))
+	f.Add([]byte("BenchmarkURL/concurrency=3 1 0 req/s\nBenchmarkURL/concurrency=4 1 1e308 req/s -1 errors\n"))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		set, err := result.Read(bytes.NewReader(data), "fuzz")
+		if err != nil {
+			t.Skip()
+		}
+		doc := Document(set)
+		if slices.ContainsFunc(doc.Tunings, func(advice report.Tuning) bool { return advice.Workers < 1 }) {
+			t.Errorf("advice is %v", doc.Tunings)
+		}
+		if err := errors.Join(report.JSON(io.Discard, doc), report.Terminal(io.Discard, doc), report.HTML(io.Discard, doc)); err != nil {
+			t.Error(err)
+		}
+	})
+}

@@ -1,0 +1,169 @@
+package tune
+
+import (
+	"errors"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/grain/grain/cmd/grain/internal/report"
+	"github.com/grain/grain/cmd/grain/internal/result"
+	"github.com/grain/grain/internal/sweep"
+)
+
+// A model stands in for a test binary, in simulated time.
+type model struct {
+	n, procs int
+	task     time.Duration
+	slots    int     // if not 0, the task waits for one of so many and uses no CPU
+	noise    float64 // each sample is slower by up to this share
+	failAt   int     // if not 0, the number of the sample that fails
+
+	random  *rand.Rand
+	plans   []sweep.Plan
+	samples int
+}
+
+var errModel = errors.New("the model broke")
+
+// pass returns the nanoseconds that a pass takes.
+func (m *model) pass(c sweep.Case, items int) float64 {
+	const wake, send, spawn = 5000, 60, 400
+	width, work := m.procs, float64(m.task)
+	if m.slots > 0 {
+		width = m.slots
+	}
+	waves := func(jobs, workers int) float64 { return math.Ceil(float64(jobs) / float64(min(workers, width))) }
+	switch c.Shape {
+	case sweep.Serial:
+		return float64(items) * work
+	case sweep.Goroutines:
+		return wake + max(waves(items, items)*work, float64(items)*spawn)
+	case sweep.Grain:
+		return wake + waves(items, 64)*work
+	}
+	batches := (items-1)/c.Batch + 1
+	return wake + waves(batches, c.Workers)*float64(c.Batch)*work + float64(batches)*send
+}
+
+func (m *model) run(plan sweep.Plan, atLeast time.Duration) ([]sample, error) {
+	m.plans = append(m.plans, slices.Clone(plan))
+	var samples []sample
+	for _, step := range plan {
+		if m.samples++; m.samples == m.failAt {
+			return samples, errModel
+		}
+		items := min(step.Items, m.n)
+		pass := m.pass(step.Case, items) * (1 + m.noise*m.random.Float64())
+		time.Sleep(time.Duration(pass * max(1, math.Ceil(float64(atLeast)/pass))))
+		cpu, busy := float64(m.task), float64(m.task)
+		if m.slots > 0 {
+			cpu = 1000
+		}
+		line := "Model/" + step.Case.String() + "-" + report.Format(float64(m.procs), "")
+		name, _ := sweep.ParseName(line)
+		samples = append(samples, sample{name, line, []result.Value{
+			{Value: pass / float64(items), Unit: sweep.UnitTime},
+			{Value: cpu, Unit: sweep.UnitCPU},
+			{Value: busy, Unit: sweep.UnitBusy},
+			{Value: float64(items), Unit: sweep.UnitItems},
+			{Value: float64(m.n), Unit: sweep.UnitAllItems},
+		}})
+	}
+	return samples, nil
+}
+
+// tune runs a sweep of the model with the command's defaults.
+func (m *model) tune(t *testing.T, seed uint64) (doc *report.Document, took time.Duration, err error) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) {
+		start := time.Now()
+		m.random = rand.New(rand.NewPCG(seed, 0))
+		first, _ := m.run(sweep.Plan{{Case: serial, Items: 1}}, 0)
+		doc, err = throughFile(t, func(w *result.Writer) error {
+			s := sweeper{run: m.run, progress: func(int, time.Duration) {}, w: w, budget: 20 * time.Second, ceiling: sweep.Ceiling(m.procs), shuffle: m.random}
+			return s.measure(first[0])
+		})
+		took = time.Since(start)
+	})
+	return doc, took, err
+}
+
+func TestSweepFindsKnownAnswers(t *testing.T) {
+	const ms = time.Millisecond
+	for name, test := range map[string]struct {
+		model   model
+		workers int
+		says    []string
+	}{
+		"2 ns, few items": {model{n: 1000, procs: 2, task: 2}, 1,
+			[]string{"it computes", "Parallel does not pay", "A goroutine for each task loses", "for i := range n"}},
+		"2 ns, many items": {model{n: 1e9, procs: 4, task: 2}, 4,
+			[]string{"in batches of 4096", "A goroutine for each task loses", "err := grain.For(ctx, n, fn)"}},
+		"50 µs of CPU": {model{n: 10_000, procs: 2, task: 50 * time.Microsecond}, 2,
+			[]string{"it computes", "2 workers are", "batch size is 1", "err := grain.For(ctx, n, fn)"}},
+		"50 µs on 10 cores":  {model{n: 10_000, procs: 10, task: 50 * time.Microsecond}, 10, nil},
+		"50 µs on one core":  {model{n: 1000, procs: 1, task: 50 * time.Microsecond}, 1, nil},
+		"12 slots, 60 items": {model{n: 60, procs: 2, task: 5 * ms, slots: 12}, 12, nil},
+		"12 slots of 5 ms": {model{n: 1e6, procs: 2, task: 5 * ms, slots: 12}, 12,
+			[]string{"it waits", "grain.Workers(12)", "the fit is poor", "on 12 workers. The figures agree"}},
+		"20 slots, off the ladder": {model{n: 1e6, procs: 2, task: 5 * ms, slots: 20}, 20, nil},
+		"one slot":                 {model{n: 1000, procs: 8, task: 5 * ms, slots: 1}, 1, []string{"it waits", "does not pay"}},
+		"no limit":                 {model{n: 1e6, procs: 2, task: 20 * ms, slots: 1e6}, 256, []string{"still gaining"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			for seed := range uint64(5) {
+				m := test.model
+				m.noise = 0.02 * float64(seed%3)
+				doc, took, err := m.tune(t, seed)
+				if err != nil {
+					t.Fatal(err)
+				}
+				if seed == 0 {
+					wantText(t, prose(doc), test.says...)
+				}
+				wantAdvice(t, doc, test.workers)
+				if took > 30*time.Second {
+					t.Errorf("took %v of simulated time, want under 30 s", took)
+				}
+			}
+		})
+	}
+}
+
+func TestRoundsInterleaveTheCases(t *testing.T) {
+	m := model{n: 1000, procs: 2, task: 50 * time.Microsecond}
+	if _, _, err := m.tune(t, 1); err != nil {
+		t.Fatal(err)
+	}
+	orders := map[string]bool{}
+	for _, plan := range m.plans {
+		if len(plan) > 1 {
+			orders[plan.String()] = true
+			if last := m.plans[len(m.plans)-1]; len(plan) != len(last) {
+				t.Errorf("one round has %d cases and another %d", len(plan), len(last))
+			}
+		}
+	}
+	if len(orders) != maxRounds-1 {
+		t.Errorf("%d different orders, want one for each of the %d rounds after the first", len(orders), maxRounds-1)
+	}
+}
+
+func TestSweepKeepsSamplesBeforeAFailure(t *testing.T) {
+	m := model{n: 1000, procs: 2, task: 5 * time.Millisecond, slots: 12, failAt: 25}
+	doc, _, err := m.tune(t, 1)
+	if !errors.Is(err, errModel) {
+		t.Fatalf("error is %v, want %v", err, errModel)
+	}
+	wantAdvice(t, doc, 12, "provisional")
+}
+
+func TestSweepThatVanishes(t *testing.T) {
+	s := sweeper{name: "Model", run: func(sweep.Plan, time.Duration) ([]sample, error) { return nil, nil }}
+	_, err := s.samples(sweep.Plan{{Case: serial, Items: 1}}, 0)
+	wantError(t, err, "0 of the 1 results")
+}
