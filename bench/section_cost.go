@@ -18,9 +18,9 @@ var taskSizes = []struct {
 	loopItems, poolItems int
 }{
 	{"add", addTask, 1_000_000, 100_000},
-	{"sha", shaTask, 1_000_000, 50_000},
-	{"1us", spinTask(time.Microsecond), 50_000, 30_000},
-	{"10us", spinTask(10 * time.Microsecond), 5_000, 5_000},
+	{"sha", shaTask, 1_000_000, 30_000},
+	{"1us", spinTask(time.Microsecond), 40_000, 20_000},
+	{"10us", spinTask(10 * time.Microsecond), 4_000, 3_000},
 }
 
 func costSection(size sizes) *section {
