@@ -25,18 +25,16 @@ func newGate(cfg *config) *gate {
 	return &gate{within: cfg.within, pace: cfg.pace}
 }
 
-// claim is tickets.claim for a worker that has to pass the gate.
-func (g *gate) claim(w *worker, t *tickets) (ticket uint64, ok bool) {
+// admit takes w through the gate and then calls take, which claims a ticket of
+// t if there is one. It reports whether w has a task; if not, w should leave.
+func (g *gate) admit(w *worker, t *tickets, take func() bool) (ok bool) {
 	w.search()
 	if !g.occupied.CompareAndSwap(false, true) {
-		return 0, false
+		return false
 	}
 	if t.waiting() > 0 && !w.crew.mustLeave() && g.pass(w) {
 		// The wait may have been long: the limit may have shrunk, or the call failed.
-		if !w.crew.mustLeave() {
-			ticket, ok = t.take()
-		}
-		if ok {
+		if ok = !w.crew.mustLeave() && take(); ok {
 			g.pace.start()
 		} else {
 			w.releaseSlot(false)
@@ -46,7 +44,7 @@ func (g *gate) claim(w *worker, t *tickets) (ticket uint64, ok bool) {
 	if ok {
 		w.found()
 	}
-	return ticket, ok
+	return ok
 }
 
 // pass waits for the pace first, so as not to sit on a slot that others could use.

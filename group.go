@@ -64,7 +64,7 @@ func (g *group) add(fn func(context.Context) error) bool {
 func (g *group) work(w *worker) {
 	guard(func() {
 		for {
-			slot, ticket := g.tasks.claimSlot(w)
+			slot, ticket := g.tasks.claim(w)
 			if slot == nil {
 				return
 			}

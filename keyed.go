@@ -52,8 +52,8 @@ func (l *lane[T]) release() {
 }
 
 // enterLane reports whether an accepted item may start, and otherwise lines it up.
-func (p *pool[T]) enterLane(e entry[T], serial uint64) bool {
-	l := e.lane
+func (p *pool[T]) enterLane(e entry[T]) bool {
+	l, serial := e.lane, p.accepted()
 	if l.place.in == nil {
 		p.busyLanes.join(&l.place, l)
 		l.serial = serial
@@ -61,6 +61,7 @@ func (p *pool[T]) enterLane(e entry[T], serial uint64) bool {
 	}
 	next := &laneItem[T]{item: e.item, serial: serial}
 	l.waiting.join(&next.place, next)
+	p.inLanes++
 	return false
 }
 
@@ -74,6 +75,7 @@ func (p *pool[T]) advance(l *lane[T]) {
 		return
 	}
 	next.place.leave()
+	p.inLanes--
 	l.serial = next.serial
 	p.makeReady(entry[T]{next.item, l})
 }
@@ -84,6 +86,7 @@ func (p *pool[T]) emptyLanes() {
 		l := at.member
 		for next := l.waiting.front(); next != nil; next = l.waiting.front() {
 			next.place.leave()
+			p.inLanes--
 			l.release()
 			p.makeReady(entry[T]{next.item, &lane[T]{users: 1, serial: next.serial}})
 		}

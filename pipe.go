@@ -69,6 +69,7 @@ func (p *pipe[In, Out]) run(ctx context.Context, cfg *config, in Stream[In], yie
 	p.cancelEach = !cfg.unordered
 	p.init(ctx, p, cfg)
 	p.jobs.init()
+	p.jobs.followed = !cfg.unordered
 	p.finished.init()
 	p.consumer.init()
 	p.source.init()
@@ -118,7 +119,7 @@ func (p *pipe[In, Out]) abandon() {
 func (p *pipe[In, Out]) work(w *worker) {
 	guard(func() {
 		for {
-			j, position := p.jobs.claimSlot(w)
+			j, position := p.jobs.claim(w)
 			if j == nil {
 				return
 			}

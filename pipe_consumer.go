@@ -19,8 +19,14 @@ func (p *pipe[In, Out]) deliverInOrder(s *segment[job[In, Out]], yield func(Out)
 				return false
 			}
 		}
-		s = s.seek(next)
-		return s.items[next-s.base].state.Load() != jobPending
+		if s.holds(next) {
+			return s.slot(next).state.Load() != jobPending
+		}
+		if s.next.Load().slot(next).state.Load() == jobPending {
+			return false
+		}
+		s = s.next.Swap(nil) // only now are the workers known to have passed s
+		return true
 	}
 	for ; ; next++ {
 		if !ready() {
@@ -28,7 +34,7 @@ func (p *pipe[In, Out]) deliverInOrder(s *segment[job[In, Out]], yield func(Out)
 				return end
 			}
 		}
-		if end := p.deliver(&s.items[next-s.base], yield); end != notEnded {
+		if end := p.deliver(s.slot(next), yield); end != notEnded {
 			return end
 		}
 	}
@@ -42,15 +48,16 @@ func (p *pipe[In, Out]) deliverAsFinished(s *segment[*job[In, Out]], yield func(
 		}
 		return next < issued
 	}
-	p.finished.first.Store(nil) // it would keep the whole chain alive
 	for ; ; next++ {
 		if !ready() {
 			if end := p.waitForJob(next, ready); end != notEnded {
 				return end
 			}
 		}
-		s = s.seek(next)
-		if end := p.deliver(moveOut(&s.items[next-s.base]), yield); end != notEnded {
+		if !s.holds(next) {
+			s = s.next.Swap(nil)
+		}
+		if end := p.deliver(moveOut(s.slot(next)), yield); end != notEnded {
 			return end
 		}
 	}

@@ -30,8 +30,8 @@ func (p *pipe[In, Out]) read(ctx context.Context, in Stream[In]) {
 		if refused = refused || ctx.Err() != nil; refused {
 			return false
 		}
-		p.jobs.reserve().in = item
-		p.jobs.publish()
+		p.jobs.reserve(read).in = item
+		p.jobs.tail.Add(1)
 		if p.needsSearcher() {
 			p.lockAndStaff()
 		}

@@ -29,15 +29,17 @@ type pool[T any] struct {
 	crew
 
 	// Guarded by mu.
-	closed             bool
-	accepted, rejected uint64
-	knownFinished      uint64 // a lower bound, refreshed only when the pool looks full
-	submitters         line[submitter[T]]
-	spareSubmitters    []*submitter[T]
-	flushes            line[flush]
-	busyLanes          line[lane[T]]
+	closed          bool
+	rejected        uint64
+	inLanes         uint64 // items accepted but not yet in ready
+	knownFinished   uint64 // a lower bound, refreshed only when the pool looks full
+	submitters      line[submitter[T]]
+	spareSubmitters []*submitter[T]
+	flushes         line[flush]
+	busyLanes       line[lane[T]]
 
-	ready queue[entry[T]] // pushed under mu
+	express express
+	ready   queue[entry[T]] // pushed under mu, or by submitExpress
 }
 
 // An entry is an accepted item that is free to start.
@@ -141,7 +143,7 @@ func (p *pool[T]) work(w *worker) {
 		guard(func() {
 			for {
 				var slot *entry[T]
-				if slot, ticket = p.ready.claimSlot(w); slot == nil {
+				if slot, ticket = p.ready.claim(w); slot == nil {
 					return
 				}
 				e = moveOut(slot)
@@ -200,8 +202,8 @@ func (p *pool[T]) backlog() int { return p.ready.waiting() }
 
 func (p *pool[T]) progress() load {
 	l := p.ready.progress(&p.crew)
-	l.Queued += int(p.accepted - l.Accepted) // those that wait in lanes
-	l.Accepted, l.Rejected = p.accepted, p.rejected
+	l.Queued += int(p.inLanes)
+	l.Accepted, l.Rejected = l.Accepted+p.inLanes, p.rejected
 	if p.room.Load() <= 0 && p.submitters.len > 0 {
 		// Each of them may have any number of items to come.
 		l.held = max(l.held, p.limit())
@@ -210,6 +212,7 @@ func (p *pool[T]) progress() load {
 }
 
 func (p *pool[T]) limitChanged() {
+	p.shutExpress()
 	if p.admitSubmitters(); p.submitters.len > 0 {
 		p.heldBack()
 		p.admitSubmitters() // a limiter may have grown just before it was followed

@@ -14,11 +14,12 @@ type flush struct {
 func (p *pool[T]) flush(ctx context.Context) error {
 	f := &flush{done: make(chan struct{})}
 	p.mu.Lock()
+	p.shutExpress()
 	p.flushes.join(&f.place, f)
 	// From here on workers announce what they finish. An item may be both
 	// counted below and announced; counted tells the two apart.
 	p.updateAwaited()
-	f.before, f.left = p.accepted, p.accepted
+	f.before, f.left = p.accepted(), p.accepted()
 	for _, w := range p.workers {
 		finished := w.finished()
 		f.counted = append(f.counted, finished)
@@ -53,6 +54,7 @@ func (p *pool[T]) countForFlushes(w *worker, serial uint64) {
 
 func (p *pool[T]) close(ctx context.Context) error {
 	p.mu.Lock()
+	p.shutExpress()
 	p.closed = true
 	for p.submitters.len > 0 {
 		p.answer(p.submitters.front(), ErrClosed)

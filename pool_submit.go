@@ -12,14 +12,17 @@ type submitter[T any] struct {
 }
 
 func (p *pool[T]) submit(ctx context.Context, item T, mayWait bool) error {
-	e := entry[T]{item: item}
+	e, ended := entry[T]{item: item}, ctx.Err() != nil
 	if p.laneOf != nil {
 		e.lane = p.laneOf(item)
+	} else if !ended && p.submitExpress(item, mayWait) {
+		return nil
 	}
-	ended := ctx.Err() != nil
 	p.mu.Lock()
+	p.shutExpress()
 	if !ended && !p.closed && p.submitters.len == 0 && p.hasRoom() {
 		p.accept(e)
+		p.openExpress()
 		p.mu.Unlock()
 		return nil
 	}
@@ -83,19 +86,20 @@ func (p *pool[T]) admitSubmitters() {
 	}
 }
 
+func (p *pool[T]) accepted() uint64 { return p.ready.issued() + p.inLanes }
+
+func (p *pool[T]) capacity() uint64 { return uint64(p.limit()) + uint64(p.cfg.queue) }
+
 func (p *pool[T]) hasRoom() bool {
-	capacity := uint64(p.limit()) + uint64(p.cfg.queue)
-	if p.accepted-p.knownFinished < capacity {
+	if p.accepted()-p.knownFinished < p.capacity() {
 		return true
 	}
 	p.knownFinished = p.tally().finished()
-	return p.accepted-p.knownFinished < capacity
+	return p.accepted()-p.knownFinished < p.capacity()
 }
 
 func (p *pool[T]) accept(e entry[T]) {
-	serial := p.accepted
-	p.accepted++
-	if e.lane == nil || p.enterLane(e, serial) {
+	if e.lane == nil || p.enterLane(e) {
 		p.makeReady(e)
 	}
 }

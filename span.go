@@ -107,8 +107,8 @@ func (l *loop) runSpan(w *worker, s *span) (stop uint64, err error) {
 func (l *loop) workAtGate(w *worker) {
 	guard(func() {
 		for {
-			i, ok := l.gated.claim(w)
-			if !ok {
+			var i uint64
+			if !l.gate.admit(w, l.gated, func() bool { i = l.gated.head.Add(1) - 1; return true }) {
 				return
 			}
 			err := l.fn(w.taskContext(), int(i))

@@ -2,12 +2,19 @@ package grain
 
 import (
 	"math"
+	"runtime"
 	"sync/atomic"
 )
 
 // fullBatch is how many tickets make a look at the tail worth its cost to the
 // producer, which has to fetch that cache line back.
 const fullBatch = 256
+
+// lingerLooks is how often a worker that has been busy looks again at an empty queue.
+const lingerLooks = 3
+
+// tailLocked is the bit of the tail that a pool's producers use as a lock.
+const tailLocked = 1 << 63
 
 // tickets numbers the tasks of a queue, and hands each number to one worker.
 //
@@ -20,67 +27,38 @@ type tickets struct {
 	head atomic.Uint64 // tickets claimed
 }
 
+func (t *tickets) issued() uint64 { return t.tail.Load() &^ tailLocked }
+
 func (t *tickets) waiting() int {
 	head := t.head.Load()
-	return int(min(t.tail.Load()-head, math.MaxInt32))
+	return int(min(t.issued()-head, math.MaxInt32))
 }
 
-// take claims the next ticket, if there is one.
-func (t *tickets) take() (uint64, bool) {
-	for {
-		head := t.head.Load()
-		if head >= t.tail.Load() {
-			return 0, false
-		}
-		if t.head.CompareAndSwap(head, head+1) {
-			return head, true
-		}
-	}
-}
-
-// claim gives w the ticket of its next task, or false if w should leave.
-func (t *tickets) claim(w *worker) (uint64, bool) {
-	c := w.crew
-	if c.gate != nil && !c.draining.Load() {
-		return c.gate.claim(w, t)
-	}
-	for !c.mustLeave() {
-		head := t.head.Load()
-		switch {
-		case head >= w.seenTail:
-			if !t.lookForMore(w) {
-				return 0, false
-			}
-		case t.head.CompareAndSwap(head, head+1):
-			if w.searching {
-				w.found()
-			}
-			return head, true
-		default:
-			// Claims collide when tasks are tiny, and then one worker alone is faster.
-			pause()
-		}
-	}
-	return 0, false
-}
-
-// lookForMore reads the tail. A worker on the heels of a fast producer first
-// lets it get ahead; one that was started for a single task does not linger.
+// lookForMore reads the tail, and reports whether w should stay.
+//
+// A worker on the heels of a fast producer first lets it get ahead, and if the
+// queue is empty offers its processor, which the producer may be waiting for.
+// A worker that was started for a single task does not linger.
 func (t *tickets) lookForMore(w *worker) bool {
-	for {
-		streaming := w.lastBatch > 1
-		patient := w.lastBatch >= fullBatch
-		if streaming && !patient {
-			w.search()
+	streaming := w.lastBatch > 1
+	if streaming && w.lastBatch < fullBatch {
+		w.search()
+		pause()
+	}
+	for looks := 0; ; looks++ {
+		head := t.head.Load()
+		w.seenTail = t.issued()
+		if w.lastBatch = w.seenTail - head; w.lastBatch > 0 {
+			return true
+		}
+		if !streaming || looks == lingerLooks {
+			return false
+		}
+		w.search()
+		if looks > 0 {
 			pause()
 		}
-		head := t.head.Load()
-		w.seenTail = t.tail.Load()
-		w.lastBatch = w.seenTail - head
-		if w.lastBatch > 0 || !patient {
-			return w.lastBatch > 0
-		}
-		w.lastBatch = 2
+		runtime.Gosched()
 	}
 }
 
@@ -90,7 +68,7 @@ func (t *tickets) progress(c *crew) load {
 	claimed := t.head.Load()
 	s := c.tally()
 	claimed = max(claimed, s.finished())
-	s.Accepted = t.tail.Load()
+	s.Accepted = t.issued()
 	s.Running = int(claimed - s.finished())
 	s.Queued = int(min(s.Accepted-claimed, math.MaxInt32))
 	return load{Stats: s, held: s.Queued}
