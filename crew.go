@@ -40,7 +40,12 @@ type crew struct {
 	workers []*worker // all there have been, with their counts
 	spare   []*worker // those that have left, for reuse
 	allLeft sync.Cond
+
+	firstWorkers, firstSpare [fewWorkers]*worker
 }
+
+// fewWorkers is how many a call has room for without allocating lists of them.
+const fewWorkers = 4
 
 // A feed is the work of one form. All but work are called with the crew's mutex held.
 type feed interface {
@@ -57,6 +62,7 @@ type feed interface {
 func (c *crew) init(ctx context.Context, f feed, cfg *config) {
 	c.ctx, c.feed, c.gate = ctx, f, newGate(cfg)
 	c.allLeft.L = &c.mu
+	c.workers, c.spare = c.firstWorkers[:0], c.firstSpare[:0]
 	workers, fixed := cfg.workers, cfg.fixed
 	if cfg.within != nil {
 		fixed = true

@@ -39,7 +39,7 @@ type pool[T any] struct {
 	busyLanes       line[lane[T]]
 
 	express express
-	ready   queue[entry[T]] // pushed under mu, or by submitExpress
+	ready   queue[entry[T]] // pushed under mu, or by the express way
 }
 
 // An entry is an accepted item that is free to start.

@@ -1,6 +1,7 @@
 package grain
 
 import (
+	"context"
 	"runtime"
 	"sync/atomic"
 )
@@ -29,12 +30,15 @@ type express struct {
 	brisk bool   // the last opening was for many items
 }
 
-// submitExpress reports whether it has accepted the item.
-func (p *pool[T]) submitExpress(item T, mayWait bool) bool {
+// submit takes the express way if it can.
+func (p *pool[T]) submit(ctx context.Context, item T, mayWait bool) error {
+	if ctx.Err() != nil {
+		return p.submitByMutex(ctx, item, mayWait)
+	}
 	ticket, ok := p.ready.tryLock()
 	for tries := 1; !ok; tries++ {
 		if tries == expressTries || p.express.shut.Load() {
-			return false
+			return p.submitByMutex(ctx, item, mayWait)
 		}
 		pause() // the producer that has the tail is faster alone
 		ticket, ok = p.ready.tryLock()
@@ -45,14 +49,18 @@ func (p *pool[T]) submitExpress(item T, mayWait bool) bool {
 		if brisk && mayWait {
 			pause() // tiny tasks make room in less time than it takes to sleep and wake
 		}
-		return false
+		return p.submitByMutex(ctx, item, mayWait)
 	}
-	p.ready.reserve(ticket).item = item
+	// This is reserve, which is too large for the compiler to inline.
+	if !p.ready.last.holds(ticket) {
+		p.ready.extend(ticket)
+	}
+	p.ready.last.slot(ticket).item = item
 	p.ready.tail.Store(ticket + 1)
 	if p.needsSearcher() {
 		p.lockAndStaff()
 	}
-	return true
+	return nil
 }
 
 func (t *tickets) tryLock() (tail uint64, ok bool) {

@@ -11,12 +11,10 @@ type submitter[T any] struct {
 	answer   error
 }
 
-func (p *pool[T]) submit(ctx context.Context, item T, mayWait bool) error {
+func (p *pool[T]) submitByMutex(ctx context.Context, item T, mayWait bool) error {
 	e, ended := entry[T]{item: item}, ctx.Err() != nil
 	if p.laneOf != nil {
 		e.lane = p.laneOf(item)
-	} else if !ended && p.submitExpress(item, mayWait) {
-		return nil
 	}
 	p.mu.Lock()
 	p.shutExpress()

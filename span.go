@@ -19,8 +19,9 @@ type loop struct {
 	indexed bool // errors are wrapped in IndexError
 
 	// Guarded by mu.
-	spans []*span    // by worker id
-	open  line[span] // every span with unstarted items, and some that have run out
+	spans      []*span    // by worker id
+	open       line[span] // every span with unstarted items, and some that have run out
+	firstSpans [fewWorkers]*span
 
 	// With a gate the spans are not used: items start one by one, in order.
 	gated *tickets
@@ -38,6 +39,7 @@ type span struct {
 func runLoop(ctx context.Context, n int, fn func(context.Context, int) error, cfg *config, indexed bool) error {
 	l := &loop{n: uint64(max(n, 0)), fn: fn, indexed: indexed}
 	l.init(ctx, l, cfg)
+	l.spans = l.firstSpans[:0]
 	caller := l.enlist()
 	if l.gate != nil {
 		l.gated = new(tickets)

@@ -106,7 +106,11 @@ func (s Sizer) Overloaded() Sizer {
 		s.moveTo(s.search.base)
 		s.rest()
 	} else {
-		s.moveTo(max(1, s.limit-(s.limit+2)/3))
+		cut := (s.limit + 2) / 3
+		if s.search.step == coarse { // the limit is still a rough guess, and may be far too high
+			cut = (s.limit + 1) / 2
+		}
+		s.moveTo(max(1, s.limit-cut))
 		s.search = search{base: s.limit, step: fine, heading: up, turned: true, nextRest: shortRest}
 	}
 	s.search.wall = refusedAt

@@ -12,7 +12,7 @@ const (
 	fineTime     = 30 * time.Millisecond
 
 	// A coarse window this long is enough after one round.
-	longRound = 200 * time.Millisecond
+	longRound = 40 * time.Millisecond
 
 	// failureWorth keeps the rate meaningful when every task fails.
 	failureWorth = 0.01
