@@ -102,7 +102,10 @@ func backendSection(size sizes) *section {
 	sleeping := func() workload.Backend { return workload.Sleeping(latency) }
 
 	wide := backend("sleep1000", sleeping, highCeiling/2, highCeiling)
-	wide.ceiling, wide.failsafe, wide.sideBySide = highCeiling, false, 4
+	wide.ceiling, wide.failsafe, wide.sideBySide = highCeiling, false, 1 // Its timers alone take most of a core.
+
+	tail := backend("tail", func() workload.Backend { return workload.LongTail(latency, 1) }, top/2, top)
+	tail.fixedLength = runLength // A shorter run would flatter Pipe, which starts with no slow item in its way.
 
 	slow := backend("collapse50", func() workload.Backend { return workload.Collapsing(16, 10*latency) }, 8, 15, 16, 17, 24, top)
 	slow.length, slow.fixedLength, slow.simulated, slow.sideBySide = 30*time.Second, 30*time.Second, true, procs()
@@ -116,7 +119,7 @@ func backendSection(size sizes) *section {
 		backend("queue", func() workload.Backend { return workload.Queueing(12, latency) }, 11, 12, 16, top),
 		backend("collapse", func() workload.Backend { return workload.Collapsing(16, latency) }, 15, 16, 18, top),
 		refusing,
-		backend("tail", func() workload.Backend { return workload.LongTail(latency, 1) }, top/2, top),
+		tail,
 		wide,
 		slow,
 	)

@@ -58,6 +58,13 @@ func (s *Sizer) restart(h heading) {
 func (s *Sizer) judge(m measurement) {
 	q := &s.search
 	switch {
+	case m.sparse && !m.busy && q.wall == 0:
+		// Work is held back although most workers are idle, as in an ordered pipe
+		// behind one slow item. Such rates are too erratic to compare, and no
+		// backend is under strain.
+		s.moveTo(s.above(max(s.limit, q.base), factors[medium], m.demand))
+		s.restart(up)
+		s.rest()
 	case s.limit != q.base && s.beatsBase(m):
 		s.win(m)
 	case s.limit != q.base:

@@ -140,6 +140,16 @@ func TestSilenceGrowsTheLimitOnlyIfMoreWorkersCouldHelp(t *testing.T) {
 	}
 }
 
+func TestWorkHeldBackBesideIdleWorkersRaisesTheLimit(t *testing.T) {
+	s, r := sizing.New(8, 64), rand.New(rand.NewPCG(1, 2))
+	for range 2000 {
+		s = s.Observe(sizing.Observation{Elapsed: s.Interval(), Succeeded: 1 + r.Uint64N(20), Running: 2, Held: 100})
+	}
+	if s.Limit() != 64 {
+		t.Errorf("limit %d, want 64", s.Limit())
+	}
+}
+
 func TestLimitStaysInBoundsWhateverIsObserved(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 2))
 	for _, ceiling := range []int{1, 2, 3, 64, math.MaxInt} {

@@ -25,6 +25,7 @@ type window struct {
 
 	succeeded, failed   uint64
 	looks, filled, busy int
+	running             int // summed over the looks
 	demand              int
 }
 
@@ -34,6 +35,7 @@ type measurement struct {
 	round  time.Duration // how long a task takes, by Little's law
 	filled bool          // the limit was in use most of the time
 	busy   bool          // so were all the cores
+	sparse bool          // under half of the limit was running, on average
 	demand int           // the most tasks that could have run
 }
 
@@ -53,6 +55,7 @@ func (w *window) add(o Observation, limit int, isCoarse bool) (measurement, bool
 	w.succeeded += o.Succeeded
 	w.failed += o.Failed
 	w.looks++
+	w.running += o.Running
 	if o.Fills(limit) {
 		w.filled++
 	}
@@ -75,6 +78,7 @@ func (w *window) add(o Observation, limit int, isCoarse bool) (measurement, bool
 		round:  time.Duration(float64(w.age) * float64(limit) / float64(finished)),
 		filled: 4*w.filled >= 3*w.looks,
 		busy:   2*w.busy > w.looks,
+		sparse: 2*w.running/w.looks < limit,
 		demand: w.demand,
 	}
 	*w = window{}
