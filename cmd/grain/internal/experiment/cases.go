@@ -1,6 +1,7 @@
 package experiment
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/grain/grain/cmd/grain/internal/probe"
@@ -16,7 +17,7 @@ const (
 	// one time slice, and then waits behind those that it started.
 	backlog = 200_000
 	// startCost is a guess at the time to start and end a child.
-	startCost = 10 * time.Millisecond
+	startCost = 20 * time.Millisecond
 	// handoffCost is a guess at the time to get a task onto a goroutine.
 	handoffCost = 250 * time.Nanosecond
 )
@@ -60,6 +61,23 @@ func (p Plan) timed(name string, t tasks, s shape) runner.Case { return p.timedA
 func (p Plan) timedAs(ops int, name string, t tasks, s shape) runner.Case {
 	c := measured(name, t, s, func(run func()) probe.Sample { return probe.Repeat(p.benchtime(), ops, run) })
 	c.Cost += max(t.cost(), p.benchtime())
+	return c
+}
+
+// twins returns a case that times t in two shapes by turns.
+func (p Plan) twins(name, twinName string, t tasks, s, twin shape) runner.Case {
+	turns := pick(p, 3, 5, 5)
+	c := measured(name, t, s, nil)
+	c.Twin, c.Cost = twinName, startCost+time.Duration(2*turns+2)*t.cost()
+	c.Measure = func() (probe.Sample, error) {
+		run, sum := s(t.n, t.task)
+		runTwin, twinSum := twin(t.n, t.task)
+		sample := probe.Alternate(turns, t.n, run, runTwin)
+		if sample.Checksum = sum(); sample.Checksum != twinSum() {
+			return sample, fmt.Errorf("its checksum is not that of %s", twinName)
+		}
+		return sample, nil
+	}
 	return c
 }
 

@@ -58,7 +58,7 @@ func cpu(p Plan) *experiment {
 			"the number of runs in a sample is then bounded by the memory that is free. E's figures are the means of its two runs, and for the loop the middle of 38.6 to 39.9 ms."},
 		show: showCPU,
 	}
-	all, runs := tasks{factorials, factorial, 30 * time.Microsecond}, pick(p, 1, 3, 25)
+	all, runs := tasks{factorials, factorial, 30 * time.Microsecond}, pick(p, 1, 1, 25)
 	for _, collector := range []string{"off", "on"} {
 		for _, procs := range oneTwoFour {
 			for _, s := range loopAndRivals {

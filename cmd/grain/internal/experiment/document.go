@@ -11,9 +11,6 @@ import (
 	"github.com/grain/grain/cmd/grain/internal/runner"
 )
 
-// Warning is the kind of note that is shown at the top of the report.
-const Warning = "warning"
-
 var sources = []report.Source{
 	{Key: "A", Title: "“Measuring cost of spawning Goroutines”, 2026 update; its code is github.com/gsarmaonline/golang-measurements", Machine: "Apple M4, 10 procs, Go 1.24; its appendix: M1 Max, 2023"},
 	{Key: "B", Title: "“Golang: goroutines performance”, 2011", Machine: "Atom D525, 2 cores, Go r60.3"},
@@ -101,7 +98,7 @@ func warnings(p Plan, set *result.Set) []string {
 	var all []string
 	lost := map[string]int{}
 	for _, n := range set.Notes {
-		if n.Kind == Warning {
+		if n.Kind == runner.Warning {
 			all = append(all, n.Text)
 		}
 		lost[n.Kind]++
@@ -128,7 +125,7 @@ func method(p Plan, set *result.Set) []string {
 			"Those that a claim needs get %d rounds, and up to %d more in one second batch if the claim is still open and time allows. Other rows get fewer samples, and below six they have no interval. "+
 			"Every way of running the tasks returns a checksum, which must equal that of a plain loop.", s.Rounds, s.MoreRounds),
 		fmt.Sprintf("A rule's ratio is taken within each round. A claim holds or differs when the 97.5%% interval of the median of those ratios lies wholly on one side of the threshold, and the median clears it by more than the run's noise; "+
-			"two such looks keep 95%% confidence overall. Otherwise it is inconclusive. The noise, %s here, is how far two measurements of the same case differed in the median round. "+
+			"two such looks keep 95%% confidence overall. Otherwise it is inconclusive. The noise, %s here, is how far from 1 that median came out for one case measured against itself. "+
 			"Tables and plots show medians with 95%% intervals.", report.Format(100*noise(set), "%")),
 		"The articles seldom give a threshold: the rules are grain's reading of them. A claim that differs here may well have held on its author's machine and Go version. " +
 			"Compare ratios and orderings with the published figures, not times. A P above the number of cores is run and marked as oversubscribed, but decides no claim.",

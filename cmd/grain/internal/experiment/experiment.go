@@ -57,7 +57,7 @@ func (e *experiment) add(c runner.Case) {
 }
 
 func (e *experiment) find(name string) *runner.Case {
-	if i := slices.IndexFunc(e.cases, func(c runner.Case) bool { return c.Name == name }); i >= 0 {
+	if i := slices.IndexFunc(e.cases, func(c runner.Case) bool { return c.Measures(name) }); i >= 0 {
 		return &e.cases[i]
 	}
 	return nil

@@ -59,21 +59,21 @@ func fastHTTP(p Plan) *experiment {
 			"The small server is the lab's, and can switch on each of fasthttp's four techniques alone. Its kept-alive requests are pipelined 32 deep: no switch changes the cost of a system call, which would otherwise drown what they do change."},
 		show: showFastHTTP,
 	}
-	scale := pick(p, 1, 5, 50)
+	scale := pick(p, 1, 6, 100)
 	add := func(s httpServer, connections string, traffic loopback.Traffic) {
 		spec := loopback.Spec{Kind: s.kind, Procs: p.halfProcs(), Switches: s.switches}
 		e.add(runner.Case{
-			Name: httpName(s.key, connections), Procs: p.halfProcs(), Cost: 3*startCost + time.Duration(scale)*25*time.Millisecond, Memory: serverBytes, Files: 4 * traffic.Clients,
+			Name: httpName(s.key, connections), Procs: p.halfProcs(), Cost: 3*startCost + time.Duration(scale)*20*time.Millisecond, Memory: serverBytes, Files: 4 * traffic.Clients,
 			Measure: withServer(spec, func(server *loopback.Server) (probe.Sample, error) { return costPerRequest(server, traffic) }),
 		})
 	}
 	for _, s := range slices.Concat(realServers, smallServers) {
-		kept := loopback.Traffic{Clients: 16, Writes: 120 * scale, Pipeline: 1}
+		kept := loopback.Traffic{Clients: 16, Writes: 60 * scale, Pipeline: 1}
 		if s.kind == loopback.Small {
-			kept.Writes, kept.Pipeline = 50*scale, 32
+			kept.Writes, kept.Pipeline = 30*scale, 32
 		}
 		add(s, keptAlive, kept)
-		add(s, newConnection, loopback.Traffic{Clients: 16, Writes: 25 * scale, Pipeline: 1, Redial: true})
+		add(s, newConnection, loopback.Traffic{Clients: 16, Writes: 10 * scale, Pipeline: 1, Redial: true})
 	}
 
 	cpu := func(server string) verdict.Term { return term(httpName(server, keptAlive), serverCPU) }

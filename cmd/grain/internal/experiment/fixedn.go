@@ -36,15 +36,15 @@ func fixedN(p Plan) *experiment {
 		{"per-worker/workers=1000", "per-worker pool of 1,000", onChannel(perWorkerPool(1000))},
 		{forKey, forKey, onChannel(withGrainFor)},
 	}
-	large := pick(p, 100_000, 1_000_000, 10_000_000)
-	small, once := large/10, pick(p, nil, []int{1e7}, []int{1e8, 1e9})
+	large := pick(p, 50_000, 1_000_000, 10_000_000)
+	small, once := large/10, pick(p, nil, nil, []int{1e8, 1e9})
 	sizes := append([]int{small, large}, once...)
 	e := &experiment{
 		name:     "fixed-n",
 		title:    "A fixed number of tasks",
 		question: "How long do N additions take when each answers on a channel, and does the cost per task depend on N?",
 		method: []string{"This is A's first method, which it withdrew for mixing the channel's cost with the goroutine's: the wall time of one cold run of N additions, each answered on a channel of 1,024 that is drained meanwhile. " +
-			"grain.For answers on that channel too. The two smallest sizes are repeated; larger ones run once, and 100M and 1B only at the full size."},
+			"grain.For answers on that channel too. Two sizes, ten times apart, are repeated. The full size adds 100M and 1B, once each."},
 		show: func(v *view) { showFixedN(v, variants, sizes) },
 	}
 	for _, n := range sizes {

@@ -38,7 +38,7 @@ func ioBound(p Plan) *experiment {
 			"P is the client's. Every answer is checked. The second server sleeps 5 ms in its handler."},
 		show: showIO,
 	}
-	runs := pick(p, 4, 20, 200)
+	runs := pick(p, 2, 10, 200)
 	for _, delay := range []time.Duration{0, ioSlowDelay} {
 		for _, procs := range oneTwoFour {
 			for _, s := range loopAndRivals {

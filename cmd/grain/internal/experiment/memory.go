@@ -39,7 +39,7 @@ func memory(p Plan) *experiment {
 		name:     "memory",
 		title:    "Memory per goroutine",
 		question: "How much memory does a goroutine take while it waits?",
-		method: []string{"A new process parks N goroutines on one channel at once. The growth of its stacks, its heap and its resident memory is divided by N. The claims are about what a goroutine costs, so they are judged on resident bytes. " +
+		method: []string{"A new process parks N goroutines on one channel at once, with the collector off. The growth of its stacks, its heap and its resident memory is divided by N. The claims are about what a goroutine costs, so they are judged on resident bytes. " +
 			"C's method is shown beside them: the bytes allocated on the heap during the scale program, divided by N. grain.For gets the same N waiting tasks, and is measured when it has started as many as it will."},
 		show: func(v *view) { showMemory(v, counts) },
 	}
@@ -47,7 +47,8 @@ func memory(p Plan) *experiment {
 		additions := tasks{n: n, task: workload.Add}
 		e.add(runner.Case{
 			Name: memoryName(parkedKey, n), Cost: startCost + time.Duration(n)*3*time.Microsecond, Memory: uint64(n) * goroutineBytes,
-			Serial: additions.sum, Measure: func() (probe.Sample, error) { return parkGoroutines(n) },
+			CollectorOff: true, // there is no garbage, and scanning a million stacks takes seconds
+			Serial:       additions.sum, Measure: func() (probe.Sample, error) { return parkGoroutines(n) },
 		})
 		e.add(runner.Case{
 			Name: memoryName(forKey, n), Cost: startCost + settleTime + additions.cost(),

@@ -5,7 +5,6 @@ import (
 
 	"github.com/grain/grain/cmd/grain/internal/result"
 	"github.com/grain/grain/cmd/grain/internal/runner"
-	"github.com/grain/grain/cmd/grain/internal/verdict"
 )
 
 const (
@@ -26,12 +25,11 @@ func noiseProbe(p Plan) *experiment {
 	return e
 }
 
-// noise returns the share by which the two copies differed in the median
-// round, or 0 if they were not measured.
+// noise returns how far from 1 the ratio of the two copies came out, when it is
+// worked out as a claim's is, or 0 if they were not measured.
 func noise(set *result.Set) float64 {
-	gap := verdict.Formula("noise", "x", func(v []float64) float64 { return max(v[0], v[1])/min(v[0], v[1]) - 1 }, timeOf(noiseA), timeOf(noiseB))
-	if s := gap.Summary(set, result.Confidence); s.Known() {
-		return s.Median
+	if s := timeRatio("noise", noiseA, noiseB).Summary(set, result.Confidence); s.Known() && s.Median > 0 {
+		return max(s.Median, 1/s.Median) - 1
 	}
 	return 0
 }

@@ -1,6 +1,7 @@
 package experiment
 
 import (
+	"math"
 	"math/rand/v2"
 	"os"
 	"slices"
@@ -92,15 +93,15 @@ func pick[T any](p Plan, quick, usual, full T) T {
 func (p Plan) schedule() runner.Schedule {
 	const patience = 15 * time.Second
 	return pick(p,
-		runner.Schedule{Rounds: verdict.MinRounds, MoreRounds: 13, Allowance: 0, Budget: 45 * time.Second, Patience: patience},
-		runner.Schedule{Rounds: verdict.MinRounds, MoreRounds: 33, Allowance: 700 * time.Millisecond, Budget: 290 * time.Second, Patience: patience},
-		runner.Schedule{Rounds: 10, MoreRounds: 20, Allowance: 30 * time.Second, Budget: 4 * time.Hour, Patience: 4 * patience},
+		runner.Schedule{Rounds: verdict.MinRounds, MoreRounds: 13, Allowance: 0, Budget: 48 * time.Second, Limit: 55 * time.Second, Patience: patience},
+		runner.Schedule{Rounds: verdict.MinRounds, MoreRounds: 53, Allowance: 250 * time.Millisecond, Budget: 335 * time.Second, Limit: 350 * time.Second, Patience: patience},
+		runner.Schedule{Rounds: 10, MoreRounds: 20, Allowance: 30 * time.Second, Budget: 4 * time.Hour, Limit: math.MaxInt64, Patience: 4 * patience},
 	)
 }
 
 // benchtime is how long a sample repeats a short job.
 func (p Plan) benchtime() time.Duration {
-	return pick(p, 10*time.Millisecond, 45*time.Millisecond, 500*time.Millisecond)
+	return pick(p, 6*time.Millisecond, 40*time.Millisecond, 500*time.Millisecond)
 }
 
 // spin returns a task that keeps a core busy for d.

@@ -100,8 +100,8 @@ type arrival struct {
 func (p Plan) addServiceCases(e *experiment) {
 	room := queuePerWorker * p.Procs
 	flooded := tasks{pick(p, 20_000, 50_000, 500_000), p.spin(10 * time.Microsecond), 10 * time.Microsecond / time.Duration(p.Procs)}
-	trickled := tasks{pick(p, 40, 150, 2000), workload.Add, 1100 * time.Microsecond}
-	period := pick(p, 150*time.Millisecond, 400*time.Millisecond, 5*time.Second)
+	trickled := tasks{pick(p, 25, 100, 2000), workload.Add, 1100 * time.Microsecond}
+	period := pick(p, 80*time.Millisecond, 250*time.Millisecond, 5*time.Second)
 
 	for _, s := range []struct {
 		key    string

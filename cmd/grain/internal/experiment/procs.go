@@ -16,7 +16,7 @@ var (
 )
 
 func procs(p Plan) *experiment {
-	n := pick(p, 50_000, 200_000, 1_000_000)
+	n := pick(p, 20_000, 100_000, 1_000_000)
 	name := func(shape string, procs int) string {
 		return fmt.Sprintf("Procs/n=%d/shape=%s/procs=%d", n, shape, procs)
 	}

@@ -64,7 +64,7 @@ func reuse(p Plan) *experiment {
 		show: func(v *view) { showReuse(v, rows) },
 	}
 	for _, r := range rows {
-		e.add(p.timed(r.key, tasks{pick(p, 10_000, 25_000, 200_000), r.task, 500}, r.shape))
+		e.add(p.timed(r.key, tasks{pick(p, 3000, 15_000, 200_000), r.task, 500}, r.shape))
 	}
 	e.feature(reuseNeither)
 	e.claim("object-reuse-matters-most", "A", "Reusing objects saves more time than reusing goroutines.",

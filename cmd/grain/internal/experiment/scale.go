@@ -53,7 +53,7 @@ func scale(p Plan) *experiment {
 		title:    "From ten thousand to a million",
 		question: "What happens to time, memory and the scheduler as the number of goroutines grows to a million?",
 		method: []string{"One cold run in a new process starts N goroutines. Each does its work and sends on a channel with room for N; when all are done the channel is drained. grain.For runs the same tasks with the same send. " +
-			"Every 64th task counts the goroutines alive. Collections, their share of the CPU time on offer, and the wait for a processor come from runtime/metrics. A million of fib(20) run only at the full size."},
+			"Every 64th task counts the goroutines alive. Collections, their share of the CPU time on offer, and the wait for a processor come from runtime/metrics. A million of fib(20), and grain.For's longest runs, are left to the full size."},
 		show: showScale,
 	}
 	for _, w := range scaleWorks {
@@ -64,7 +64,9 @@ func scale(p Plan) *experiment {
 		for _, n := range scaleCounts {
 			if t := (tasks{n, w.task, w.each}); n <= most {
 				e.add(crowd(scaleName(w.key, n, goroutineKey), t, w.quick, goroutineEach))
-				e.add(crowd(scaleName(w.key, n, forKey), t, w.quick, withGrainFor))
+				if n < most || w.key == "sleep" || p.Size == Full {
+					e.add(crowd(scaleName(w.key, n, forKey), t, w.quick, withGrainFor))
+				}
 			}
 		}
 	}

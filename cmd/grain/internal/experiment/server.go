@@ -68,7 +68,7 @@ func server(p Plan) *experiment {
 		show: func(v *view) { showServer(v, counts) },
 	}
 	for _, n := range counts {
-		window := pick(p, 120*time.Millisecond, max(300*time.Millisecond, time.Duration(n)*100*time.Microsecond), 30*time.Second)
+		window := pick(p, 120*time.Millisecond, max(250*time.Millisecond, time.Duration(n)*75*time.Microsecond), 30*time.Second)
 		spec := loopback.Spec{Kind: loopback.NetHTTP, Procs: p.Procs, Delay: handlerDelay}
 		e.add(runner.Case{
 			Name: serverName(n), Cost: 4*startCost + window + time.Duration(n)*100*time.Microsecond, Memory: serverBytes + uint64(n)*connectionBytes, Files: n,

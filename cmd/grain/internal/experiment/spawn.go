@@ -51,7 +51,7 @@ func spawn(p Plan) *experiment {
 		{variant{spawnFor, forKey, grainFor}, nil},
 		{variant{"Spawn/shape=" + grainPoolKey, grainPoolKey, onWaitGroup(withGrainPool)}, nil},
 	}
-	additions := tasks{n: pick(p, 100_000, 250_000, 1_000_000), task: workload.Add}
+	additions := tasks{n: pick(p, 20_000, 100_000, 1_000_000), task: workload.Add}
 	e := &experiment{
 		name:     "spawn",
 		title:    "The cost of starting a goroutine",

@@ -46,8 +46,8 @@ func batchKey(size int) string { return fmt.Sprintf("batch/size=%d", size) }
 
 // sized takes as many tasks as fill a job of a fixed length, up to B's 700,000.
 func (p Plan) sized(key, label string, task workload.Task, each time.Duration) sizedTask {
-	fit := int(pick(p, 8*time.Millisecond, 25*time.Millisecond, time.Second) / each)
-	n := min(max(fit, 8*p.Procs), pick(p, 20_000, 100_000, 700_000))
+	fit := int(pick(p, 4*time.Millisecond, 10*time.Millisecond, 300*time.Millisecond) / each)
+	n := min(max(fit, pick(p, 2, 4, 8)*p.Procs), pick(p, 4000, 15_000, 700_000))
 	return sizedTask{key, label, tasks{n, task, each}}
 }
 
@@ -102,6 +102,7 @@ func taskSize(p Plan) *experiment {
 		title:    "How long a task must be",
 		question: "How long must a task be before a goroutine of its own pays?",
 		method: []string{"Each task signals on a channel with room for all, and is either called in a loop or given a goroutine. A collection ends each timed run. Overhead is goroutines / loop at P=1. " +
+			"To show differences of a few percent, the two take turns in one process, and the turn with the median ratio is the round's sample. " +
 			"B's tasks of 1,000 and 5,000 square roots took 45 µs and 230 µs and are far shorter today, so tasks calibrated to fixed lengths run beside them. A batch signals once, and grain.For writes each result to its own slot.",
 			"A break-even length is worked out from the longest calibrated task that is still on the wrong side, taking the cost of a goroutine to be the same for every length."},
 		show: showTaskSize,
@@ -112,10 +113,14 @@ func taskSize(p Plan) *experiment {
 		e.add(c)
 	}
 	loop, goroutines := onRoomyChannel(inLoop), onRoomyChannel(goroutineEach)
+	addBoth := func(t sizedTask, procs int) {
+		c := p.twins(t.name(goroutineKey, procs), t.name(loopKey, procs), t.tasks, thenCollect(goroutines), thenCollect(loop))
+		c.Procs = procs
+		e.add(c)
+	}
 	for _, t := range p.sizedTasks() {
 		for _, procs := range ascending(1, 2, p.Procs) {
-			add(t, loopKey, loop, procs)
-			add(t, goroutineKey, goroutines, procs)
+			addBoth(t, procs)
 		}
 		add(t, forKey, grainFor, p.Procs)
 	}
@@ -128,8 +133,7 @@ func taskSize(p Plan) *experiment {
 	tiny, short, long := p.calibratedTask(100), p.calibratedTask(shortTask), p.calibratedTask(longTask)
 	few, many := p.twoCounts()
 	for _, t := range []sizedTask{few, many} {
-		add(t, loopKey, loop, 1)
-		add(t, goroutineKey, goroutines, 1)
+		addBoth(t, 1)
 	}
 	if p.Size != Quick { // the break-even lengths lie around these
 		for _, t := range []sizedTask{p.calibratedTask(time.Microsecond), p.calibratedTask(10 * time.Microsecond)} {
@@ -174,7 +178,7 @@ func (p Plan) sizedTasks() []sizedTask {
 func (p Plan) twoCounts() (few, many sizedTask) {
 	few = p.calibratedTask(shortTask)
 	many = few
-	few.n = pick(p, 50, 200, 2000)
+	few.n = pick(p, 20, 50, 1000)
 	many.n = 10 * few.n
 	return few, many
 }

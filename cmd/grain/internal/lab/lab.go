@@ -58,14 +58,14 @@ func Run(ctx context.Context, o Options) error {
 func measure(ctx context.Context, job runner.Job, warnings []string, out *result.Writer, meter *progress.Meter) error {
 	for _, text := range warnings {
 		meter.Printf("warning: %s", text)
-		if err := out.Note(result.Note{Kind: experiment.Warning, Text: text}); err != nil {
+		if err := out.Note(result.Note{Kind: runner.Warning, Text: text}); err != nil {
 			return err
 		}
 	}
 	failed, err := job.Run(ctx, out, meter)
 	switch {
 	case ctx.Err() != nil:
-		return errors.Join(ctx.Err(), out.Note(result.Note{Kind: experiment.Warning, Text: "the run was interrupted, so some cases have few samples or none"}))
+		return errors.Join(ctx.Err(), out.Note(result.Note{Kind: runner.Warning, Text: "the run was interrupted, so some cases have few samples or none"}))
 	case err == nil && failed > 0:
 		return fmt.Errorf("failed cases: %d; the report gives the reasons", failed)
 	}

@@ -3,8 +3,10 @@
 package probe
 
 import (
+	"cmp"
 	"flag"
 	"math"
+	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -23,7 +25,8 @@ const (
 type Sample struct {
 	Iterations int
 	Values     []result.Value
-	Checksum   uint64 // of the results of the work that was measured
+	Checksum   uint64  // of the results of the work that was measured
+	Twin       *Sample `json:",omitempty"` // from Alternate
 }
 
 // Add appends a figure.
@@ -51,6 +54,22 @@ func Repeat(length time.Duration, ops int, run func()) Sample {
 // Exactly is like Repeat, but calls run count times and does not warm up.
 func Exactly(count, ops int, run func()) Sample {
 	return benchmark(strconv.Itoa(count)+"x", ops, run)
+}
+
+// Alternate times run and twin by turns, after a warm-up, and returns the turn
+// whose ratio is the median. A machine's speed drifts less in the milliseconds
+// between two calls than between two processes, so small differences show.
+func Alternate(turns, ops int, run, twin func()) Sample {
+	run()
+	twin()
+	samples := make([]Sample, turns)
+	for i := range samples {
+		samples[i] = Exactly(1, ops, run)
+		samples[i].Twin = new(Exactly(1, ops, twin))
+	}
+	ratio := func(s Sample) float64 { return s.Value(Time) / s.Twin.Value(Time) }
+	slices.SortFunc(samples, func(a, b Sample) int { return cmp.Compare(ratio(a), ratio(b)) })
+	return samples[turns/2]
 }
 
 func benchmark(benchtime string, ops int, run func()) Sample {

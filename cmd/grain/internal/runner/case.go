@@ -12,6 +12,7 @@ import (
 // calls Measure, and the parent uses the rest.
 type Case struct {
 	Name         string // of the benchmark, without "Benchmark"
+	Twin         string // the name of a second benchmark that Measure takes along, if any
 	Procs        int    // GOMAXPROCS
 	CollectorOff bool
 	Priority     Priority
@@ -25,6 +26,9 @@ type Case struct {
 	Serial  func() uint64
 	Measure func() (probe.Sample, error)
 }
+
+// Measures reports whether the case takes the samples of the named benchmark.
+func (c *Case) Measures(name string) bool { return name == c.Name || name == c.Twin }
 
 // A Priority says how many samples a case gets.
 type Priority int

@@ -6,6 +6,7 @@ package runner
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -21,6 +22,9 @@ const (
 	Skipped = "skipped"
 	Failed  = "failed"
 )
+
+// Warning is the kind of note that is about the whole run.
+const Warning = "warning"
 
 // A Group is cases that are compared with each other. They stay together in
 // each round, so that a drift of the machine affects them alike.
@@ -54,6 +58,7 @@ type run struct {
 	all     []*tally
 	groupOf map[*tally]string
 	planned bool // the size of the second batch is known
+	hurried bool // a Key case has lost samples to the time limit
 	failed  int
 }
 
@@ -106,13 +111,21 @@ func (r *run) takeAll(ctx context.Context) error {
 		return err
 	}
 	// The longest come last, where an impatient user loses the least.
-	once := slices.DeleteFunc(slices.Clone(r.all), func(t *tally) bool { return t.Priority != Once })
+	if err := r.keepToLimit(); err != nil {
+		return err
+	}
+	once := slices.DeleteFunc(slices.Clone(r.all), func(t *tally) bool { return t.Priority != Once || t.dropped })
 	slices.SortStableFunc(once, func(a, b *tally) int { return cmp.Compare(a.Cost, b.Cost) })
 	return r.takeRound(ctx, r.Schedule.Rounds+r.Schedule.MoreRounds+1, "single samples", once)
 }
 
 func (r *run) takeRounds(ctx context.Context, first, last int) error {
 	for round := first; round <= last; round++ {
+		if round > 1 { // until then the costs are guesses
+			if err := r.keepToLimit(); err != nil {
+				return err
+			}
+		}
 		var order []*tally
 		for _, g := range r.shuffle.Perm(len(r.groups)) {
 			for _, i := range r.shuffle.Perm(len(r.groups[g])) {
@@ -126,6 +139,26 @@ func (r *run) takeRounds(ctx context.Context, first, last int) error {
 			stage = fmt.Sprintf("round %d, for open claims", round)
 		}
 		if err := r.takeRound(ctx, round, stage, order); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// keepToLimit gives up samples that the time limit has no room for.
+func (r *run) keepToLimit() error {
+	for _, t := range r.Schedule.shed(r.all, r.Schedule.Limit-time.Since(r.start)) {
+		var err error
+		switch {
+		case t.Priority == Once:
+			err = r.drop(t, Skipped, "would not end within the run's time limit; run its experiment alone")
+		case t.Priority == Key && !r.planned && !r.hurried:
+			r.hurried = true
+			const text = "this machine is too slow or too busy for the run's time limit, so the longest cases got fewer samples; run fewer experiments at a time"
+			r.meter.Printf("%s: %s", Warning, text)
+			err = r.out.Note(result.Note{Kind: Warning, Text: text})
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -170,7 +203,10 @@ func (r *run) take(ctx context.Context, t *tally) error {
 	}
 	t.samples++
 	t.spent += time.Since(start)
-	return r.out.Add(t.Name, s.Iterations, s.Values...)
+	if s.Twin != nil {
+		err = r.out.Add(t.Twin, s.Twin.Iterations, s.Twin.Values...)
+	}
+	return errors.Join(err, r.out.Add(t.Name, s.Iterations, s.Values...))
 }
 
 func (r *run) sample(ctx context.Context, t *tally) (probe.Sample, error) {
@@ -188,7 +224,7 @@ func (r *run) openQuestions() ([][]*tally, error) {
 	open, err := r.Open()
 	var questions [][]*tally
 	for _, names := range open {
-		question := slices.DeleteFunc(slices.Clone(r.all), func(t *tally) bool { return !slices.Contains(names, t.Name) })
+		question := slices.DeleteFunc(slices.Clone(r.all), func(t *tally) bool { return !slices.ContainsFunc(names, t.Measures) })
 		if !slices.ContainsFunc(question, func(t *tally) bool { return t.dropped }) {
 			questions = append(questions, question)
 		}

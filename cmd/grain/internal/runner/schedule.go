@@ -12,6 +12,7 @@ type Schedule struct {
 	MoreRounds int           // the most in the second batch
 	Allowance  time.Duration // for each Extra case
 	Budget     time.Duration // the second batch takes only what is left of this
+	Limit      time.Duration // on a machine too slow for this, cases get fewer samples
 	Patience   time.Duration // a child has this, and ten times its Cost, to answer
 }
 
@@ -72,4 +73,32 @@ func (s Schedule) planSecondBatch(open [][]*tally, left time.Duration) {
 			return false
 		})
 	}
+}
+
+// shed takes samples off the plan until the rest fit in the time left, and
+// returns the cases that lost any. It looks at costs and never at results.
+//
+// The costliest go first, which saves the most claims, and Key cases last.
+// Every repeated case keeps one sample.
+func (s Schedule) shed(all []*tally, left time.Duration) (cut []*tally) {
+	due := func(t *tally) time.Duration { return time.Duration(t.remaining(s)) * t.cost() }
+	for _, t := range all {
+		left -= due(t)
+	}
+	turn := map[Priority]int{Extra: 0, Once: 0, Key: 1}
+	for _, t := range slices.SortedStableFunc(slices.Values(all), func(a, b *tally) int {
+		return cmp.Or(cmp.Compare(turn[a.Priority], turn[b.Priority]), cmp.Compare(due(b), due(a)))
+	}) {
+		if left >= 0 {
+			break
+		}
+		before := due(t)
+		if t.limit = t.samples; t.Priority != Once {
+			t.limit = max(t.limit, 1)
+		}
+		if saved := before - due(t); saved > 0 {
+			left, cut = left+saved, append(cut, t)
+		}
+	}
+	return cut
 }

@@ -1,0 +1,196 @@
+package experiment
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/grain/grain/cmd/grain/internal/probe"
+	"github.com/grain/grain/cmd/grain/internal/report"
+	"github.com/grain/grain/cmd/grain/internal/result"
+	"github.com/grain/grain/cmd/grain/internal/runner"
+	"github.com/grain/grain/cmd/grain/internal/verdict"
+)
+
+// fourCores can test every claim.
+var fourCores = Plan{Size: Default, Procs: 4, Cores: 4}
+
+// figures are made-up values, by a pattern for "name unit". All others are 100.
+type figures map[string]float64
+
+// An edge is one threshold of a claim's rule: two values, just either side of it,
+// for the figures that match a pattern.
+type edge struct {
+	claim, pattern string
+	holds, differs float64
+	others         figures
+}
+
+var edges = []edge{
+	{"channel-dominates", "answer=channel", 205, 195, nil},
+	{"small-pool-wins", "waitgroup", 102, 98, figures{"allocs": 0}},
+	{"small-pool-wins", "allocs", 0, 0.02, figures{"waitgroup": 200}},
+	{"big-pool-loses", "workers=1000", 102, 98, nil},
+	{"per-worker-channel-wins", "shape=pool", 102, 98, nil},
+	{"count-not-strategy", "semaphore", 148, 152, nil},
+	{"count-not-strategy", "hand-split", 68, 66, nil},
+	{"linear-in-n", "n=1000000/shape=goroutine", 1240, 1260, figures{"n=1000000/": 1000}},
+	{"linear-in-n", "n=1000000/shape=pool", 810, 790, figures{"n=1000000/": 1000}},
+	{"pool-twice-as-fast", "goroutine", 205, 195, nil},
+	{"ten-roots-is-enough", "goroutine", 178, 182, nil},
+	{"overhead-fades", "45us.*goroutine", 104, 106, nil},
+	{"overhead-fades", "230us.*goroutine", 104, 106, nil},
+	{"count-independent", "n=1000/shape=goroutine", 109, 111, nil},
+	{"batching-helps", "goroutine", 152, 148, nil},
+	{"tiny-tasks-lose-on-two-cores", "=1roots.*procs=2", 102, 98, figures{"procs=2": 200}},
+	{"tiny-tasks-lose-on-two-cores", "=10roots.*procs=2", 102, 98, figures{"procs=2": 200}},
+	{"large-tasks-scale", "45us.*loop", 172, 168, figures{"loop": 200}},
+	{"large-tasks-scale", "230us.*loop", 172, 168, figures{"loop": 200}},
+	{"microsecond-rule", "100ns.*goroutine", 102, 98, nil},
+	{"microsecond-rule", "1ms.*goroutine", 104, 106, figures{"100ns.*goroutine": 200}},
+	{"four-kilobytes", "rss", 4010, 3990, nil},
+	{"four-kilobytes", "rss", 4600, 4620, nil},
+	{"million-in-five-gigabytes", "rss", 4990, 5010, nil},
+	{"under-a-kilobyte", "rss", 1020, 1030, nil},
+	{"memory-linear", "n=1000000/", 124, 126, nil},
+	{"throughput-peaks-at-100k", "n=10000/", 98, 102, figures{"n=1000000/": 50}},
+	{"throughput-peaks-at-100k", "n=1000000/", 98, 102, figures{"n=10000/": 50}},
+	{"million-alive", "peak-goroutines", 510_000, 490_000, nil},
+	{"work-hurts-scaling", "fib20/n=100000/", 102, 98, nil},
+	{"buffers-help", "room=0", 205, 195, nil},
+	{"sublinear-in-procs", "procs=1", 102, 98, nil},
+	{"sublinear-in-procs", "procs=1", 395, 405, nil},
+	{"pool-beats-unbounded", "goroutine", 102, 98, nil},
+	{"cores-are-best", "workers=64 ", 92, 90, nil},
+	{"too-many-workers-hurt", "workers=4096", 111, 109, nil},
+	{"io-wants-more-workers", "workers=4 ", 205, 195, nil},
+	{"pool-bounds-memory", "goroutine peak-rss", 205, 195, nil},
+	{"pool-steadies-latency", "120pct.*goroutine p99", 102, 98, nil},
+	{"pool-adds-delay", "shape=pool p50", 102, 98, nil},
+	{"one-core-slower", "off.*goroutine/procs=1", 152, 148, nil},
+	{"two-cores-still-slower", "off.*goroutine/procs=2", 102, 98, nil},
+	{"four-cores-faster", "off.*goroutine/procs=4", 98, 102, nil},
+	{"four-cores-faster", "off.*goroutine/procs=4", 26, 24, nil},
+	{"io-wins-on-one-core", "loop/procs=1", 102, 98, nil},
+	{"io-needs-few-cores", "procs=2", 118, 122, nil},
+	{"object-reuse-matters-most", "shape=pool", 102, 98, nil},
+	{"goroutine-per-connection", "peak-goroutines", 9100, 8900, nil},
+	{"goroutine-per-connection", "peak-goroutines", 11_900, 12_100, nil},
+	{"ten-thousand-in-42-mb", "live-heap", 62e6, 64e6, nil},
+	{"fasthttp-faster", "kept/server=nethttp cpu", 102, 98, nil},
+	{"net-http-allocates-20", "allocs", 20.1, 19.9, nil},
+	{"worker-pool-is-minor", "worker-pool", 86, 84, figures{"switch=all": 0}},
+}
+
+// samples has a round for each of values, which the figures that match the edge's pattern take.
+func (ed edge) samples(c claim, values []float64) *result.Set {
+	set := new(result.Set)
+	for _, name := range c.rule.Cases() {
+		for _, unit := range []string{probe.Time, probe.Allocs, probe.P50, probe.P99, residentEach, taskRate, peakGoroutines, peakResident, liveHeap, serverCPU} {
+			matches := func(pattern string) bool { return regexp.MustCompile(pattern).MatchString(name + " " + unit) }
+			steady := 100.0
+			for pattern, value := range ed.others {
+				if matches(pattern) {
+					steady = value
+				}
+			}
+			series := slices.Repeat([]float64{steady}, len(values))
+			if matches(ed.pattern) {
+				series = values
+			}
+			for round, value := range series {
+				set.Add(name, round+1, result.Value{Value: value, Unit: unit})
+			}
+		}
+	}
+	return set
+}
+
+func rounds(values ...float64) []float64 { return slices.Repeat(values, verdict.MinRounds) }
+
+func eachClaim(p Plan, fn func(*experiment, claim)) {
+	for _, e := range p.build() {
+		for _, c := range e.claims {
+			fn(e, c)
+		}
+	}
+}
+
+func TestEveryRuleGivesEachVerdictAtItsThresholds(t *testing.T) {
+	claims := 0
+	eachClaim(fourCores, func(e *experiment, c claim) {
+		claims++
+		own := slices.DeleteFunc(slices.Clone(edges), func(ed edge) bool { return ed.claim != c.id })
+		if len(own) == 0 {
+			t.Errorf("%s has no edge in this test", c.id)
+		}
+		for _, ed := range own {
+			for want, values := range map[report.Verdict][]float64{
+				report.Holds:        rounds(ed.holds),
+				report.Differs:      rounds(ed.differs),
+				report.Inconclusive: rounds(ed.holds, ed.differs),
+				report.Untested:     nil,
+			} {
+				if got, reason := e.judge(c, fourCores, ed.samples(c, values)); got != want {
+					t.Errorf("%s with %q at %v: %s (%s), want %s", c.id, ed.pattern, values, got, reason, want)
+				}
+			}
+		}
+	})
+	if claims != 41 {
+		t.Errorf("%d claims, want 41", claims)
+	}
+}
+
+func TestWhatStandsInTheWayOfAVerdict(t *testing.T) {
+	ed := edge{claim: "four-cores-faster", pattern: "goroutine"}
+	e := cpu(fourCores)
+	c := e.claims[slices.IndexFunc(e.claims, func(c claim) bool { return c.id == ed.claim })]
+	noted := func(kind, text string) func(*result.Set) {
+		return func(set *result.Set) {
+			set.Notes = append(set.Notes, result.Note{Kind: kind, Name: c.rule.Cases()[0], Text: text})
+		}
+	}
+	noisy := func(set *result.Set) {
+		set.Add(noiseA, 1, result.Value{Value: 100, Unit: probe.Time})
+		set.Add(noiseB, 1, result.Value{Value: 110, Unit: probe.Time})
+	}
+	for name, test := range map[string]struct {
+		cores  int
+		values []float64
+		change func(*result.Set)
+		want   report.Verdict
+		says   string
+	}{
+		"too few cores":      {2, rounds(50), nil, report.Untested, "needs 4 cores and this machine has 2"},
+		"too few rounds":     {4, rounds(50)[1:], nil, report.Inconclusive, "only 6 of the 7 rounds"},
+		"within the noise":   {4, rounds(95), noisy, report.Inconclusive, "noise of 10%"},
+		"clear of the noise": {4, rounds(85), noisy, report.Holds, "0.85×"},
+		"skipped":            {4, nil, noted(runner.Skipped, "needs 9 GB"), report.Untested, "needs 9 GB"},
+		"skipped late":       {4, rounds(50), noted(runner.Skipped, "needs 9 GB"), report.Holds, "0.5×"},
+		"failed late":        {4, rounds(50), noted(runner.Failed, "wrong checksum"), report.Untested, "wrong checksum"},
+	} {
+		set := ed.samples(c, test.values)
+		if test.change != nil {
+			test.change(set)
+		}
+		if got, reason := e.judge(c, Plan{Procs: 4, Cores: test.cores}, set); got != test.want || !strings.Contains(reason, test.says) {
+			t.Errorf("%s: %s (%s), want %s (%s)", name, got, reason, test.want, test.says)
+		}
+	}
+}
+
+// A rule that names a case by a slip of the pen would be untested for ever.
+func TestEveryClaimHasItsCases(t *testing.T) {
+	for _, size := range []Size{Default, Full} {
+		for _, procs := range []int{4, 10, 64} {
+			p := Plan{Size: size, Procs: procs, Cores: procs}
+			eachClaim(p, func(e *experiment, c claim) {
+				if why := e.undecidable(c, p); why != "" {
+					t.Errorf("%s at the %s size, P=%d: %s", c.id, size, procs, why)
+				}
+			})
+		}
+	}
+}

@@ -1,0 +1,85 @@
+package experiment
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/grain/grain/cmd/grain/internal/report"
+	"github.com/grain/grain/cmd/grain/internal/result"
+)
+
+// The files in testdata/format1 were written by the first release. Never edit or
+// regenerate them: every later version must give the same verdicts on them.
+const keptResults, keptVerdicts = "testdata/format1/results.txt", "testdata/format1/verdicts.txt"
+
+func readFile(tb testing.TB, path string) []byte {
+	tb.Helper()
+	data, err := os.ReadFile(path)
+	if err != nil {
+		tb.Fatal(err)
+	}
+	return data
+}
+
+func TestKeptResultsGiveTheSameVerdicts(t *testing.T) {
+	set, err := result.Load(keptResults)
+	if err != nil || len(set.Warnings) > 0 {
+		t.Fatal(err, set)
+	}
+	doc := Document(set)
+	var got strings.Builder
+	for _, c := range doc.Claims {
+		fmt.Fprintln(&got, c.ID, c.Verdict)
+	}
+	if want := string(readFile(t, keptVerdicts)); got.String() != want {
+		t.Errorf("verdicts:\n%s\nwant:\n%s", &got, want)
+	}
+	for _, s := range doc.Sections {
+		if len(s.Tables) == 0 || len(s.Plots) == 0 {
+			t.Errorf("%s has %d tables and %d plots", s.ID, len(s.Tables), len(s.Plots))
+		}
+	}
+}
+
+// An interrupted run leaves any prefix of a file.
+func TestReportsOnPartOfARunShowNoMissingFigure(t *testing.T) {
+	kept, garbage := readFile(t, keptResults), regexp.MustCompile(`.*(NaN|Inf\b|%!).*`)
+	for size := 500; size < len(kept); size *= 2 {
+		set, err := result.Read(bytes.NewReader(kept[:size]), "part")
+		if err != nil {
+			t.Fatal(err)
+		}
+		var text bytes.Buffer
+		if err := report.Terminal(&text, Document(set)); err != nil {
+			t.Fatal(err)
+		}
+		if line := garbage.Find(text.Bytes()); line != nil {
+			t.Errorf("on the first %d bytes: %s", size, line)
+		}
+	}
+}
+
+// FuzzDocument checks that no file, however cut or edited, stops a report.
+func FuzzDocument(f *testing.F) {
+	const head = "grain-format: 1\ngrain-kind: lab\n"
+	f.Add(readFile(f, keptResults)[:8000])
+	f.Add([]byte(head))
+	f.Add([]byte(head + "grain-procs: -3\ncores: 99999999\nsize: vast\nexperiments: nothing spawn\n"))
+	f.Add([]byte(head + "Benchmark" + spawnFor + " 1 0 ns/op\nBenchmark" + spawnSplit + " 1 -1e308 ns/op\n"))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		set, err := result.Read(bytes.NewReader(data), "fuzz")
+		if err != nil {
+			t.Skip()
+		}
+		doc := Document(set)
+		if err := errors.Join(report.JSON(io.Discard, doc), report.Terminal(io.Discard, doc), report.HTML(io.Discard, doc)); err != nil {
+			t.Error(err)
+		}
+	})
+}
