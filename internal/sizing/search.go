@@ -1,6 +1,9 @@
 package sizing
 
-import "math"
+import (
+	"math"
+	"time"
+)
 
 type heading bool
 
@@ -23,10 +26,18 @@ var factors = [...]float64{fine: 1.1, medium: 1.25, coarse: 2}
 const (
 	// A limit scores its rate divided by limit^price, so that on a plateau the
 	// lower limit wins. With idle cores, twice the workers must do 15% more.
+	idlePrice = 0.2
 	// With busy cores they must do 60% more: a smaller gain is noise, or time
 	// taken from the program's other goroutines.
-	idlePrice = 0.2
 	busyPrice = 0.68
+	// Going down is priced lower than that. A server's cores often look busy
+	// while its tasks are waiting, and noise would walk the limit away.
+	busyDownPrice = 0.4
+	// To leave a busy core without a worker, fewer must really do more, as they
+	// do on a backend that has collapsed. Tasks shorter than shortestWait are
+	// taken to be computing, and are spared the trial.
+	belowCoresPrice = -0.3
+	shortestWait    = time.Millisecond
 
 	// Rests, in windows, double for as long as trials find nothing better.
 	shortRest = 6
@@ -40,6 +51,7 @@ const (
 type search struct {
 	base    int     // the best limit known; any other is on trial
 	rate    float64 // at base, or 0 if not yet measured
+	busy    bool    // the cores were, at base
 	step    step
 	heading heading
 	turned  bool // the other heading has lost at this step
@@ -57,6 +69,9 @@ func (s *Sizer) restart(h heading) {
 
 func (s *Sizer) judge(m measurement) {
 	q := &s.search
+	if s.limit == q.base {
+		q.busy = m.busy
+	}
 	switch {
 	case m.sparse && !m.busy && q.wall == 0:
 		// Work is held back although most workers are idle, as in an ordered pipe
@@ -91,8 +106,14 @@ func (s *Sizer) judge(m measurement) {
 
 func (s *Sizer) beatsBase(m measurement) bool {
 	price := idlePrice
-	if m.busy && max(s.limit, s.search.base) > s.procs {
+	switch rising := s.limit > s.search.base; {
+	case !m.busy && !s.search.busy:
+	case rising && m.busy && s.limit > s.procs:
 		price = busyPrice
+	case !rising && s.limit < s.procs:
+		price = belowCoresPrice
+	case !rising && m.busy:
+		price = busyDownPrice
 	}
 	return m.rate > s.search.rate*math.Pow(float64(s.limit)/float64(s.search.base), price)
 }
@@ -100,6 +121,7 @@ func (s *Sizer) beatsBase(m measurement) bool {
 func (s *Sizer) win(m measurement) {
 	q := &s.search
 	q.base, q.rate, q.turned, q.nextRest = s.limit, m.rate, true, shortRest
+	q.busy = m.busy
 	if q.base >= q.wall {
 		q.wall = 0
 	}
@@ -132,8 +154,12 @@ func (s *Sizer) trial(m measurement) int {
 	q := &s.search
 	if q.heading == down {
 		lower := min(int(float64(q.base)/factors[q.step]+0.5), q.base-1)
-		if m.busy {
-			return max(lower, min(q.base, s.procs)) // work that fills the cores needs them all
+		switch {
+		case !m.busy && !q.busy:
+		case q.base > s.procs || m.round < shortestWait || q.base <= 2:
+			return max(lower, min(q.base, s.procs))
+		case q.wins == 0: // a small step first, as CPU work would pay for a large one
+			return max(lower, q.base-1-q.base/5)
 		}
 		return max(lower, 1)
 	}

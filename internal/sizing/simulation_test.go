@@ -24,6 +24,10 @@ type phase struct {
 	refusesPast int
 	// contended has another program take a changing share of the cores.
 	contended bool
+	// longTasks makes CPU tasks 40 times as long.
+	longTasks bool
+	// inServer has other goroutines keep the cores busy, and stall the process now and then.
+	inServer bool
 }
 
 type outcome struct {
@@ -100,13 +104,23 @@ func (s *simulation) compute(p phase) sizing.Observation {
 		noise = 1.5
 	}
 	s.now += elapsed
-	done := time.Duration(min(s.limit(), s.procs)) * elapsed / s.jitter(cpuTask, noise)
+	task := s.jitter(cpuTask, noise)
+	if p.longTasks {
+		task *= 40
+	}
+	done := (time.Duration(min(s.limit(), s.procs))*elapsed + time.Duration(s.r.Int64N(int64(task)))) / task
 	return sizing.Observation{Elapsed: elapsed, Succeeded: uint64(done), Running: s.limit(), CoresBusy: busy}
 }
 
 // wait covers one observation of waiting work, task by task.
 func (s *simulation) wait(p phase) sizing.Observation {
 	elapsed, before := s.jitter(s.sizer.Interval(), 0.2), s.finished
+	if p.inServer && s.r.IntN(30) == 0 {
+		stall := s.jitter(ms, 2)
+		for i := range s.events {
+			s.events[i].at += stall
+		}
+	}
 	end := s.now + elapsed
 	for {
 		for len(s.events) < s.limit() {
@@ -126,7 +140,7 @@ func (s *simulation) wait(p phase) sizing.Observation {
 		}
 	}
 	s.now = end
-	return sizing.Observation{Elapsed: elapsed, Succeeded: uint64(s.finished - before), Running: len(s.events)}
+	return sizing.Observation{Elapsed: elapsed, Succeeded: uint64(s.finished - before), Running: len(s.events), CoresBusy: p.inServer}
 }
 
 func (s *simulation) attempt(p phase) {

@@ -42,6 +42,7 @@ var workloads = []struct {
 }{
 	{"cpu", 64, []phase{{length: run}}},
 	{"cpu beside another program", 64, []phase{{length: run, contended: true}}},
+	{"long cpu tasks", 64, []phase{{length: run, longTasks: true}}},
 	{"sleep", 64, []phase{{length: run, latency: constant(5 * ms)}}},
 	{"sleep up to 1000", 1000, []phase{{length: run, latency: constant(5 * ms)}}},
 	{"12 slots", 64, []phase{{length: run, latency: past(12, 5*ms, 1)}}},
@@ -51,6 +52,8 @@ var workloads = []struct {
 	{"cpu then sleep", 64, []phase{{length: half}, {length: half, latency: constant(5 * ms)}}},
 	{"sleep then cpu", 64, []phase{{length: half, latency: constant(5 * ms)}, {length: half}}},
 	{"long tail", 64, []phase{{length: run, latency: longTail}}},
+	// Ten seconds, as a server lives long: at 64 procs the first six give only 82%.
+	{"collapse in a busy server", 64, []phase{{length: 10 * time.Second, latency: past(16, 10*ms, 2), inServer: true}}},
 	// Knees that doubling from GOMAXPROCS does not land on.
 	{"collapse past 11", 64, []phase{{length: run, latency: past(11, 5*ms, 2)}}},
 	{"collapse past 23", 64, []phase{{length: run, latency: past(23, 5*ms, 2)}}},

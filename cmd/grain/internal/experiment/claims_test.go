@@ -41,7 +41,7 @@ var edges = []edge{
 	{"ten-roots-is-enough", "goroutine", 178, 182, nil},
 	{"overhead-fades", "45us.*goroutine", 104, 106, nil},
 	{"overhead-fades", "230us.*goroutine", 104, 106, nil},
-	{"count-independent", "n=1000/shape=goroutine", 109, 111, nil},
+	{"count-independent", "n=500/shape=goroutine", 109, 111, nil},
 	{"batching-helps", "goroutine", 152, 148, nil},
 	{"tiny-tasks-lose-on-two-cores", "=1roots.*procs=2", 102, 98, figures{"procs=2": 200}},
 	{"tiny-tasks-lose-on-two-cores", "=10roots.*procs=2", 102, 98, figures{"procs=2": 200}},

@@ -89,11 +89,18 @@ func parkGoroutines(n int) (probe.Sample, error) {
 	never := make(chan struct{})
 	s, err := growthPerTask(n, func() {
 		started.Add(n)
-		goroutineEach(func(i int) {
+		park := func(i int) {
 			sum.Add(workload.Add(i))
 			started.Done()
 			<-never
-		})(n)
+		}
+		// Most of the time goes to page faults, which every processor can take.
+		starters := runtime.GOMAXPROCS(0)
+		goroutineEach(func(first int) {
+			for i := first; i < n; i += starters {
+				go park(i)
+			}
+		})(starters)
 		started.Wait()
 	})
 	if alive := runtime.NumGoroutine(); alive < n {
