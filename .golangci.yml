@@ -20,6 +20,10 @@ linters:
   exclusions:
     presets:
       - std-error-handling
+    rules:
+      # A test reads better with its values at the call, even where all calls agree.
+      - path: _test\.go
+        linters: [unparam]
 issues:
   max-issues-per-linter: 0
   max-same-issues: 0

@@ -15,7 +15,7 @@ var (
 	// ErrClosed says that a [Pool] was closed before it took, or before it ran, an item.
 	ErrClosed = errors.New("grain: pool closed")
 
-	// ErrSkip, returned by a task of [Pipe], drops that item from the stream.
+	// ErrSkip is what a task of [Pipe] returns to drop its item from the stream.
 	// To the other forms it is an error like any other.
 	ErrSkip = errors.New("grain: skip this item")
 

@@ -29,7 +29,7 @@ func NewKeyedPool[T any, K comparable](key func(T) K, fn func(context.Context, T
 	lanes := make(map[K]*lane[T])
 	p.laneOf = func(item T) *lane[T] {
 		k := key(item)
-		if k != k { //nolint:gocritic,staticcheck // true of NaN, which could never be deleted from the map
+		if k != k { //nolint:gocritic // true of NaN, which could never be deleted from the map
 			return &lane[T]{users: 1}
 		}
 		p.mu.Lock()

@@ -202,7 +202,7 @@ func wantReturn(t *testing.T, e ending, want error) {
 }
 
 // wantPanicError fails unless the call panicked with a *PanicError that holds value.
-func wantPanicError(t *testing.T, e ending, value any) *grain.PanicError {
+func wantPanicError(t *testing.T, e ending, value any) {
 	t.Helper()
 	p, ok := e.panicked.(*grain.PanicError)
 	if !ok {
@@ -211,7 +211,6 @@ func wantPanicError(t *testing.T, e ending, value any) *grain.PanicError {
 	if p.Value != value {
 		t.Fatalf("PanicError.Value = %v (%[1]T), want %v", p.Value, value)
 	}
-	return p
 }
 
 // wantErr fails unless err matches want, which may be nil.

@@ -66,7 +66,8 @@ func TestMemoryStaysFlatUnderAFastProducer(t *testing.T) {
 			var started atomic.Int64
 			err := f.run(t.Context(), n, func(context.Context, int) error {
 				if k := int(started.Add(1)); k <= 2 || k == n {
-					time.Sleep(time.Second) // the producer gets as far ahead as it can
+					// The producer gets as far ahead as it can, and nothing allocates during the measurement.
+					time.Sleep(time.Duration(min(k, 3)) * time.Second)
 					wantAtMost(t, "growth of the heap in bytes", liveHeap()-before, 512<<10)
 				}
 				return nil

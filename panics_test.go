@@ -22,7 +22,7 @@ func goexit() error {
 }
 
 func panicNil() error {
-	panic(nil) //nolint:govet // the case under test
+	panic(nil)
 }
 
 // at returns a task that calls fn for one item and succeeds for the others.
@@ -40,7 +40,8 @@ func TestPanicReachesTheCallerWithValueAndStack(t *testing.T) {
 		// The first and last items tend to run on different goroutines, one of them the caller's.
 		for _, item := range []int{0, 3, 99} {
 			end := <-begin(func() error { return f.run(t.Context(), 100, at(item, explode)) })
-			p := wantPanicError(t, end, panicValue)
+			wantPanicError(t, end, panicValue)
+			p := end.panicked.(*grain.PanicError)
 			if !strings.Contains(string(p.Stack), "grain_test.explode") {
 				t.Errorf("Stack does not show where the task panicked:\n%s", p.Stack)
 			}
@@ -135,7 +136,8 @@ func TestNestedCallsWrapAPanicOnce(t *testing.T) {
 					return inner.run(ctx, 3, at(1, explode))
 				})
 			})
-			if p := wantPanicError(t, end, panicValue); !strings.Contains(string(p.Stack), "grain_test.explode") {
+			wantPanicError(t, end, panicValue)
+			if p := end.panicked.(*grain.PanicError); !strings.Contains(string(p.Stack), "grain_test.explode") {
 				t.Errorf("the stack of the task of %s is lost:\n%s", inner.name, p.Stack)
 			}
 		}

@@ -311,6 +311,26 @@ func TestFlushWaitsForEarlierItemsOnly(t *testing.T) {
 	})
 }
 
+func TestItemsThatRaceWithFlushDoNotStandInForEarlierOnes(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		g := newGate()
+		p := grain.NewPool(at(0, func() error { return g.wait(t.Context(), 0) }), noFailures[int](t), grain.Workers(2))
+		submitAll(t, p, 0)
+		var producing atomic.Bool
+		producing.Store(true)
+		producer := begin(func() error {
+			defer producing.Store(false)
+			submitAll(t, p, upTo(scaled(200_000))[1:]...)
+			return nil
+		})
+		for gaveUp := ended(t); producing.Load(); runtime.Gosched() {
+			wantErr(t, p.Flush(gaveUp), context.Canceled)
+		}
+		wantReturn(t, <-producer, nil)
+		g.finish(t, p)
+	})
+}
+
 func TestFlushAndCloseWaitForFailed(t *testing.T) {
 	eachPool(t, bubble, func(t *testing.T, create newPool) {
 		var reports gauge
@@ -336,6 +356,18 @@ func TestResizeUpStartsQueuedItemsAndAdmitsSubmitters(t *testing.T) {
 			wantEnded(t, submitter, nil)
 		}
 		wantEqual(t, "stats", p.Stats(), grain.Stats{Limit: 4, Running: 4, Queued: 1, Accepted: 5})
+		g.finish(t, p)
+	})
+}
+
+func TestResizeDownTakesAwayRoom(t *testing.T) {
+	eachPool(t, bubble, func(t *testing.T, create newPool) {
+		g := newGate()
+		p := create(g.wait, noFailures[int](t), grain.Workers(10), grain.Queue(1))
+		submitAll(t, p, 0)
+		p.Resize(1)
+		wantErr(t, p.TrySubmit(1), nil)
+		wantErr(t, p.TrySubmit(2), grain.ErrFull)
 		g.finish(t, p)
 	})
 }

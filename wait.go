@@ -75,7 +75,7 @@ func (b *bell) waitFor(ctx context.Context, holds func() bool) bool {
 // pause keeps the processor for about a microsecond and touches no shared
 // memory. It counts instead of reading the clock, which stands still in synctest.
 func pause() {
-	for range pauseSpins { //nolint:revive // the empty loop is the pause
+	for range pauseSpins {
 	}
 }
 

@@ -33,6 +33,8 @@ func newRootCommand() *cobra.Command {
 		Short: "Measure what goroutines cost on this machine",
 		Example: `  grain lab --quick     every experiment at small sizes, in under a minute
   grain lab spawn pool  two experiments at their usual sizes
+  grain tune .          the best concurrency for this package's sweeps
+  grain report old new  what changed between two runs
   grain help lab        more about one command`,
 		SilenceErrors: true,
 		SilenceUsage:  true,

@@ -48,7 +48,7 @@ func (r tuneRun) exited(code int, phrases ...string) tuneRun {
 }
 
 // advised checks whom the JSON advises, and that both files were saved.
-func (r tuneRun) advised(names ...string) []report.Tuning {
+func (r tuneRun) advised(names ...string) {
 	r.t.Helper()
 	var printed struct{ Advice []report.Tuning }
 	if err := json.Unmarshal([]byte(r.stdout), &printed); err != nil {
@@ -62,7 +62,6 @@ func (r tuneRun) advised(names ...string) []report.Tuning {
 			r.t.Errorf("%s is missing from a saved file", name)
 		}
 	}
-	return printed.Advice
 }
 
 func (r tuneRun) saved(name string) string {

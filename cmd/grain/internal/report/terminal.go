@@ -81,8 +81,7 @@ func (s *screen) styled(text string, style ansi.Style) string {
 }
 
 func (s *screen) line(text string) {
-	s.out.WriteString(strings.TrimRight(text, " "))
-	s.out.WriteByte('\n')
+	_, _ = s.out.WriteString(strings.TrimRight(text, " ") + "\n") // Flush returns the error
 }
 
 // paragraph wraps text after lead, and keeps later lines clear of it.

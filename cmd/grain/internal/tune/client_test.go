@@ -69,7 +69,7 @@ func TestFailuresNameTheirCause(t *testing.T) {
 	raw := func(reply string) http.HandlerFunc {
 		return func(w http.ResponseWriter, _ *http.Request) {
 			if conn, _, err := http.NewResponseController(w).Hijack(); err == nil {
-				io.WriteString(conn, reply)
+				_, _ = io.WriteString(conn, reply) // the client reports what it misses
 				conn.Close()
 			}
 		}

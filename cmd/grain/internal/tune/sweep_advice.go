@@ -102,10 +102,10 @@ func (c choice) items() float64 {
 }
 
 func (c choice) batch() string {
-	switch {
-	case c.chosen.Batch == 0:
+	switch c.chosen.Batch {
+	case 0:
 		return ""
-	case c.chosen.Batch == 1:
+	case 1:
 		return "No batching is needed: the batch size is 1."
 	}
 	text := fmt.Sprintf("Hand tasks over in batches of %d", c.chosen.Batch)
