@@ -30,8 +30,11 @@ func (p *pace) delay() time.Duration {
 
 // woke notes the end of a sleep that delay asked for.
 func (p *pace) woke() {
-	p.behind = min(max(time.Since(p.due), 0), maxCatchUp)
+	p.behind = min(allowanceFor(time.Since(p.due)), maxCatchUp)
 }
+
+// allowanceFor is more than the lag itself, as catching up takes time too.
+func allowanceFor(lag time.Duration) time.Duration { return 2 * max(lag, 0) }
 
 // start records a start.
 func (p *pace) start() {
@@ -45,5 +48,5 @@ func (p *pace) start() {
 	p.remainder += int64(p.per)
 	p.due = p.due.Add(time.Duration(p.remainder / p.starts))
 	p.remainder %= p.starts
-	p.behind = min(p.behind, max(now.Sub(p.due), 0))
+	p.behind = min(p.behind, allowanceFor(now.Sub(p.due)))
 }
