@@ -47,7 +47,7 @@ func batchKey(size int) string { return fmt.Sprintf("batch/size=%d", size) }
 // sized takes as many tasks as fill a job of a fixed length, up to B's 700,000.
 func (p Plan) sized(key, label string, task workload.Task, each time.Duration) sizedTask {
 	fit := int(pick(p, 4*time.Millisecond, 10*time.Millisecond, 300*time.Millisecond) / each)
-	n := min(max(fit, pick(p, 2, 4, 8)*p.Procs), pick(p, 4000, 15_000, 700_000))
+	n := min(max(fit, pick(p, 2, 4, 8)*p.Procs), pick(p, 5000, 30_000, 700_000))
 	return sizedTask{key, label, tasks{n, task, each}}
 }
 
@@ -102,7 +102,7 @@ func taskSize(p Plan) *experiment {
 		title:    "How long a task must be",
 		question: "How long must a task be before a goroutine of its own pays?",
 		method: []string{"Each task signals on a channel with room for all, and is either called in a loop or given a goroutine. A collection ends each timed run. Overhead is goroutines / loop at P=1. " +
-			"To show differences of a few percent, the two take turns in one process, and the turn with the median ratio is the round's sample. " +
+			"From 45 µs up, where a few percent decide, the two take turns in one process, and the turn with the median ratio is the round's sample. " +
 			"B's tasks of 1,000 and 5,000 square roots took 45 µs and 230 µs and are far shorter today, so tasks calibrated to fixed lengths run beside them. A batch signals once, and grain.For writes each result to its own slot.",
 			"A break-even length is worked out from the longest calibrated task that is still on the wrong side, taking the cost of a goroutine to be the same for every length."},
 		show: showTaskSize,
@@ -114,6 +114,12 @@ func taskSize(p Plan) *experiment {
 	}
 	loop, goroutines := onRoomyChannel(inLoop), onRoomyChannel(goroutineEach)
 	addBoth := func(t sizedTask, procs int) {
+		if t.each < shortTask {
+			// In one process, the loop's collection would pay for the thousands of goroutines of its twin.
+			add(t, loopKey, loop, procs)
+			add(t, goroutineKey, goroutines, procs)
+			return
+		}
 		c := p.twins(t.name(goroutineKey, procs), t.name(loopKey, procs), t.tasks, thenCollect(goroutines), thenCollect(loop))
 		c.Procs = procs
 		e.add(c)
