@@ -33,7 +33,8 @@ func TestItemsCostNoAllocation(t *testing.T) {
 		if f.name == "Run" || f.name == "Limiter" || f.name == "KeyedPool" {
 			continue // a closure, a context or a key for each item
 		}
-		t.Run(f.name, func(t *testing.T) {
+		// In fake time, so that a slow machine cannot add workers and timers to the count.
+		subBubble(t, f.name, func(t *testing.T) {
 			perItem := allocationsPerItem(n, func() { wantErr(t, f.run(t.Context(), n, useBuffer), nil) })
 			wantAtMost(t, "allocations per item, with a value from a Local", perItem, 0.01)
 		})

@@ -18,19 +18,22 @@ func TestShortJobOfSleepingItemsFinishesInTwoRounds(t *testing.T) {
 	})
 }
 
-// wantNearBest fails unless n tasks of 5 ms, best run so many at once, reach
+// latency is off the sizer's beat: timers that fire at one instant run in no fixed order.
+const latency = 5*time.Millisecond + 37*time.Nanosecond
+
+// wantNearBest fails unless n tasks of that latency, best run so many at once, reach
 // 85% of that throughput when f sizes itself.
 func wantNearBest(t *testing.T, f form, n, best int, fn task) {
 	t.Helper()
 	start := time.Now()
 	wantErr(t, f.run(t.Context(), n, fn), nil)
-	ideal := time.Duration(n/best) * 5 * time.Millisecond
+	ideal := time.Duration(n/best) * latency
 	wantAtLeast(t, "share of the best throughput", float64(ideal)/float64(time.Since(start)), 0.85)
 }
 
 func TestSleepingWorkGrowsToTheCeiling(t *testing.T) {
 	eachForm(t, bubble, perItem, func(t *testing.T, f form) {
-		wantNearBest(t, f, 60*defaultCeiling(), defaultCeiling(), new(gauge).sleeper(5*time.Millisecond))
+		wantNearBest(t, f, 200*defaultCeiling(), defaultCeiling(), new(gauge).sleeper(latency))
 	})
 }
 
@@ -41,7 +44,7 @@ func TestSelfSizingBacksOffFromABackendThatCollapses(t *testing.T) {
 		wantNearBest(t, f, 600*capacity, capacity, func(context.Context, int) error {
 			load := max(1, float64(g.enter())/capacity)
 			defer g.leave()
-			time.Sleep(time.Duration(load * load * float64(5*time.Millisecond)))
+			time.Sleep(time.Duration(load * load * float64(latency)))
 			return nil
 		})
 	})
@@ -59,10 +62,10 @@ func TestOverloadedKeepsRefusalsRare(t *testing.T) {
 				served.leave()
 				refused.Add(1)
 				grain.Overloaded(ctx)
-				time.Sleep(5 * time.Millisecond)
+				time.Sleep(latency)
 			}
 			defer served.leave()
-			time.Sleep(5 * time.Millisecond)
+			time.Sleep(latency)
 			return nil
 		})
 		wantAtMost(t, "refusals per item", float64(refused.Load())/n, 0.05)
