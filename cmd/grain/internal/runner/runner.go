@@ -210,7 +210,7 @@ func (r *run) take(ctx context.Context, t *tally) error {
 }
 
 func (r *run) sample(ctx context.Context, t *tally) (probe.Sample, error) {
-	return sampleInChild(ctx, r.ChildArgs(r.groupOf[t], t.Name), r.Schedule.Patience+10*max(t.Cost, t.cost()))
+	return sampleInChild(ctx, r.ChildArgs(r.groupOf[t], t.Name), r.Schedule.Patience+30*max(t.Cost, t.cost()))
 }
 
 func (r *run) drop(t *tally, kind, reason string) error {

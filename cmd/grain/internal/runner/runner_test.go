@@ -98,7 +98,7 @@ func TestAFaultCostsOnlyItsCase(t *testing.T) {
 		Case{Name: "Sound", Priority: Key, Cost: time.Minute}, Case{Name: "Crashes", Cost: time.Minute}, Case{Name: "Cheats", Cost: time.Minute},
 		Case{Name: "Refuses", Cost: time.Minute}, Case{Name: "Hangs", Priority: Key}, Case{Name: "Huge", Memory: 1 << 30}, Case{Name: "Wide", Files: 1000},
 	)
-	job.Schedule.Patience = 0 // which leaves ten times the cost
+	job.Schedule.Patience = 0 // which leaves thirty times the cost
 	set, failed, err := runJob(t.Context(), t, job)
 	if failed != 4 || err != nil {
 		t.Errorf("%d cases failed, with error %v; want 4 and none", failed, err)

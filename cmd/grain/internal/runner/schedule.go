@@ -13,7 +13,7 @@ type Schedule struct {
 	Allowance  time.Duration // for each Extra case
 	Budget     time.Duration // the second batch takes only what is left of this
 	Limit      time.Duration // on a machine too slow for this, cases get fewer samples
-	Patience   time.Duration // a child has this, and ten times its Cost, to answer
+	Patience   time.Duration // a child has this, and thirty times its Cost, to answer
 }
 
 // A tally is a case and what has become of it so far.
