@@ -32,20 +32,21 @@ type crew struct {
 	draining    atomic.Bool // what waits is to be reported instead of run
 	governor    governor
 
-	_ cacheLine
-
-	mu      sync.Mutex
-	halted  bool
-	active  int
-	workers []*worker // all there have been, with their counts
-	spare   []*worker // those that have left, for reuse
-	allLeft sync.Cond
-
+	// Guarded by mu. They change only as workers come and go, and are long
+	// enough to keep mu off the cache lines of the fields above.
+	workers                  []*worker // all there have been, with their counts
+	spare                    []*worker // those that have left, for reuse
 	firstWorkers, firstSpare [fewWorkers]*worker
+	allLeft                  sync.Cond
+	active                   int
+	halted                   bool
+	volunteers               atomic.Int32 // yet to arrive; read without mu too
+
+	mu sync.Mutex
 }
 
 // fewWorkers is how many a call has room for without allocating lists of them.
-const fewWorkers = 4
+const fewWorkers = 2
 
 // A feed is the work of one form. All but work are called with the crew's mutex held.
 type feed interface {
@@ -130,22 +131,20 @@ func (c *crew) needsSearcher() bool {
 // staff starts workers for the backlog or, at the limit, wakes the governor.
 // It starts two at most, as each of them will do the same: that fills many
 // cores quickly, and starts few workers for work that is soon gone.
-func (c *crew) staff() (started int) {
+func (c *crew) staff() {
 	if c.halted || c.cancellable && c.ctx.Err() != nil {
-		return 0
+		return
 	}
 	wanted := min(c.feed.backlog(), max(2, c.governor.procs/2))
 	if c.gate != nil {
 		wanted = min(wanted, 1)
 	}
-	if wanted > 0 && c.room.Load() <= 0 {
+	if wanted > 0 && c.room.Load() <= 0 && c.volunteers.Load() == 0 {
 		c.governor.wake()
 	}
-	for started < 2 && c.room.Load() > 0 && int(c.searching.Load()) < wanted {
-		go c.enlist().main()
-		started++
+	for started := 0; started < 2 && c.room.Load() > 0 && int(c.searching.Load()) < wanted; started++ {
+		c.enlist().start()
 	}
-	return started
 }
 
 // heldBack notes that a producer has to wait because of the limit, and sees to
@@ -160,10 +159,10 @@ func (c *crew) heldBack() {
 	}
 }
 
-func (c *crew) lockAndStaff() (started int) {
+func (c *crew) lockAndStaff() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.staff()
+	c.staff()
 }
 
 // enlist counts one more worker as active and searching. The caller runs it.

@@ -28,8 +28,14 @@ type governor struct {
 	mu      *sync.Mutex // the subject's; guards the rest
 	subject governed
 	fixed   bool
-	sizer   sizing.Sizer
+	ceiling int
 	timer   *time.Timer
+	*study  // nil until it is needed, which in a short call is never
+}
+
+// A study is what a governor has learned of its subject.
+type study struct {
+	sizer   sizing.Sizer
 	seen    Stats // at the last look
 	seenAt  time.Time
 	slack   int
@@ -55,11 +61,16 @@ func (g *governor) init(mu *sync.Mutex, subject governed, workers int, fixed boo
 		if workers == 0 {
 			workers = max(defaultCeiling, g.procs)
 		}
-		g.sizer = sizing.New(g.procs, workers)
-		workers = g.sizer.Limit()
+		g.ceiling, workers = workers, sizing.FirstLimit(g.procs, workers)
 		g.asleep.Store(true)
 	}
 	g.limit.Store(int64(workers))
+}
+
+func (g *governor) beginStudy() {
+	if g.study == nil {
+		g.study = &study{sizer: sizing.New(g.procs, g.ceiling)}
+	}
 }
 
 func (g *governor) current() int { return int(g.limit.Load()) }
@@ -84,6 +95,7 @@ func (g *governor) wake() {
 		return
 	}
 	g.asleep.Store(false)
+	g.beginStudy()
 	g.sizer = g.sizer.Resume()
 	g.seen, g.seenAt, g.slack = g.subject.load().Stats, time.Now(), 0
 	var timer *time.Timer
@@ -142,6 +154,7 @@ func (g *governor) overloaded() {
 	if g.fixed {
 		return
 	}
+	g.beginStudy()
 	// The tasks that run now were started under the old limit, so their
 	// complaints say nothing about the new one.
 	now := g.subject.load()

@@ -41,8 +41,14 @@ type config struct {
 	watch      func(Stats)
 }
 
+// defaults is shared by the calls that have no options, so a config is never changed once made.
+var defaults = config{queue: unset, maxWait: unset}
+
 func configure(call string, f form, opts []Option) *config {
-	cfg := &config{queue: unset, maxWait: unset}
+	if len(opts) == 0 {
+		return &defaults
+	}
+	cfg := new(defaults)
 	for _, opt := range opts {
 		if opt.set == nil {
 			misuse(call, "an option is the zero Option")

@@ -61,9 +61,6 @@ func newPool[T any](call string, fn func(context.Context, T) error, failed func(
 	needFunc(call, "fn", fn == nil)
 	needFunc(call, "failed", failed == nil)
 	cfg := configure(call, formPool, opts)
-	if cfg.queue == unset {
-		cfg.queue = defaultPoolQueue
-	}
 	ctx, cancel := context.WithCancelCause(context.Background())
 	public := &Pool[T]{pool[T]{fn: fn, failed: failed, cfg: cfg, cancel: cancel}}
 	public.pool.init(ctx, &public.pool, cfg)

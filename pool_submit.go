@@ -86,7 +86,12 @@ func (p *pool[T]) admitSubmitters() {
 
 func (p *pool[T]) accepted() uint64 { return p.ready.issued() + p.inLanes }
 
-func (p *pool[T]) capacity() uint64 { return uint64(p.limit()) + uint64(p.cfg.queue) }
+func (p *pool[T]) capacity() uint64 {
+	if p.cfg.queue == unset {
+		return uint64(p.limit()) + defaultPoolQueue
+	}
+	return uint64(p.limit()) + uint64(p.cfg.queue)
+}
 
 func (p *pool[T]) hasRoom() bool {
 	if p.accepted()-p.knownFinished < p.capacity() {

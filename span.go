@@ -18,40 +18,47 @@ type loop struct {
 	fn      func(context.Context, int) error
 	indexed bool // errors are wrapped in IndexError
 
-	// Guarded by mu.
-	spans      []*span    // by worker id
-	open       line[span] // every span with unstarted items, and some that have run out
-	firstSpans [fewWorkers]*span
+	open line[span] // every span with unstarted items, and some that have run out; guarded by mu
 
 	// With a gate the spans are not used: items start one by one, in order.
 	gated *tickets
 }
 
-// A span is the indexes [next, end) that one worker has yet to start.
+// A span is the indexes [begin, end) that one worker is going through. They are
+// not yet in its counts.
 type span struct {
-	next  atomic.Uint64 // the owner raises it before each item
-	end   atomic.Uint64 // thieves lower it, under the mutex
-	begin uint64        // items from here on are not yet in the owner's counts
-	place place[span]
-	_     cacheLine
+	claimed cursor        // the owner raises it before each item
+	end     atomic.Uint64 // thieves lower it, under the mutex
+	begin   uint64        // the owner writes it, under the mutex
+	place   place[span]
+}
+
+// next is the first index that the owner has not claimed.
+func (s *span) next() uint64 { return s.begin + s.claimed.count() }
+
+// claim reports whether i, the next index, is still the owner's to run.
+func (s *span) claim(i uint64) bool {
+	s.claimed.claim(i - s.begin)
+	return i < s.end.Load()
 }
 
 func runLoop(ctx context.Context, n int, fn func(context.Context, int) error, cfg *config, indexed bool) error {
 	l := &loop{n: uint64(max(n, 0)), fn: fn, indexed: indexed}
 	l.init(ctx, l, cfg)
-	l.spans = l.firstSpans[:0]
 	caller := l.enlist()
 	if l.gate != nil {
 		l.gated = new(tickets)
 		l.gated.tail.Store(l.n)
 	} else {
-		l.assign(l.spanOf(caller), 0, l.n)
+		l.assign(&caller.span, 0, l.n)
+		l.callForHelp(caller)
 	}
 	l.startWatcher()
 	func() {
 		defer l.finish()
 		caller.run()
 	}()
+	l.yieldToVolunteers()
 	return l.err(l.tally().finished() < l.n)
 }
 
@@ -60,14 +67,14 @@ func (l *loop) work(w *worker) {
 		l.workAtGate(w)
 		return
 	}
+	s := &w.span
 	l.mu.Lock()
-	s := l.spanOf(w)
 	more := l.refill(s)
 	l.mu.Unlock()
 	guard(func() {
 		for more {
-			if w.searching && w.found() == 1 && w.id == 0 {
-				releaseHelper()
+			if w.searching {
+				w.found()
 			}
 			stop, err := l.runSpan(w, s)
 			if err != nil {
@@ -82,28 +89,20 @@ func (l *loop) work(w *worker) {
 		l.crashed(how)
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		l.settle(w, s, s.next.Load(), true)
+		l.settle(w, s, s.next(), true)
 	})
 }
-
-// releaseHelper lets another processor have the goroutine just started. The
-// scheduler reserves the newest goroutine for the processor that started it,
-// and idle ones sleep for tens of microseconds before they take it.
-func releaseHelper() { go func() {}() }
 
 // runSpan is the hot loop. It returns the first index that it did not run.
 func (l *loop) runSpan(w *worker, s *span) (stop uint64, err error) {
 	fn, ctx := l.fn, context.Context(w)
-	for !l.mustLeave() {
-		i := s.next.Add(1) - 1
-		if i >= s.end.Load() {
-			return i, nil
-		}
+	i := s.begin
+	for ; !l.mustLeave() && s.claim(i); i++ {
 		if err := fn(ctx, int(i)); err != nil {
 			return i + 1, err
 		}
 	}
-	return s.next.Load(), nil
+	return i, nil
 }
 
 func (l *loop) workAtGate(w *worker) {
@@ -132,16 +131,9 @@ func (l *loop) failAt(i uint64, err error) {
 	l.fail(i, err)
 }
 
-func (l *loop) spanOf(w *worker) *span {
-	for len(l.spans) <= w.id {
-		l.spans = append(l.spans, new(span))
-	}
-	return l.spans[w.id]
-}
-
 func (l *loop) assign(s *span, begin, end uint64) {
 	s.begin = begin
-	s.next.Store(begin)
+	s.claimed.reset()
 	s.end.Store(end)
 	if begin < end {
 		l.open.join(&s.place, s)
@@ -189,7 +181,7 @@ func (l *loop) firstOpen() *span {
 
 func (s *span) left() uint64 {
 	end := s.end.Load()
-	return end - min(s.next.Load(), end)
+	return end - min(s.next(), end)
 }
 
 // split cuts off the upper half of s, which may turn out empty.
@@ -200,7 +192,7 @@ func (s *span) split() (begin, end uint64) {
 	end = s.end.Load()
 	begin = end - (s.left()+1)/2
 	s.end.Store(begin)
-	if next := s.next.Load(); next > begin {
+	if next := s.next(); next > begin {
 		begin = min(next, end)
 		s.end.Store(begin)
 	}
@@ -225,8 +217,9 @@ func (l *loop) progress() load {
 	} else {
 		s = l.tally()
 	}
-	for _, span := range l.spans {
-		if started := min(span.next.Load(), span.end.Load()); started > span.begin {
+	for _, w := range l.workers {
+		span := &w.span
+		if started := min(span.next(), span.end.Load()); started > span.begin {
 			s.Succeeded += started - span.begin - 1
 			s.Running++
 		}

@@ -6,7 +6,7 @@ import (
 )
 
 // A worker is one goroutine of a crew, and the context of the tasks it runs.
-// Only that goroutine writes to it, so counting a task costs no shared write.
+// Only that goroutine writes to it for each task, so counting costs no shared write.
 type worker struct {
 	task
 	crew   *crew
@@ -19,6 +19,7 @@ type worker struct {
 	seenTail  uint64 // tickets below this are known to exist
 	lastBatch uint64 // how many tickets the last look at the tail found
 
+	span              span // in a loop
 	succeeded, failed atomic.Uint64
 	position          atomic.Uint64 // of its latest item, in an ordered Pipe
 
@@ -27,7 +28,7 @@ type worker struct {
 
 func newWorker(c *crew, id int) *worker {
 	w := &worker{crew: c, id: id}
-	w.Context, w.governor, w.main = c.ctx, c.sizedBy(), w.run
+	w.Context, w.governor = c.ctx, c.sizedBy()
 	if c.cancelEach {
 		w.Context, w.cancel = context.WithCancelCause(c.ctx)
 	}
@@ -42,6 +43,13 @@ func (w *worker) Value(key any) any {
 		return w
 	}
 	return w.task.Value(key)
+}
+
+func (w *worker) start() {
+	if w.main == nil {
+		w.main = w.run
+	}
+	go w.main()
 }
 
 func (w *worker) run() {
@@ -66,12 +74,11 @@ func (w *worker) stopSearching() {
 }
 
 // found passes the search on, before w enters a task that may block.
-func (w *worker) found() (started int) {
+func (w *worker) found() {
 	w.stopSearching()
-	if !w.crew.understaffed() {
-		return 0
+	if w.crew.understaffed() {
+		w.crew.lockAndStaff()
 	}
-	return w.crew.lockAndStaff()
 }
 
 // taskContext is the context for the task that w has just claimed.

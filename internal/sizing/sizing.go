@@ -61,9 +61,12 @@ type Sizer struct {
 	blind    bool          // the limit has grown during this silence
 }
 
-// New returns a Sizer that starts at one task for each processor.
+// FirstLimit is one task for each processor, if the ceiling allows.
+func FirstLimit(procs, ceiling int) int { return min(procs, ceiling) }
+
+// New returns a Sizer that starts at [FirstLimit].
 func New(procs, ceiling int) Sizer {
-	s := Sizer{limit: min(procs, ceiling), procs: procs, ceiling: ceiling}
+	s := Sizer{limit: FirstLimit(procs, ceiling), procs: procs, ceiling: ceiling}
 	s.restart(up)
 	return s
 }
