@@ -171,8 +171,9 @@ func (c *crew) enlist() *worker {
 	if w == nil {
 		w = newWorker(c, len(c.workers))
 		c.workers = append(c.workers, w)
+	} else {
+		w.leases.Store(nil)
 	}
-	w.leases.Store(nil)
 	w.search()
 	c.active++
 	c.updateRoom()

@@ -12,7 +12,7 @@ import (
 // as an [*IndexError]. An n of 0 or less is an empty loop.
 func For(ctx context.Context, n int, fn func(ctx context.Context, i int) error, opts ...Option) error {
 	needFunc("For", "fn", fn == nil)
-	return runLoop(ctx, n, fn, configure("For", formItems, opts), true)
+	return runLoop(ctx, n, indexFunc(fn), configure("For", formItems, opts), true)
 }
 
 // Map is [For] over a slice, and collects the results. The slice it returns is
@@ -21,13 +21,7 @@ func Map[In, Out any](ctx context.Context, in []In, fn func(context.Context, In)
 	needFunc("Map", "fn", fn == nil)
 	cfg := configure("Map", formItems, opts)
 	out := make([]Out, len(in))
-	return out, runLoop(ctx, len(in), func(ctx context.Context, i int) error {
-		result, err := fn(ctx, in[i])
-		if err == nil {
-			out[i] = result
-		}
-		return err
-	}, cfg, true)
+	return out, runLoop(ctx, len(in), &mapping[In, Out]{in, out, fn}, cfg, true)
 }
 
 // Chunks cuts [0, n) into ranges and calls fn for each, so that fn's own loop
@@ -37,9 +31,9 @@ func Chunks(ctx context.Context, n int, fn func(ctx context.Context, lo, hi int)
 	needFunc("Chunks", "fn", fn == nil)
 	cfg := configure("Chunks", formChunks, opts)
 	pieces := min(n, max(piecesOf(n), cfg.workers))
-	return runLoop(ctx, pieces, func(ctx context.Context, i int) error {
+	return runLoop(ctx, pieces, indexFunc(func(ctx context.Context, i int) error {
 		return fn(ctx, cut(n, pieces, i), cut(n, pieces, i+1))
-	}, cfg, false)
+	}), cfg, false)
 }
 
 // Reduce is [Chunks] with a result for each range, merged in index order on the
@@ -51,10 +45,10 @@ func Reduce[T any](ctx context.Context, n int, fn func(ctx context.Context, lo, 
 	needFunc("Reduce", "merge", merge == nil)
 	cfg := configure("Reduce", formReduce, opts)
 	parts := make([]T, piecesOf(n))
-	err := runLoop(ctx, len(parts), func(ctx context.Context, i int) (err error) {
+	err := runLoop(ctx, len(parts), indexFunc(func(ctx context.Context, i int) (err error) {
 		parts[i], err = fn(ctx, cut(n, len(parts), i), cut(n, len(parts), i+1))
 		return err
-	}, cfg, false)
+	}), cfg, false)
 	if err != nil || len(parts) == 0 {
 		var zero T
 		return zero, err

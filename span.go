@@ -15,7 +15,7 @@ import (
 type loop struct {
 	call
 	n       uint64
-	fn      func(context.Context, int) error
+	body    body
 	indexed bool // errors are wrapped in IndexError
 
 	open line[span] // every span with unstarted items, and some that have run out; guarded by mu
@@ -42,8 +42,8 @@ func (s *span) claim(i uint64) bool {
 	return i < s.end.Load()
 }
 
-func runLoop(ctx context.Context, n int, fn func(context.Context, int) error, cfg *config, indexed bool) error {
-	l := &loop{n: uint64(max(n, 0)), fn: fn, indexed: indexed}
+func runLoop(ctx context.Context, n int, b body, cfg *config, indexed bool) error {
+	l := &loop{n: uint64(max(n, 0)), body: b, indexed: indexed}
 	l.init(ctx, l, cfg)
 	caller := l.enlist()
 	if l.gate != nil {
@@ -76,7 +76,7 @@ func (l *loop) work(w *worker) {
 			if w.searching {
 				w.found()
 			}
-			stop, err := l.runSpan(w, s)
+			stop, err := l.body.runSpan(w)
 			if err != nil {
 				l.failAt(stop-1, err)
 			}
@@ -93,18 +93,6 @@ func (l *loop) work(w *worker) {
 	})
 }
 
-// runSpan is the hot loop. It returns the first index that it did not run.
-func (l *loop) runSpan(w *worker, s *span) (stop uint64, err error) {
-	fn, ctx := l.fn, context.Context(w)
-	i := s.begin
-	for ; !l.mustLeave() && s.claim(i); i++ {
-		if err := fn(ctx, int(i)); err != nil {
-			return i + 1, err
-		}
-	}
-	return i, nil
-}
-
 func (l *loop) workAtGate(w *worker) {
 	guard(func() {
 		for {
@@ -112,7 +100,7 @@ func (l *loop) workAtGate(w *worker) {
 			if !l.gate.admit(w, l.gated, func() bool { i = l.gated.head.Add(1) - 1; return true }) {
 				return
 			}
-			err := l.fn(w.taskContext(), int(i))
+			err := l.body.runItem(w.taskContext(), int(i))
 			if err != nil {
 				l.failAt(i, err)
 			}
