@@ -63,8 +63,9 @@ func (g *group) add(fn func(context.Context) error) bool {
 
 func (g *group) work(w *worker) {
 	guard(func() {
+		var r reader[func(context.Context) error]
 		for {
-			slot, ticket := g.tasks.claim(w)
+			slot, ticket := g.tasks.claim(w, &r)
 			if slot == nil {
 				return
 			}

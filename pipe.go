@@ -118,8 +118,9 @@ func (p *pipe[In, Out]) abandon() {
 
 func (p *pipe[In, Out]) work(w *worker) {
 	guard(func() {
+		r := reader[job[In, Out]]{keeps: true}
 		for {
-			j, position := p.jobs.claim(w)
+			j, position := p.jobs.claim(w, &r)
 			if j == nil {
 				return
 			}

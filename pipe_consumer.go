@@ -25,7 +25,10 @@ func (p *pipe[In, Out]) deliverInOrder(s *segment[job[In, Out]], yield func(Out)
 		if s.next.Load().slot(next).state.Load() == jobPending {
 			return false
 		}
-		s = s.next.Swap(nil) // only now are the workers known to have passed s
+		// Only now are the workers known to have passed s.
+		clear(s.items)
+		s.recycle()
+		s = s.next.Swap(nil)
 		return true
 	}
 	for ; ; next++ {

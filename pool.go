@@ -127,6 +127,7 @@ func (p *pool[T]) refuseOwnTask(ctx context.Context, call string) {
 func (p *pool[T]) work(w *worker) {
 	var (
 		e      entry[T]
+		r      reader[entry[T]]
 		ticket uint64
 		err    error
 	)
@@ -140,7 +141,7 @@ func (p *pool[T]) work(w *worker) {
 		guard(func() {
 			for {
 				var slot *entry[T]
-				if slot, ticket = p.ready.claim(w); slot == nil {
+				if slot, ticket = p.ready.claim(w, &r); slot == nil {
 					return
 				}
 				e = moveOut(slot)

@@ -1,6 +1,9 @@
 package grain
 
-import "sync/atomic"
+import (
+	"sync"
+	"sync/atomic"
+)
 
 // Segments double from the small size, which suits a short call, to the large
 // one, which makes allocation rare.
@@ -10,8 +13,9 @@ const (
 )
 
 // A queue passes items from one producer at a time to many workers. It is a
-// chain of segments, each used once and then left to the garbage collector, so
-// a slow reader can never see a slot that has been filled again.
+// chain of segments, each for one range of tickets, so a slow worker can never
+// take a later item for the one it came for. The slots of a large segment are
+// used again once all who held one are done with it.
 //
 // A segment that has been passed is unlinked. Otherwise a worker that the
 // scheduler stops while it holds one would keep every later one alive.
@@ -19,7 +23,7 @@ type queue[T any] struct {
 	last *segment[T] // the producer's
 	tickets
 	first    atomic.Pointer[segment[T]] // no later than the segment of the head
-	followed bool                       // a reader comes after the workers, and does the unlinking
+	followed bool                       // a consumer comes after the workers, and does the unlinking
 	_        cacheLine
 }
 
@@ -27,6 +31,16 @@ type segment[T any] struct {
 	base  uint64 // the ticket of items[0]
 	items []T
 	next  atomic.Pointer[segment[T]]
+
+	emptied atomic.Int32 // slots that workers are done with, as far as they have said
+	spares  *sync.Pool   // the queue's spent segments; nil in a small one
+}
+
+// recycle offers the slots, which must be zero and out of use, to a later segment.
+func (s *segment[T]) recycle() {
+	if s.spares != nil {
+		s.spares.Put(s)
+	}
 }
 
 func (s *segment[T]) holds(ticket uint64) bool { return ticket-s.base < uint64(len(s.items)) }
@@ -47,7 +61,17 @@ func (q *queue[T]) reserve(ticket uint64) *T {
 }
 
 func (q *queue[T]) extend(base uint64) {
-	s := &segment[T]{base: base, items: make([]T, min(2*len(q.last.items), largeSegment))}
+	s, size := &segment[T]{base: base, spares: q.last.spares}, min(2*len(q.last.items), largeSegment)
+	if s.spares != nil {
+		if spent, ok := s.spares.Get().(*segment[T]); ok {
+			s.items = spent.items
+		}
+	} else if size == largeSegment {
+		s.spares = new(sync.Pool)
+	}
+	if s.items == nil {
+		s.items = make([]T, size)
+	}
 	q.last.next.Store(s)
 	q.last = s
 }
@@ -57,31 +81,52 @@ func (q *queue[T]) push(item T) {
 	q.tail.Add(1)
 }
 
+// A reader is one worker's place in a queue.
+type reader[T any] struct {
+	at      *segment[T]
+	claimed int32 // slots of at
+	keeps   bool  // the slots stay in use after the worker is done with them
+}
+
+// leave tells the segment how many of its slots the worker has emptied.
+func (r *reader[T]) leave() {
+	if r.claimed > 0 && !r.keeps && r.at.emptied.Add(r.claimed) == largeSegment {
+		r.at.recycle()
+	}
+	r.claimed = 0
+}
+
 // claim gives w the slot and ticket of its next item, or nil if w should leave.
-func (q *queue[T]) claim(w *worker) (*T, uint64) {
+// Unless r keeps it, w must empty the slot before it claims another.
+func (q *queue[T]) claim(w *worker, r *reader[T]) (*T, uint64) {
 	c := w.crew
 	if c.gate != nil && !c.draining.Load() {
 		return q.claimAtGate(w)
 	}
 	for !c.mustLeave() {
-		head, s := q.head.Load(), q.first.Load()
-		switch {
+		switch head := q.head.Load(); {
 		case head >= w.seenTail:
 			if !q.lookForMore(w) {
+				r.leave()
 				return nil, 0
 			}
-		case !s.holds(head):
-			q.pass(s, head)
+		case r.at == nil || !r.at.holds(head):
+			r.leave()
+			if r.at = q.first.Load(); !r.at.holds(head) {
+				q.pass(r.at, head)
+			}
 		case q.head.CompareAndSwap(head, head+1):
 			if w.searching {
 				w.found()
 			}
-			return s.slot(head), head
+			r.claimed++
+			return r.at.slot(head), head
 		default:
 			// Claims collide when tasks are tiny, and then one worker alone is faster.
 			pause()
 		}
 	}
+	r.leave()
 	return nil, 0
 }
 
