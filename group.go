@@ -1,6 +1,9 @@
 package grain
 
-import "context"
+import (
+	"context"
+	"runtime"
+)
 
 // A Group takes the tasks of one call of [Run].
 type Group struct{ group group }
@@ -43,22 +46,30 @@ func Run(ctx context.Context, body func(ctx context.Context, g *Group) error, op
 // slowed down belongs in a [Pipe] or a [Pool]. Go panics once Run has returned.
 func (g *Group) Go(fn func(ctx context.Context) error) {
 	needFunc("Group.Go", "fn", fn == nil)
-	if !g.group.add(fn) {
+	ticket, ok := g.group.add(fn)
+	if !ok {
 		misuse("Group.Go", "called after Run has returned")
+	}
+	if ticket%largeSegment == 0 && g.group.backlog() >= longBacklog {
+		runtime.Gosched()
 	}
 }
 
-func (g *group) add(fn func(context.Context) error) bool {
+// longBacklog is where a producer starts to offer its processor, which workers
+// may be waiting for. That keeps a queue of tiny tasks small enough to stay in cache.
+const longBacklog = 2 * largeSegment
+
+func (g *group) add(fn func(context.Context) error) (ticket uint64, ok bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.closed {
-		return false
+		return 0, false
 	}
 	g.tasks.push(fn)
 	if g.needsSearcher() {
 		g.staff()
 	}
-	return true
+	return g.tasks.issued(), true
 }
 
 func (g *group) work(w *worker) {
