@@ -22,6 +22,7 @@ type Limiter struct {
 	waiters   line[waiter] // for a free slot, or a lent one if that comes first
 	borrowers line[waiter] // have a lent slot, and wait only for the pace
 	followers line[crew]   // have a producer that waits for the limit to grow
+	spare     []*waiter    // dropped when idle, as their channels may belong to a synctest bubble
 	callers   int          // how many of both are calls of Do
 	pace      pace
 	paceTimer *time.Timer // set while a waiter waits only for the pace
@@ -126,7 +127,11 @@ func (l *Limiter) wait(s, outer *slot, isDo bool) error {
 		}
 		l.callers++
 	}
-	w := &waiter{slot: s, isDo: isDo, admitted: make(chan struct{})}
+	w := popLast(&l.spare)
+	if w == nil {
+		w = &waiter{admitted: make(chan struct{}, 1)}
+	}
+	w.slot, w.isDo = s, isDo
 	l.waiters.join(&w.place, w)
 	if outer != nil && !outer.ended {
 		outer.waiters.join(&w.lenderPlace, w)
@@ -139,6 +144,10 @@ func (l *Limiter) wait(s, outer *slot, isDo bool) error {
 	l.mu.Lock()
 
 	if w.place.in == nil {
+		if err == nil { // or else the token is still to be taken
+			w.slot = nil
+			l.spare = append(l.spare, w)
+		}
 		return nil
 	}
 	l.remove(w)
@@ -177,7 +186,7 @@ func (l *Limiter) dispatch() {
 		}
 		l.remove(w)
 		l.admit(w.slot)
-		close(w.admitted)
+		signal(w.admitted)
 	}
 	if l.paceTimer != nil {
 		l.paceTimer.Stop()
@@ -185,6 +194,7 @@ func (l *Limiter) dispatch() {
 	}
 	if l.counts.Running == 0 {
 		l.governor.sleep()
+		l.spare = nil
 	}
 }
 

@@ -9,6 +9,11 @@ import (
 // await waits for ready. It gives up with the context's error, or with ErrFull
 // after maxWait unless that is unset.
 func await(ctx context.Context, ready <-chan struct{}, maxWait time.Duration) error {
+	done := ctx.Done()
+	if done == nil && maxWait == unset {
+		<-ready // far cheaper than a select
+		return nil
+	}
 	var timeout <-chan time.Time
 	if maxWait != unset {
 		timer := time.NewTimer(maxWait)
@@ -18,7 +23,7 @@ func await(ctx context.Context, ready <-chan struct{}, maxWait time.Duration) er
 	select {
 	case <-ready:
 		return nil
-	case <-ctx.Done():
+	case <-done:
 		return contextError(ctx)
 	case <-timeout:
 		return ErrFull
