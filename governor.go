@@ -2,7 +2,6 @@ package grain
 
 import (
 	"runtime"
-	"runtime/metrics"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -102,8 +101,15 @@ func (g *governor) wake() {
 	timer = time.AfterFunc(g.sizer.Interval(), func() {
 		g.mu.Lock()
 		defer g.mu.Unlock()
-		if g.timer == timer { // or else sleep came too late to stop this call
-			g.look()
+		if g.timer != timer { // sleep came too late to stop this call
+			return
+		}
+		late := time.Since(g.seenAt) - g.sizer.Interval()
+		g.mu.Unlock()
+		busy := coresStayBusy(late)
+		g.mu.Lock()
+		if g.timer == timer {
+			g.look(busy)
 		}
 	})
 	g.timer = timer
@@ -119,7 +125,7 @@ func (g *governor) sleep() {
 	}
 }
 
-func (g *governor) look() {
+func (g *governor) look(coresBusy bool) {
 	now, at := g.subject.load(), time.Now()
 	elapsed := at.Sub(g.seenAt)
 	held := now.held + int(min(now.Rejected-g.seen.Rejected, uint64(now.Limit)))
@@ -130,9 +136,7 @@ func (g *governor) look() {
 		Running:   now.Running,
 		Held:      held,
 		Paced:     now.paced,
-		// A timer that is not late at all found a processor free. That is always
-		// so in synctest, where the scheduler's real-time counts would mislead.
-		CoresBusy: elapsed > g.sizer.Interval() && coresBusy(),
+		CoresBusy: coresBusy,
 	}
 	g.slack++
 	if now.paced || seen.Fills(now.Limit) {
@@ -164,15 +168,4 @@ func (g *governor) overloaded() {
 	g.nextCut = now.finished() + uint64(max(now.Running, 1))
 	g.sizer = g.sizer.Overloaded()
 	g.set(g.sizer.Limit())
-}
-
-// coresBusy reports whether goroutines other than the caller want every processor.
-func coresBusy() bool {
-	samples := [...]metrics.Sample{
-		{Name: "/sched/goroutines/running:goroutines"},
-		{Name: "/sched/goroutines/runnable:goroutines"},
-		{Name: "/sched/gomaxprocs:threads"},
-	}
-	metrics.Read(samples[:])
-	return samples[0].Value.Uint64()+samples[1].Value.Uint64() > samples[2].Value.Uint64()
 }
