@@ -120,6 +120,10 @@ func (s *Sizer) beatsBase(m measurement) bool {
 
 func (s *Sizer) win(m measurement) {
 	q := &s.search
+	// New workers that pay for less than half of themselves show that the knee is near.
+	if gain := float64(s.limit)/float64(q.base) - 1; gain > 0 && m.rate < q.rate*(1+gain/2) {
+		q.wins = -1
+	}
 	q.base, q.rate, q.turned, q.nextRest = s.limit, m.rate, true, shortRest
 	q.busy = m.busy
 	if q.base >= q.wall {
@@ -153,7 +157,7 @@ func (s *Sizer) rest() {
 func (s *Sizer) trial(m measurement) int {
 	q := &s.search
 	if q.heading == down {
-		lower := min(int(float64(q.base)/factors[q.step]+0.5), q.base-1)
+		lower := min(int(math.Ceil(float64(q.base)/factors[q.step])), q.base-1)
 		switch {
 		case !m.busy && !q.busy:
 		case q.base > s.procs || m.round < shortestWait || q.base <= 2:

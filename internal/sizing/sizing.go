@@ -108,6 +108,9 @@ func (s Sizer) Overloaded() Sizer {
 	if s.limit > s.search.base {
 		s.moveTo(s.search.base)
 		s.rest()
+		if refusedAt-s.limit > 1 { // there is room left to find below the refusal
+			s.search.resting, s.search.nextRest, s.search.step = 0, shortRest, coarse
+		}
 	} else {
 		cut := (s.limit + 2) / 3
 		if s.search.step == coarse { // the limit is still a rough guess, and may be far too high
@@ -147,7 +150,7 @@ func (s *Sizer) growBlindly(o Observation) {
 // above returns a limit higher than from by the given factor. It stays near the
 // demand, since a limit that is never reached is never measured.
 func (s *Sizer) above(from int, factor float64, demand int) int {
-	gain := min(max(1, int(float64(from)*(factor-1)+0.5)), max(demand-from, from/4+1))
+	gain := min(max(1, int(float64(from)*(factor-1))), max(demand-from, from/4+1))
 	return from + min(gain, s.ceiling-from)
 }
 
