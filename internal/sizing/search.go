@@ -39,6 +39,13 @@ const (
 	belowCoresPrice = -0.3
 	shortestWait    = time.Millisecond
 
+	// Added workers that do less than kneeShare of what the others do are past
+	// the knee, and workers that did more than leanShare were not spare.
+	kneeShare = 0.5
+	leanShare = 0.7
+	// A rate that falls below this share of the lean one may need fewer workers.
+	leanSlip = 0.93
+
 	// Rests, in windows, double for as long as trials find nothing better.
 	shortRest = 6
 	longRest  = 48
@@ -58,6 +65,13 @@ type search struct {
 	wins    int  // in a row
 
 	resting, nextRest int // in windows
+
+	// leanRate is the rate at which the base was found to have no workers to
+	// spare, or 0. While that rate holds, a medium step down would only lose again,
+	// so it is left until the rests are long.
+	leanRate float64
+
+	firstAnswer time.Duration // how long the silence lasted that this search follows, or 0
 
 	wall int // the limit at which a backend last refused work, or 0
 }
@@ -83,9 +97,16 @@ func (s *Sizer) judge(m measurement) {
 	case s.limit != q.base && s.beatsBase(m):
 		s.win(m)
 	case s.limit != q.base:
+		if s.limit < q.base && q.step == medium && s.marginalShare(m) > leanShare {
+			q.leanRate = q.rate
+		}
 		s.lose()
 	case q.rate == 0:
 		q.rate = m.rate
+		if m.round < q.firstAnswer+q.firstAnswer/8 {
+			// Tasks take no longer than they did before the limit grew, so it has not gone too far.
+			q.heading, q.turned = up, true
+		}
 	case m.rate > q.rate*upheaval || m.rate < q.rate/upheaval:
 		// This window straddles the change, so the next one is the baseline.
 		s.restart(heading(!m.busy))
@@ -118,18 +139,29 @@ func (s *Sizer) beatsBase(m measurement) bool {
 	return m.rate > s.search.rate*math.Pow(float64(s.limit)/float64(s.search.base), price)
 }
 
+// marginalShare is how much each worker that a trial added or took away does,
+// as a share of what one does at the base.
+func (s *Sizer) marginalShare(m measurement) float64 {
+	return (m.rate/s.search.rate - 1) / (float64(s.limit)/float64(s.search.base) - 1)
+}
+
 func (s *Sizer) win(m measurement) {
 	q := &s.search
-	// New workers that pay for less than half of themselves show that the knee is near.
-	if gain := float64(s.limit)/float64(q.base) - 1; gain > 0 && m.rate < q.rate*(1+gain/2) {
-		q.wins = -1
+	pastKnee := s.limit > q.base && s.marginalShare(m) < kneeShare
+	if pastKnee {
+		m.rate = (q.rate + m.rate) / 2 // so small a gain may be luck, which later trials could not match
 	}
-	q.base, q.rate, q.turned, q.nextRest = s.limit, m.rate, true, shortRest
-	q.busy = m.busy
+	q.base, q.rate, q.busy, q.leanRate = s.limit, m.rate, m.busy, 0
+	q.turned, q.nextRest = true, shortRest
 	if q.base >= q.wall {
 		q.wall = 0
 	}
-	if q.wins++; q.wins >= 2 && q.step < coarse {
+	switch q.wins++; {
+	case pastKnee && q.step == coarse:
+		q.step, q.turned, q.wins = medium, false, 0
+	case pastKnee:
+		q.wins = 0
+	case q.wins >= 2 && q.step < coarse:
 		q.step, q.wins = q.step+1, 0
 	}
 }
@@ -157,6 +189,9 @@ func (s *Sizer) rest() {
 func (s *Sizer) trial(m measurement) int {
 	q := &s.search
 	if q.heading == down {
+		if q.step == medium && q.leanRate > 0 && q.rate > leanSlip*q.leanRate && q.nextRest < longRest {
+			return q.base
+		}
 		lower := min(int(math.Ceil(float64(q.base)/factors[q.step])), q.base-1)
 		switch {
 		case !m.busy && !q.busy:

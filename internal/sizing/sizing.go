@@ -128,7 +128,7 @@ func (s *Sizer) stalled(o Observation) bool {
 	s.silence += o.Elapsed
 	if o.Succeeded+o.Failed > 0 {
 		if s.blind {
-			s.patience = 3 * s.silence
+			s.patience, s.search.firstAnswer = 3*s.silence, s.silence
 		}
 		s.silence, s.blind = 0, false
 		return false
