@@ -37,6 +37,7 @@ type study struct {
 	sizer   sizing.Sizer
 	seen    Stats // at the last look
 	seenAt  time.Time
+	due     time.Time // the next look
 	slack   int
 	nextCut uint64 // the count of finished tasks from which Overloaded works again
 }
@@ -98,13 +99,13 @@ func (g *governor) wake() {
 	g.sizer = g.sizer.Resume()
 	g.seen, g.seenAt, g.slack = g.subject.load().Stats, time.Now(), 0
 	var timer *time.Timer
-	timer = time.AfterFunc(g.sizer.Interval(), func() {
+	timer = time.AfterFunc(g.schedule(), func() {
 		g.mu.Lock()
 		defer g.mu.Unlock()
 		if g.timer != timer { // sleep came too late to stop this call
 			return
 		}
-		late := time.Since(g.seenAt) - g.sizer.Interval()
+		late := time.Since(g.due)
 		g.mu.Unlock()
 		busy := coresStayBusy(late)
 		g.mu.Lock()
@@ -113,6 +114,13 @@ func (g *governor) wake() {
 		}
 	})
 	g.timer = timer
+}
+
+// schedule returns the wait until the next look.
+func (g *governor) schedule() time.Duration {
+	interval := g.sizer.Interval()
+	g.due = g.seenAt.Add(interval)
+	return interval
 }
 
 func (g *governor) sleep() {
@@ -147,7 +155,7 @@ func (g *governor) look(coresBusy bool) {
 	if g.slack >= slackLooks || now.Running+held == 0 && !now.paced {
 		g.sleep()
 	} else {
-		g.timer.Reset(g.sizer.Interval())
+		g.timer.Reset(g.schedule())
 	}
 	g.set(g.sizer.Limit())
 }

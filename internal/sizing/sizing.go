@@ -27,6 +27,12 @@ const (
 	// looksPerWindow bounds the error that the spacing of observations adds to a rate.
 	looksPerWindow = 32
 
+	// A rest needs only rough rates until its last sharpWindows, which trials are
+	// judged against, so it looks every other round or every restInterval. Looks are not
+	// free: the runtime rounds waits to milliseconds, so one timer delays others.
+	restInterval = 10 * time.Millisecond
+	sharpWindows = 2
+
 	// blindPause, for each worker, is the wait before the limit doubles blindly
 	// again. It keeps a high ceiling from being reached before any answer can come.
 	blindPause = 100 * time.Microsecond
@@ -56,6 +62,7 @@ type Sizer struct {
 	window window
 	search search
 
+	round    time.Duration // how long a task took in the last window
 	silence  time.Duration // since a task last finished
 	patience time.Duration // the silence that counts as a stall
 	blind    bool          // the limit has grown during this silence
@@ -76,7 +83,11 @@ func (s Sizer) Limit() int { return s.limit }
 
 // Interval is how long to wait before the next observation.
 func (s Sizer) Interval() time.Duration {
-	return min(max(s.window.age/looksPerWindow, minInterval), maxInterval)
+	least := minInterval
+	if s.search.resting > sharpWindows {
+		least = min(max(2*s.round, minInterval), restInterval)
+	}
+	return min(max(s.window.age/looksPerWindow, least), maxInterval)
 }
 
 // Resume prepares for observations after a gap in them.
@@ -94,7 +105,7 @@ func (s Sizer) Observe(o Observation) Sizer {
 	}
 	if m, done := s.window.add(o, s.limit, s.search.step == coarse); done {
 		// Doubling the load on a backend that collapses makes a round four times as long.
-		s.patience = 6 * m.round
+		s.round, s.patience = m.round, 6*m.round
 		if m.filled {
 			s.judge(m)
 		}
