@@ -6,16 +6,16 @@ import "context"
 // own, as wrapping the user's function would cost a second call for each item.
 type body interface {
 	runItem(ctx context.Context, i int) error
-	// runSpan runs w's span, and returns the first index that it did not run.
-	runSpan(w *worker) (stop uint64, err error)
+	// runSpan runs w's span from i on, and returns the first index that it did not run.
+	runSpan(w *worker, i uint64) (stop uint64, err error)
 }
 
 type indexFunc func(ctx context.Context, i int) error
 
 func (fn indexFunc) runItem(ctx context.Context, i int) error { return fn(ctx, i) }
 
-func (fn indexFunc) runSpan(w *worker) (uint64, error) {
-	c, i := w.crew, w.span.begin
+func (fn indexFunc) runSpan(w *worker, i uint64) (uint64, error) {
+	c := w.crew
 	for ; !c.mustLeave() && w.span.claim(i); i++ {
 		if err := fn(w, int(i)); err != nil {
 			return i + 1, err
@@ -39,8 +39,8 @@ func (m *mapping[In, Out]) runItem(ctx context.Context, i int) error {
 	return err
 }
 
-func (m *mapping[In, Out]) runSpan(w *worker) (uint64, error) {
-	c, i := w.crew, w.span.begin
+func (m *mapping[In, Out]) runSpan(w *worker, i uint64) (uint64, error) {
+	c := w.crew
 	for ; !c.mustLeave() && w.span.claim(i); i++ {
 		result, err := m.fn(w, m.in[i])
 		if err != nil {

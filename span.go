@@ -18,6 +18,9 @@ type loop struct {
 	body    body
 	indexed bool // errors are wrapped in IndexError
 
+	untimed  bool        // the caller is to time its first item; only worker 0 reads it
+	seconded atomic.Bool // the second volunteer has been started
+
 	open line[span] // every span with unstarted items, and some that have run out; guarded by mu
 
 	// With a gate the spans are not used: items start one by one, in order.
@@ -76,7 +79,7 @@ func (l *loop) work(w *worker) {
 			if w.searching {
 				w.found()
 			}
-			stop, err := l.body.runSpan(w)
+			stop, err := l.runSpan(w)
 			if err != nil {
 				l.failAt(stop-1, err)
 			}
