@@ -198,3 +198,15 @@ func TestNoSlotIsLostWhenAWaiterLeavesAsItIsLetIn(t *testing.T) {
 		wantFreeSlots(t, l, 2)
 	})
 }
+
+// A waiter's channel belongs to the bubble that made it.
+func TestOneLimiterServesBubblesOneAfterAnother(t *testing.T) {
+	l := grain.NewLimiter(grain.Workers(2))
+	for range 2 {
+		bubble(t, func(t *testing.T) {
+			var g gauge
+			wantErr(t, callLimiter(t.Context(), l, 10, g.sleeper(time.Second)), nil)
+			wantEqual(t, "tasks started", g.started(), 10)
+		})
+	}
+}

@@ -160,3 +160,42 @@ func TestOpenStreamKeepsNoDeliveredItem(t *testing.T) {
 		wantReturn(t, <-call, nil)
 	})
 }
+
+func TestShortLoopAllocatesLittle(t *testing.T) {
+	ctx := context.Background()
+	// One processor, which AllocsPerRun sets, leaves the volunteers no work.
+	perCall := testing.AllocsPerRun(1000, func() { wantErr(t, grain.For(ctx, 8, succeed, grain.Workers(2)), nil) })
+	wantAtMost(t, "allocations, with two for the option", perCall, 8)
+}
+
+func TestLoopsBackToBackDoNotPileUpGoroutines(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	realTime(t, func(t *testing.T) {
+		// The mean, as chance decides when late volunteers get to exit.
+		const calls = 5000
+		before, sum := runtime.NumGoroutine(), 0
+		for range calls {
+			wantErr(t, grain.For(t.Context(), 2, succeed, grain.Workers(2)), nil)
+			sum += runtime.NumGoroutine() - before
+		}
+		wantAtMost(t, "goroutines yet to exit", sum/calls, 100)
+	})
+}
+
+func TestQueuesReuseTheirSlots(t *testing.T) {
+	const n = 100_000
+	for name, run := range map[string]func(context.Context) error{
+		"Pool": func(ctx context.Context) error { return viaPool(grain.NewPool[int])(ctx, n, succeed) },
+		"Pipe": func(ctx context.Context) error { return viaPipe(ctx, n, succeed) },
+	} {
+		subBubble(t, name, func(t *testing.T) {
+			defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(2)) // each processor may hold a spare
+			var before, after runtime.MemStats
+			runtime.ReadMemStats(&before)
+			wantErr(t, run(t.Context()), nil)
+			runtime.ReadMemStats(&after)
+			// A slot takes 16 bytes or more. Under -race, sync.Pool drops a quarter of what it gets.
+			wantAtMost(t, "bytes allocated per item", float64(after.TotalAlloc-before.TotalAlloc)/n, 14)
+		})
+	}
+}

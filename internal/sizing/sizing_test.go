@@ -182,3 +182,41 @@ func TestLimitStaysInBoundsWhateverIsObserved(t *testing.T) {
 		}
 	}
 }
+
+// settle runs s for that long against a rate, per millisecond, that depends on
+// the limit alone. It returns how long s spent at each limit.
+func settle(s *sizing.Sizer, length time.Duration, rate func(limit int) float64) map[int]time.Duration {
+	spent, done := map[int]time.Duration{}, 0.0
+	for now := time.Duration(0); now < length; {
+		elapsed := s.Interval()
+		done += rate(s.Limit()) * float64(elapsed) / float64(ms)
+		finished := math.Floor(done)
+		now, done = now+elapsed, done-finished
+		spent[s.Limit()] += elapsed
+		*s = s.Observe(sizing.Observation{Elapsed: elapsed, Succeeded: uint64(finished), Running: s.Limit(), Held: 100})
+	}
+	return spent
+}
+
+func TestSearchSettlesOnEveryKneeBelowTwenty(t *testing.T) {
+	for knee := 2; knee < 20; knee++ {
+		s := sizing.New(2, 64)
+		spent := settle(&s, run, func(limit int) float64 { return 10 * min(float64(limit), float64(knee*knee)/float64(limit)) })
+		if spent[knee] < run*3/4 {
+			t.Errorf("knee %d: only %v of %v spent there", knee, spent[knee], run)
+		}
+	}
+}
+
+func TestSearchGoesOnAtOnceBelowARefusedTrial(t *testing.T) {
+	linear := func(limit int) float64 { return 10 * float64(limit) }
+	s := sizing.New(12, 64)
+	for s.Limit() == 12 {
+		settle(&s, ms, linear)
+	}
+	refusedAt := s.Limit()
+	s = s.Overloaded()
+	if spent := settle(&s, 40*ms, linear); spent[(12+refusedAt)/2] == 0 {
+		t.Errorf("refused at %d; then spent %v, want a trial halfway there", refusedAt, spent)
+	}
+}
