@@ -38,20 +38,26 @@ func (t tasks) sum() uint64 {
 
 func (t tasks) cost() time.Duration { return time.Duration(t.n) * (t.each + handoffCost) }
 
-// measured returns the case that runs t in shape s under measure.
-func measured(name string, t tasks, s shape, measure func(run func()) probe.Sample) runner.Case {
+// caseOf returns the case for t, still without its way to measure.
+func caseOf(name string, t tasks) runner.Case {
 	return runner.Case{
 		Name:   name,
 		Cost:   startCost + t.cost(),
 		Memory: uint64(min(t.n, backlog)) * goroutineBytes,
 		Serial: t.sum,
-		Measure: func() (probe.Sample, error) {
-			run, sum := s(t.n, t.task)
-			sample := measure(run)
-			sample.Checksum = sum()
-			return sample, nil
-		},
 	}
+}
+
+// measured returns the case that runs t in shape s under measure.
+func measured(name string, t tasks, s shape, measure func(run func()) probe.Sample) runner.Case {
+	c := caseOf(name, t)
+	c.Measure = func() (probe.Sample, error) {
+		run, sum := s(t.n, t.task)
+		sample := measure(run)
+		sample.Checksum = sum()
+		return sample, nil
+	}
+	return c
 }
 
 // timed returns a case that repeats t, and whose operation is one task.
@@ -67,7 +73,7 @@ func (p Plan) timedAs(ops int, name string, t tasks, s shape) runner.Case {
 // twins returns a case that times t in two shapes by turns.
 func (p Plan) twins(name, twinName string, t tasks, s, twin shape) runner.Case {
 	turns := pick(p, 3, 5, 5)
-	c := measured(name, t, s, nil)
+	c := caseOf(name, t)
 	c.Twin, c.Cost = twinName, startCost+time.Duration(2*turns+2)*t.cost()
 	c.Measure = func() (probe.Sample, error) {
 		run, sum := s(t.n, t.task)
