@@ -24,7 +24,7 @@ var taskSizes = []struct {
 }
 
 func costSection(size sizes) *section {
-	s := &section{name: costName, title: "cost of one task", rounds: 7, metrics: costMetrics}
+	s := &section{name: costName, title: "cost of one task", rounds: 11, metrics: costMetrics}
 	var byForm [][]*row
 	for _, t := range taskSizes {
 		loop := size.perTask(slotJobs(t.task, size.count(t.loopItems)))
@@ -75,7 +75,7 @@ func shortSection(size sizes) *section {
 		return newRow(fmt.Sprintf("%dx%s", n, name), size.perCall(slotJobs(t, n)),
 			grainFor.must(targets...), handSplit, plainLoop, concIter, errGroup)
 	}
-	return &section{name: "short", title: "cost of one short call, back to back", rounds: 7, metrics: costMetrics, rows: []*row{
+	return &section{name: "short", title: "cost of one short call, back to back", rounds: 11, metrics: costMetrics, rows: []*row{
 		calls("add", addTask, 10),
 		calls("add", addTask, 100, nearPlainLoop),
 		calls("add", addTask, 1000),
@@ -99,7 +99,7 @@ func unevenSection(size sizes) *section {
 }
 
 func scaleSection(size sizes) *section {
-	s := &section{name: "scale", title: "cost of one add, by GOMAXPROCS and number of items", rounds: 5, metrics: costMetrics}
+	s := &section{name: "scale", title: "cost of one add, by GOMAXPROCS and number of items", rounds: 11, metrics: costMetrics}
 	for _, form := range []struct {
 		name   string
 		runner runner
@@ -109,7 +109,9 @@ func scaleSection(size sizes) *section {
 		tenfold := form.runner.must(within(1+tolerance, form.runner.name))
 		tenfold.name += ", 10× items"
 		for _, p := range []int{1, 2, 16} {
-			r := newRow(fmt.Sprintf("%s/procs%d", form.name, p), size.perTask(slotlessJobs(n)), form.runner, handSplit)
+			// Ten runs of the smaller job make as much garbage as the larger. Fewer
+			// would end before the first collection, and so never pay for theirs.
+			r := newRow(fmt.Sprintf("%s/procs%d", form.name, p), size.perTaskOver(10, slotlessJobs(n)), form.runner, handSplit)
 			r.contenders = append(r.contenders, newRow("", size.perTask(slotlessJobs(10*n)), tenfold).contenders...)
 			for _, c := range r.contenders {
 				c.measure = withProcs(p, c.measure)

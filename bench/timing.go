@@ -32,20 +32,25 @@ func newRow(name string, sampler func(runner) func() (sample, error), runners ..
 
 // perTask samples the cost of one item of a job.
 func (size sizes) perTask(source jobSource) func(runner) func() (sample, error) {
-	return size.timer(source, func(j *job) int { return j.n })
+	return size.perTaskOver(1, source)
+}
+
+// perTaskOver is perTask with at least that many runs of the job in a sample.
+func (size sizes) perTaskOver(runs int, source jobSource) func(runner) func() (sample, error) {
+	return size.timer(source, runs, func(j *job) int { return j.n })
 }
 
 // perCall samples the cost of a whole job.
 func (size sizes) perCall(source jobSource) func(runner) func() (sample, error) {
-	return size.timer(source, func(*job) int { return 1 })
+	return size.timer(source, 1, func(*job) int { return 1 })
 }
 
 // timer runs a job back to back, often enough to fill the time of a sample.
 // Finding out how often that is also warms the runner up.
-func (size sizes) timer(source jobSource, units func(*job) int) func(runner) func() (sample, error) {
+func (size sizes) timer(source jobSource, leastRuns int, units func(*job) int) func(runner) func() (sample, error) {
 	enough := size.duration(20 * time.Millisecond)
 	return func(r runner) func() (sample, error) {
-		runs, warm := 1, false
+		runs, warm := leastRuns, false
 		return func() (sample, error) {
 			for !warm {
 				s, err := timeRuns(r, source(), runs, 1)
