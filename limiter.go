@@ -22,7 +22,7 @@ type Limiter struct {
 	waiters   line[waiter] // for a free slot, or a lent one if that comes first
 	borrowers line[waiter] // have a lent slot, and wait only for the pace
 	followers line[crew]   // have a producer that waits for the limit to grow
-	spare     []*waiter    // dropped when idle, as their channels may belong to a synctest bubble
+	spare     line[waiter] // dropped when idle, as their channels may belong to a synctest bubble
 	callers   int          // how many of both are calls of Do
 	pace      pace
 	paceTimer *time.Timer // set while a waiter waits only for the pace
@@ -127,7 +127,7 @@ func (l *Limiter) wait(s, outer *slot, isDo bool) error {
 		}
 		l.callers++
 	}
-	w := popLast(&l.spare)
+	w := l.spare.front()
 	if w == nil {
 		w = &waiter{admitted: make(chan struct{}, 1)}
 	}
@@ -146,7 +146,7 @@ func (l *Limiter) wait(s, outer *slot, isDo bool) error {
 	if w.place.in == nil {
 		if err == nil { // or else the token is still to be taken
 			w.slot = nil
-			l.spare = append(l.spare, w)
+			l.spare.join(&w.place, w)
 		}
 		return nil
 	}
@@ -194,7 +194,7 @@ func (l *Limiter) dispatch() {
 	}
 	if l.counts.Running == 0 {
 		l.governor.sleep()
-		l.spare = nil
+		l.spare = line[waiter]{}
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/grain/grain"
+	"github.com/grain/grain/internal/workload"
 	"go.uber.org/goleak"
 )
 
@@ -257,17 +258,7 @@ func wantSlice[T comparable](t *testing.T, what string, got, want []T) {
 	}
 }
 
-// pause sleeps for d, or until ctx ends.
-func pause(ctx context.Context, d time.Duration) error {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
+var pause = workload.Sleep
 
 // expiring returns a context that ends after d.
 func expiring(t *testing.T, d time.Duration) context.Context {

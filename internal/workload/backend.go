@@ -17,7 +17,7 @@ var ErrRefused = errors.New("workload: backend refused the call")
 
 // Sleeping answers any number of calls at once, each after latency.
 func Sleeping(latency time.Duration) Backend {
-	return func(ctx context.Context) error { return sleep(ctx, latency) }
+	return func(ctx context.Context) error { return Sleep(ctx, latency) }
 }
 
 // Queueing serves slots calls at once and queues the rest, so past slots its
@@ -41,7 +41,7 @@ func Collapsing(knee int, latency time.Duration) Backend {
 	return func(ctx context.Context) error {
 		load := max(1, float64(calls.Add(1))/float64(knee))
 		defer calls.Add(-1)
-		return sleep(ctx, time.Duration(float64(latency)*load*load))
+		return Sleep(ctx, time.Duration(float64(latency)*load*load))
 	}
 }
 
@@ -55,7 +55,7 @@ func Refusing(slots int, latency time.Duration) Backend {
 		case busy <- struct{}{}:
 			return serve(ctx, busy, latency)
 		default:
-			if err := sleep(ctx, latency/10); err != nil {
+			if err := Sleep(ctx, latency/10); err != nil {
 				return err
 			}
 			return ErrRefused
@@ -69,19 +69,20 @@ func LongTail(latency time.Duration, seed uint64) Backend {
 	var calls atomic.Uint64
 	return func(ctx context.Context) error {
 		if spin(seed<<32+calls.Add(1), 3)>>32%100 == 0 {
-			return sleep(ctx, 20*latency)
+			return Sleep(ctx, 20*latency)
 		}
-		return sleep(ctx, latency)
+		return Sleep(ctx, latency)
 	}
 }
 
 // serve answers a call that has taken a slot of busy, and frees the slot.
 func serve(ctx context.Context, busy <-chan struct{}, latency time.Duration) error {
 	defer func() { <-busy }()
-	return sleep(ctx, latency)
+	return Sleep(ctx, latency)
 }
 
-func sleep(ctx context.Context, d time.Duration) error {
+// Sleep waits for d, or returns the error of ctx if that ends first.
+func Sleep(ctx context.Context, d time.Duration) error {
 	timer := time.NewTimer(d)
 	defer timer.Stop()
 	select {
