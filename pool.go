@@ -5,7 +5,12 @@ import (
 	"sync/atomic"
 )
 
-const defaultPoolQueue = 1024
+const (
+	defaultPoolQueue = 1024
+
+	// worthRefilling is the shortest queue that a worker yields for, to have it topped up.
+	worthRefilling = 64
+)
 
 // A Pool runs items in the background of a long-lived service. Every item that
 // it accepts either succeeds or is reported to its failed function, exactly
@@ -156,6 +161,7 @@ func (p *pool[T]) work(w *worker) {
 				if e.lane != nil || p.awaited.Load() {
 					p.announce(w, e.lane, ticket)
 				}
+				w.yieldIfDue(ticket)
 			}
 		}, func(how crash) { err = how })
 		if err == nil {
@@ -187,7 +193,12 @@ func (p *pool[T]) announce(w *worker, l *lane[T], ticket uint64) {
 		p.advance(l)
 	}
 	p.countForFlushes(w, serial)
-	p.admitSubmitters()
+	waiting := p.submitters.len
+	if p.admitSubmitters(); p.submitters.len < waiting && p.backlog() >= worthRefilling {
+		// The woken submitter may get no processor while workers compute. If the
+		// queue ran dry first, they would leave and their threads would sleep.
+		w.yieldAt = ticket + uint64(p.backlog())/4*3
+	}
 }
 
 func (p *pool[T]) updateAwaited() {

@@ -2,6 +2,7 @@ package grain
 
 import (
 	"context"
+	"runtime"
 	"sync/atomic"
 )
 
@@ -18,6 +19,7 @@ type worker struct {
 	slot      *slot  // under Within, the running task's
 	seenTail  uint64 // tickets below this are known to exist
 	lastBatch uint64 // how many tickets the last look at the tail found
+	yieldAt   uint64 // the ticket from which to offer the processor once, or 0
 
 	span              span // in a loop
 	succeeded, failed atomic.Uint64
@@ -78,6 +80,13 @@ func (w *worker) found() {
 	w.stopSearching()
 	if w.crew.understaffed() {
 		w.crew.lockAndStaff()
+	}
+}
+
+func (w *worker) yieldIfDue(ticket uint64) {
+	if w.yieldAt > 0 && ticket >= w.yieldAt {
+		w.yieldAt = 0
+		runtime.Gosched()
 	}
 }
 
