@@ -22,8 +22,8 @@ type Limiter struct {
 	waiters   line[waiter] // for a free slot, or a lent one if that comes first
 	borrowers line[waiter] // have a lent slot, and wait only for the pace
 	followers line[crew]   // have a producer that waits for the limit to grow
+	callers   int          // how many waiters and borrowers are calls of Do
 	spare     line[waiter] // dropped when idle, as their channels may belong to a synctest bubble
-	callers   int          // how many of both are calls of Do
 	pace      pace
 	paceTimer *time.Timer // set while a waiter waits only for the pace
 }

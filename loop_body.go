@@ -40,13 +40,13 @@ func (m *mapping[In, Out]) runItem(ctx context.Context, i int) error {
 }
 
 func (m *mapping[In, Out]) runSpan(w *worker, i uint64) (uint64, error) {
-	c := w.crew
+	c, in, out := w.crew, m.in, m.out[:len(m.in)] // one bounds check serves both
 	for ; !c.mustLeave() && w.span.claim(i); i++ {
-		result, err := m.fn(w, m.in[i])
+		result, err := m.fn(w, in[i])
 		if err != nil {
 			return i + 1, err
 		}
-		m.out[i] = result
+		out[i] = result
 	}
 	return i, nil
 }
