@@ -12,14 +12,13 @@ import (
 	"github.com/grain/grain"
 )
 
-// allocationsPerItem counts the allocations of all goroutines during one warm run of n items.
-func allocationsPerItem(n int, run func()) float64 {
-	run()
+// allocatedPerItem measures what all goroutines allocate during one run of n items.
+func allocatedPerItem(n int, run func()) (objects, bytes float64) {
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
 	run()
 	runtime.ReadMemStats(&after)
-	return float64(after.Mallocs-before.Mallocs) / float64(n)
+	return float64(after.Mallocs-before.Mallocs) / float64(n), float64(after.TotalAlloc-before.TotalAlloc) / float64(n)
 }
 
 func TestItemsCostNoAllocation(t *testing.T) {
@@ -35,7 +34,9 @@ func TestItemsCostNoAllocation(t *testing.T) {
 		}
 		// In fake time, so that a slow machine cannot add workers and timers to the count.
 		subBubble(t, f.name, func(t *testing.T) {
-			perItem := allocationsPerItem(n, func() { wantErr(t, f.run(t.Context(), n, useBuffer), nil) })
+			run := func() { wantErr(t, f.run(t.Context(), n, useBuffer), nil) }
+			run() // to warm up
+			perItem, _ := allocatedPerItem(n, run)
 			wantAtMost(t, "allocations per item, with a value from a Local", perItem, 0.01)
 		})
 	}
@@ -190,12 +191,9 @@ func TestQueuesReuseTheirSlots(t *testing.T) {
 	} {
 		subBubble(t, name, func(t *testing.T) {
 			defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(2)) // each processor may hold a spare
-			var before, after runtime.MemStats
-			runtime.ReadMemStats(&before)
-			wantErr(t, run(t.Context()), nil)
-			runtime.ReadMemStats(&after)
+			_, bytes := allocatedPerItem(n, func() { wantErr(t, run(t.Context()), nil) })
 			// A slot takes 16 bytes or more. Under -race, sync.Pool drops a quarter of what it gets.
-			wantAtMost(t, "bytes allocated per item", float64(after.TotalAlloc-before.TotalAlloc)/n, 14)
+			wantAtMost(t, "bytes allocated per item", bytes, 14)
 		})
 	}
 }

@@ -43,6 +43,16 @@ func (s *segment[T]) recycle() {
 	}
 }
 
+// slots returns those of a spent segment, or else makes new ones.
+func (s *segment[T]) slots(size int) []T {
+	if s.spares != nil {
+		if spent, ok := s.spares.Get().(*segment[T]); ok {
+			return spent.items
+		}
+	}
+	return make([]T, size)
+}
+
 func (s *segment[T]) holds(ticket uint64) bool { return ticket-s.base < uint64(len(s.items)) }
 
 func (s *segment[T]) slot(ticket uint64) *T { return &s.items[ticket-s.base] }
@@ -62,16 +72,10 @@ func (q *queue[T]) reserve(ticket uint64) *T {
 
 func (q *queue[T]) extend(base uint64) {
 	s, size := &segment[T]{base: base, spares: q.last.spares}, min(2*len(q.last.items), largeSegment)
-	if s.spares != nil {
-		if spent, ok := s.spares.Get().(*segment[T]); ok {
-			s.items = spent.items
-		}
-	} else if size == largeSegment {
+	if s.spares == nil && size == largeSegment {
 		s.spares = new(sync.Pool)
 	}
-	if s.items == nil {
-		s.items = make([]T, size)
-	}
+	s.items = s.slots(size)
 	q.last.next.Store(s)
 	q.last = s
 }

@@ -84,7 +84,7 @@ func (l *loop) work(w *worker) {
 				l.failAt(stop-1, err)
 			}
 			l.mu.Lock()
-			l.settle(w, s, stop, err != nil)
+			l.settle(w, stop, err != nil)
 			more = l.refill(s)
 			l.mu.Unlock()
 		}
@@ -92,7 +92,7 @@ func (l *loop) work(w *worker) {
 		l.crashed(how)
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		l.settle(w, s, s.next(), true)
+		l.settle(w, s.next(), true)
 	})
 }
 
@@ -133,7 +133,8 @@ func (l *loop) assign(s *span, begin, end uint64) {
 
 // settle moves the items that w has run into its counts. It also takes back a
 // claim that w gave up while a thief was still deciding where to cut.
-func (l *loop) settle(w *worker, s *span, stop uint64, lastFailed bool) {
+func (l *loop) settle(w *worker, stop uint64, lastFailed bool) {
+	s := &w.span
 	ran := stop - s.begin
 	if lastFailed {
 		ran--
