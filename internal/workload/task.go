@@ -1,5 +1,5 @@
-// Package workload has the CPU tasks and the model backends that the lab's
-// experiments, the benchmarks and the tests share.
+// Package workload has the CPU tasks, the model backends and the baseline pools
+// that the lab, the sweeps, the benchmarks and the tests share.
 package workload
 
 import (
