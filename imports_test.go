@@ -37,7 +37,9 @@ func TestLibraryImportsOnlyTheSafeStandardLibrary(t *testing.T) {
 func importsOf(t *testing.T, dir string) map[string][]string {
 	t.Helper()
 	entries, err := os.ReadDir(dir)
-	wantErr(t, err, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
 	imports := map[string][]string{}
 	for _, entry := range entries {
 		name := filepath.Join(dir, entry.Name())
@@ -45,10 +47,14 @@ func importsOf(t *testing.T, dir string) map[string][]string {
 			continue
 		}
 		file, err := parser.ParseFile(token.NewFileSet(), name, nil, parser.ImportsOnly)
-		wantErr(t, err, nil)
+		if err != nil {
+			t.Fatal(err)
+		}
 		for _, spec := range file.Imports {
 			path, err := strconv.Unquote(spec.Path.Value)
-			wantErr(t, err, nil)
+			if err != nil {
+				t.Fatal(err)
+			}
 			imports[name] = append(imports[name], path)
 		}
 	}

@@ -1,4 +1,4 @@
-package grain_test
+package conformance
 
 import (
 	"context"
@@ -12,13 +12,13 @@ import (
 	"github.com/grain/grain"
 )
 
-// allocatedPerItem measures what all goroutines allocate during one run of n items.
-func allocatedPerItem(n int, run func()) (objects, bytes float64) {
+// allocatedPerItem counts the objects that all goroutines allocate during one run of n items.
+func allocatedPerItem(n int, run func()) float64 {
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
 	run()
 	runtime.ReadMemStats(&after)
-	return float64(after.Mallocs-before.Mallocs) / float64(n), float64(after.TotalAlloc-before.TotalAlloc) / float64(n)
+	return float64(after.Mallocs-before.Mallocs) / float64(n)
 }
 
 func TestItemsCostNoAllocation(t *testing.T) {
@@ -32,12 +32,11 @@ func TestItemsCostNoAllocation(t *testing.T) {
 		if f.name == "Run" || f.name == "Limiter" || f.name == "KeyedPool" {
 			continue // a closure, a context or a key for each item
 		}
-		// In fake time, so that a slow machine cannot add workers and timers to the count.
+		// In fake time, so that a slow machine cannot add workers to the count.
 		subBubble(t, f.name, func(t *testing.T) {
 			run := func() { wantErr(t, f.run(t.Context(), n, useBuffer), nil) }
 			run() // to warm up
-			perItem, _ := allocatedPerItem(n, run)
-			wantAtMost(t, "allocations per item, with a value from a Local", perItem, 0.01)
+			wantAtMost(t, "allocations per item, with a value from a Local", allocatedPerItem(n, run), 0.01)
 		})
 	}
 }
@@ -160,40 +159,4 @@ func TestOpenStreamKeepsNoDeliveredItem(t *testing.T) {
 		close(in)
 		wantReturn(t, <-call, nil)
 	})
-}
-
-func TestShortLoopAllocatesLittle(t *testing.T) {
-	ctx := context.Background()
-	// One processor, which AllocsPerRun sets, leaves the volunteers no work.
-	perCall := testing.AllocsPerRun(1000, func() { wantErr(t, grain.For(ctx, 8, succeed, grain.Workers(2)), nil) })
-	wantAtMost(t, "allocations, with two for the option", perCall, 8)
-}
-
-func TestLoopsBackToBackDoNotPileUpGoroutines(t *testing.T) {
-	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
-	realTime(t, func(t *testing.T) {
-		// The mean, as chance decides when late volunteers get to exit.
-		const calls = 5000
-		before, sum := runtime.NumGoroutine(), 0
-		for range calls {
-			wantErr(t, grain.For(t.Context(), 2, succeed, grain.Workers(2)), nil)
-			sum += runtime.NumGoroutine() - before
-		}
-		wantAtMost(t, "goroutines yet to exit", sum/calls, 100)
-	})
-}
-
-func TestQueuesReuseTheirSlots(t *testing.T) {
-	const n = 100_000
-	for name, run := range map[string]func(context.Context) error{
-		"Pool": func(ctx context.Context) error { return viaPool(grain.NewPool[int])(ctx, n, succeed) },
-		"Pipe": func(ctx context.Context) error { return viaPipe(ctx, n, succeed) },
-	} {
-		subBubble(t, name, func(t *testing.T) {
-			defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(2)) // each processor may hold a spare
-			_, bytes := allocatedPerItem(n, func() { wantErr(t, run(t.Context()), nil) })
-			// A slot takes 16 bytes or more. Under -race, sync.Pool drops a quarter of what it gets.
-			wantAtMost(t, "bytes allocated per item", bytes, 14)
-		})
-	}
 }

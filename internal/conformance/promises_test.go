@@ -1,4 +1,4 @@
-package grain_test
+package conformance
 
 // The promises that all forms make, checked on each of them. Nesting is in
 // nesting_test.go, panics are in panics_test.go, and what is kept reachable is

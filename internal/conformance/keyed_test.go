@@ -1,4 +1,4 @@
-package grain_test
+package conformance
 
 import (
 	"context"
@@ -39,7 +39,7 @@ func TestItemsOfOneKeyRunOneAtATimeInOrder(t *testing.T) {
 
 func TestSlowKeyHoldsUpNoOther(t *testing.T) {
 	bubble(t, func(t *testing.T) {
-		slow := newGate()
+		slow := newLatch()
 		var others gauge
 		p := grain.NewKeyedPool(hundreds, func(ctx context.Context, i int) error {
 			if hundreds(i) == 0 {
@@ -76,7 +76,7 @@ func TestBusyKeyDoesNotKeepItsWorker(t *testing.T) {
 
 func TestItemsBehindTheirKeyFillTheQueue(t *testing.T) {
 	bubble(t, func(t *testing.T) {
-		g := newGate()
+		g := newLatch()
 		p := grain.NewKeyedPool(hundreds, g.wait, noFailures[int](t), grain.Workers(2), grain.Queue(3))
 		submitAll(t, p, upTo(5)...)
 		wantErr(t, p.TrySubmit(5), grain.ErrFull)

@@ -1,4 +1,4 @@
-package grain_test
+package conformance
 
 import (
 	"context"
@@ -18,7 +18,7 @@ func TestShortJobOfSleepingItemsFinishesInTwoRounds(t *testing.T) {
 	})
 }
 
-// latency is off the sizer's beat: timers that fire at one instant run in no fixed order.
+// latency is no round number, as timers that fire at one instant run in no fixed order.
 const latency = 5*time.Millisecond + 37*time.Nanosecond
 
 // wantNearBest fails unless n tasks of that latency, best run so many at once, reach
@@ -74,14 +74,14 @@ func TestOverloadedKeepsRefusalsRare(t *testing.T) {
 
 // A crowd is a round of tasks that are all running, with their contexts.
 type crowd struct {
-	*gate
+	*latch
 	contexts journal[context.Context]
 }
 
 // gather has run start n tasks, and returns once a self-sized limit has had time to let them all in.
 func gather(t *testing.T, n int, run func(n int, fn task) error) *crowd {
 	t.Helper()
-	c := &crowd{gate: newGate()}
+	c := &crowd{latch: newLatch()}
 	call := begin(func() error {
 		return run(n, func(ctx context.Context, i int) error {
 			c.contexts.add(ctx)

@@ -1,4 +1,4 @@
-package grain_test
+package conformance
 
 import (
 	"context"
@@ -42,10 +42,10 @@ func TestPanicReachesTheCallerWithValueAndStack(t *testing.T) {
 			end := <-begin(func() error { return f.run(t.Context(), 100, at(item, explode)) })
 			wantPanicError(t, end, panicValue)
 			p := end.panicked.(*grain.PanicError)
-			if !strings.Contains(string(p.Stack), "grain_test.explode") {
+			if !strings.Contains(string(p.Stack), "conformance.explode") {
 				t.Errorf("Stack does not show where the task panicked:\n%s", p.Stack)
 			}
-			if msg := p.Error(); !strings.Contains(msg, panicValue) || !strings.Contains(msg, "grain_test.explode") {
+			if msg := p.Error(); !strings.Contains(msg, panicValue) || !strings.Contains(msg, "conformance.explode") {
 				t.Errorf("the message lacks the value or the stack:\n%s", msg)
 			}
 		}
@@ -137,7 +137,7 @@ func TestNestedCallsWrapAPanicOnce(t *testing.T) {
 				})
 			})
 			wantPanicError(t, end, panicValue)
-			if p := end.panicked.(*grain.PanicError); !strings.Contains(string(p.Stack), "grain_test.explode") {
+			if p := end.panicked.(*grain.PanicError); !strings.Contains(string(p.Stack), "conformance.explode") {
 				t.Errorf("the stack of the task of %s is lost:\n%s", inner.name, p.Stack)
 			}
 		}

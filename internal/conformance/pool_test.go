@@ -1,4 +1,4 @@
-package grain_test
+package conformance
 
 import (
 	"context"
@@ -51,29 +51,29 @@ func (f *failures) want(t *testing.T, want map[int]error) {
 	}
 }
 
-// A gate is a task that runs until the test lets it go.
-type gate struct {
+// A latch is a task that runs until the test lets it go.
+type latch struct {
 	gauge
 	release chan struct{} // a send frees one task, closing frees them all
 }
 
-func newGate() *gate { return &gate{release: make(chan struct{})} }
+func newLatch() *latch { return &latch{release: make(chan struct{})} }
 
-func (g *gate) wait(context.Context, int) error {
+func (g *latch) wait(context.Context, int) error {
 	g.enter()
 	defer g.leave()
 	<-g.release
 	return nil
 }
 
-func (g *gate) wantRunning(t *testing.T, n int) {
+func (g *latch) wantRunning(t *testing.T, n int) {
 	t.Helper()
 	synctest.Wait()
 	wantEqual(t, "tasks running", g.running(), n)
 }
 
 // finish frees all tasks and closes p.
-func (g *gate) finish(t *testing.T, p *grain.Pool[int]) {
+func (g *latch) finish(t *testing.T, p *grain.Pool[int]) {
 	t.Helper()
 	close(g.release)
 	wantErr(t, p.Close(t.Context()), nil)
@@ -100,7 +100,7 @@ func TestPoolReportsEveryKindOfFailureAndLivesOn(t *testing.T) {
 				runs.wantEachOnce(t)
 
 				var panicked, nested *grain.PanicError
-				if !errors.As(reported[3], &panicked) || panicked.Value != panicValue || !strings.Contains(string(panicked.Stack), "grain_test.explode") {
+				if !errors.As(reported[3], &panicked) || panicked.Value != panicValue || !strings.Contains(string(panicked.Stack), "conformance.explode") {
 					t.Errorf("a panic was reported as %v", reported[3])
 				}
 				wantErr(t, reported[4], grain.ErrGoexit)
@@ -122,7 +122,7 @@ func TestPoolReportsEveryKindOfFailureAndLivesOn(t *testing.T) {
 func TestPoolAcceptsLimitPlusQueue(t *testing.T) {
 	eachPool(t, bubble, func(t *testing.T, create newPool) {
 		for queue, opts := range map[int][]grain.Option{0: {grain.Queue(0)}, 5: {grain.Queue(5)}, 1024: nil} {
-			g := newGate()
+			g := newLatch()
 			p := create(g.wait, noFailures[int](t), append(opts, grain.Workers(2))...)
 			room := 2 + queue
 			for i := range room {
@@ -144,9 +144,9 @@ func TestPoolAcceptsLimitPlusQueue(t *testing.T) {
 }
 
 // eachFullPool runs test on a pool with one item running at g and one queued.
-func eachFullPool(t *testing.T, test func(t *testing.T, p *grain.Pool[int], g *gate), opts ...grain.Option) {
+func eachFullPool(t *testing.T, test func(t *testing.T, p *grain.Pool[int], g *latch), opts ...grain.Option) {
 	eachPool(t, bubble, func(t *testing.T, create newPool) {
-		g := newGate()
+		g := newLatch()
 		p := create(g.wait, noFailures[int](t), append([]grain.Option{grain.Workers(1), grain.Queue(1)}, opts...)...)
 		submitAll(t, p, 0, 1)
 		g.wantRunning(t, 1)
@@ -155,7 +155,7 @@ func eachFullPool(t *testing.T, test func(t *testing.T, p *grain.Pool[int], g *g
 }
 
 func TestEachFinishedItemLetsInOneWaitingSubmitter(t *testing.T) {
-	eachFullPool(t, func(t *testing.T, p *grain.Pool[int], g *gate) {
+	eachFullPool(t, func(t *testing.T, p *grain.Pool[int], g *latch) {
 		var (
 			admitted   atomic.Int64
 			submitters sync.WaitGroup
@@ -177,7 +177,7 @@ func TestEachFinishedItemLetsInOneWaitingSubmitter(t *testing.T) {
 }
 
 func TestWaitingSubmitterLeavesWhenItsContextEnds(t *testing.T) {
-	eachFullPool(t, func(t *testing.T, p *grain.Pool[int], g *gate) {
+	eachFullPool(t, func(t *testing.T, p *grain.Pool[int], g *latch) {
 		ctx, cancel := context.WithCancelCause(t.Context())
 		leaver := begin(func() error { return p.Submit(ctx, 2) })
 		wantWaiting(t, leaver)
@@ -193,7 +193,7 @@ func TestWaitingSubmitterLeavesWhenItsContextEnds(t *testing.T) {
 }
 
 func TestCloseReleasesSubmittersAndRunsWhatIsQueued(t *testing.T) {
-	eachFullPool(t, func(t *testing.T, p *grain.Pool[int], g *gate) {
+	eachFullPool(t, func(t *testing.T, p *grain.Pool[int], g *latch) {
 		submitters := []<-chan ending{
 			begin(func() error { return p.Submit(t.Context(), 2) }),
 			begin(func() error { return p.Submit(t.Context(), 3) }),
@@ -220,7 +220,7 @@ func TestCloseReleasesSubmittersAndRunsWhatIsQueued(t *testing.T) {
 }
 
 func TestMaxWaitRefusesASubmitter(t *testing.T) {
-	eachFullPool(t, func(t *testing.T, p *grain.Pool[int], g *gate) {
+	eachFullPool(t, func(t *testing.T, p *grain.Pool[int], g *latch) {
 		start := time.Now()
 		wantErr(t, p.Submit(t.Context(), 2), grain.ErrFull)
 		wantEqual(t, "wait", time.Since(start), time.Second)
@@ -256,7 +256,7 @@ func TestTaskThatSubmitsToItsFullPoolGetsErrFull(t *testing.T) {
 }
 
 func TestTaskMayWaitForAnotherPool(t *testing.T) {
-	eachFullPool(t, func(t *testing.T, next *grain.Pool[int], g *gate) {
+	eachFullPool(t, func(t *testing.T, next *grain.Pool[int], g *latch) {
 		first := grain.NewPool(func(ctx context.Context, i int) error {
 			return errors.Join(next.Submit(ctx, i), next.Flush(ctx))
 		}, noFailures[int](t))
@@ -313,7 +313,7 @@ func TestFlushWaitsForEarlierItemsOnly(t *testing.T) {
 
 func TestItemsThatRaceWithFlushDoNotStandInForEarlierOnes(t *testing.T) {
 	bubble(t, func(t *testing.T) {
-		g := newGate()
+		g := newLatch()
 		p := grain.NewPool(at(0, func() error { return g.wait(t.Context(), 0) }), noFailures[int](t), grain.Workers(2))
 		submitAll(t, p, 0)
 		var producing atomic.Bool
@@ -344,7 +344,7 @@ func TestFlushAndCloseWaitForFailed(t *testing.T) {
 }
 
 func TestResizeUpStartsQueuedItemsAndAdmitsSubmitters(t *testing.T) {
-	eachFullPool(t, func(t *testing.T, p *grain.Pool[int], g *gate) {
+	eachFullPool(t, func(t *testing.T, p *grain.Pool[int], g *latch) {
 		var submitters []<-chan ending
 		for i := range 3 {
 			submitters = append(submitters, begin(func() error { return p.Submit(t.Context(), 2+i) }))
@@ -362,7 +362,7 @@ func TestResizeUpStartsQueuedItemsAndAdmitsSubmitters(t *testing.T) {
 
 func TestResizeDownTakesAwayRoom(t *testing.T) {
 	eachPool(t, bubble, func(t *testing.T, create newPool) {
-		g := newGate()
+		g := newLatch()
 		p := create(g.wait, noFailures[int](t), grain.Workers(10), grain.Queue(1))
 		submitAll(t, p, 0)
 		p.Resize(1)
@@ -374,7 +374,7 @@ func TestResizeDownTakesAwayRoom(t *testing.T) {
 
 func TestResizeDownAndUpNeverOvershoots(t *testing.T) {
 	eachPool(t, bubble, func(t *testing.T, create newPool) {
-		g := newGate()
+		g := newLatch()
 		p := create(g.wait, noFailures[int](t), grain.Workers(4))
 		submitAll(t, p, upTo(30)...)
 		g.wantRunning(t, 4)

@@ -1,4 +1,4 @@
-package grain_test
+package conformance
 
 import (
 	"context"
@@ -15,7 +15,7 @@ import (
 // occupy takes n slots of l until release is called.
 func occupy(t *testing.T, l *grain.Limiter, n int) (release func()) {
 	t.Helper()
-	g := newGate()
+	g := newLatch()
 	holders := begin(func() error { return callLimiter(t.Context(), l, n, g.wait) })
 	g.wantRunning(t, n)
 	return func() {

@@ -1,4 +1,4 @@
-package grain_test
+package conformance
 
 import (
 	"context"

@@ -1,4 +1,4 @@
-package grain_test
+package conformance
 
 import (
 	"context"
@@ -118,7 +118,7 @@ func TestOptionPanicsExactlyWhereItDoesNotApply(t *testing.T) {
 }
 
 func TestPipeChecksItsOptionsBeforeItIsCalled(t *testing.T) {
-	wantMisuse(t, func() { grain.Pipe(counting(1), echo, grain.KeepGoing()) }, "Pipe", "KeepGoing")
+	wantMisuse(t, func() { grain.Pipe(counting(1), echo, grain.MaxWait(time.Second)) }, "Pipe", "MaxWait")
 }
 
 func TestGoAfterRunHasReturnedPanics(t *testing.T) {
