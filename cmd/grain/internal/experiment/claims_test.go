@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	"github.com/grain/grain/cmd/grain/internal/probe"
-	"github.com/grain/grain/cmd/grain/internal/report"
 	"github.com/grain/grain/cmd/grain/internal/result"
 	"github.com/grain/grain/cmd/grain/internal/runner"
 	"github.com/grain/grain/cmd/grain/internal/verdict"
@@ -126,11 +125,11 @@ func TestEveryRuleGivesEachVerdictAtItsThresholds(t *testing.T) {
 			t.Errorf("%s has no edge in this test", c.id)
 		}
 		for _, ed := range own {
-			for want, values := range map[report.Verdict][]float64{
-				report.Holds:        rounds(ed.holds),
-				report.Differs:      rounds(ed.differs),
-				report.Inconclusive: rounds(ed.holds, ed.differs),
-				report.Untested:     nil,
+			for want, values := range map[verdict.Verdict][]float64{
+				verdict.Holds:        rounds(ed.holds),
+				verdict.Differs:      rounds(ed.differs),
+				verdict.Inconclusive: rounds(ed.holds, ed.differs),
+				verdict.Untested:     nil,
 			} {
 				if got, reason := e.judge(c, fourCores, ed.samples(c, values)); got != want {
 					t.Errorf("%s with %q at %v: %s (%s), want %s", c.id, ed.pattern, values, got, reason, want)
@@ -160,16 +159,16 @@ func TestWhatStandsInTheWayOfAVerdict(t *testing.T) {
 		cores  int
 		values []float64
 		change func(*result.Set)
-		want   report.Verdict
+		want   verdict.Verdict
 		says   string
 	}{
-		"too few cores":      {2, rounds(50), nil, report.Untested, "needs 4 cores and this machine has 2"},
-		"too few rounds":     {4, rounds(50)[1:], nil, report.Inconclusive, "only 6 of the 7 rounds"},
-		"within the noise":   {4, rounds(95), noisy, report.Inconclusive, "noise of 10%"},
-		"clear of the noise": {4, rounds(85), noisy, report.Holds, "0.85×"},
-		"skipped":            {4, nil, noted(runner.Skipped, "needs 9 GB"), report.Untested, "needs 9 GB"},
-		"skipped late":       {4, rounds(50), noted(runner.Skipped, "needs 9 GB"), report.Holds, "0.5×"},
-		"failed late":        {4, rounds(50), noted(runner.Failed, "wrong checksum"), report.Untested, "wrong checksum"},
+		"too few cores":      {2, rounds(50), nil, verdict.Untested, "needs 4 cores and this machine has 2"},
+		"too few rounds":     {4, rounds(50)[1:], nil, verdict.Inconclusive, "only 6 of the 7 rounds"},
+		"within the noise":   {4, rounds(95), noisy, verdict.Inconclusive, "noise of 10%"},
+		"clear of the noise": {4, rounds(85), noisy, verdict.Holds, "0.85×"},
+		"skipped":            {4, nil, noted(runner.Skipped, "needs 9 GB"), verdict.Untested, "needs 9 GB"},
+		"skipped late":       {4, rounds(50), noted(runner.Skipped, "needs 9 GB"), verdict.Holds, "0.5×"},
+		"failed late":        {4, rounds(50), noted(runner.Failed, "wrong checksum"), verdict.Untested, "wrong checksum"},
 	} {
 		set := ed.samples(c, test.values)
 		if test.change != nil {

@@ -9,6 +9,7 @@ import (
 	"github.com/grain/grain/cmd/grain/internal/report"
 	"github.com/grain/grain/cmd/grain/internal/result"
 	"github.com/grain/grain/cmd/grain/internal/runner"
+	"github.com/grain/grain/cmd/grain/internal/verdict"
 )
 
 var sources = []report.Source{
@@ -40,7 +41,7 @@ func Document(set *result.Set) *report.Document {
 			v, reason := e.judge(c, p, set)
 			doc.Claims = append(doc.Claims, report.Claim{
 				ID: c.id, Experiment: e.name, Statement: c.statement, Source: c.source,
-				Rule: c.rule.String(), Verdict: v, Reason: reason,
+				Rule: c.rule.Describe(report.Format), Verdict: v, Reason: reason,
 			})
 		}
 		v := e.view(p, set)
@@ -52,21 +53,21 @@ func Document(set *result.Set) *report.Document {
 	return doc
 }
 
-func (e *experiment) judge(c claim, p Plan, set *result.Set) (report.Verdict, string) {
+func (e *experiment) judge(c claim, p Plan, set *result.Set) (verdict.Verdict, string) {
 	if why := e.undecidable(c, p); why != "" {
-		return report.Untested, why
+		return verdict.Untested, why
 	}
 	names := c.rule.Cases()
-	v, reason := c.rule.Judge(set, noise(set))
+	v, reason := c.rule.Judge(set, noise(set), report.Format)
 	for _, n := range set.Notes {
 		// A case that ran short of memory late keeps the verdict that it had
 		// earned. One that failed casts doubt on its earlier samples too.
-		decided := v == report.Holds || v == report.Differs
+		decided := v == verdict.Holds || v == verdict.Differs
 		if slices.Contains(names, n.Name) && (n.Kind == runner.Failed || n.Kind == runner.Skipped && !decided) {
-			return report.Untested, describe(n)
+			return verdict.Untested, describe(n)
 		}
 	}
-	if v == report.Untested {
+	if v == verdict.Untested {
 		return v, "the run ended before its cases were measured"
 	}
 	return v, reason

@@ -6,9 +6,9 @@ import (
 	"io"
 
 	"github.com/grain/grain/cmd/grain/internal/machine"
-	"github.com/grain/grain/cmd/grain/internal/report"
 	"github.com/grain/grain/cmd/grain/internal/result"
 	"github.com/grain/grain/cmd/grain/internal/runner"
+	"github.com/grain/grain/cmd/grain/internal/verdict"
 )
 
 // SampleCommand is the hidden subcommand that must pass its arguments to Sample.
@@ -50,7 +50,7 @@ func openClaims(p Plan, set *result.Set) [][]string {
 	var open [][]string
 	for _, e := range p.build() {
 		for _, c := range e.claims {
-			if v, _ := e.judge(c, p, set); v == report.Inconclusive {
+			if v, _ := e.judge(c, p, set); v == verdict.Inconclusive {
 				open = append(open, c.rule.Cases())
 			}
 		}

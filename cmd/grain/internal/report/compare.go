@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/grain/grain/cmd/grain/internal/result"
+	"github.com/grain/grain/cmd/grain/internal/verdict"
 )
 
 // A comparison is what changed from one run to another.
@@ -18,10 +19,10 @@ type comparison struct {
 }
 
 type verdictChange struct {
-	ID         string  `json:"id"`
-	Experiment string  `json:"experiment"`
-	Old        Verdict `json:"old"`
-	New        Verdict `json:"new"`
+	ID         string          `json:"id"`
+	Experiment string          `json:"experiment"`
+	Old        verdict.Verdict `json:"old"`
+	New        verdict.Verdict `json:"new"`
 }
 
 // Compare describes how each later run differs from the first. Every document
@@ -99,7 +100,7 @@ func (c comparison) overview() Section {
 	if len(c.verdicts) > 0 {
 		t := Table{Title: "Verdicts that changed", Columns: []string{"claim", "experiment", "old", "new"}}
 		for _, v := range c.verdicts {
-			reversed := v.Old == Holds && v.New == Differs || v.Old == Differs && v.New == Holds
+			reversed := v.Old == verdict.Holds && v.New == verdict.Differs || v.Old == verdict.Differs && v.New == verdict.Holds
 			t.Rows = append(t.Rows, Row{[]Cell{Text(v.ID), Text(v.Experiment), Text(string(v.Old)), Text(string(v.New))}, reversed})
 		}
 		section.Tables = append(section.Tables, t)

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/grain/grain/cmd/grain/internal/report"
+	"github.com/grain/grain/cmd/grain/internal/verdict"
 )
 
 func TestBenchmarksChoosesPlots(t *testing.T) {
@@ -46,8 +47,8 @@ type comparisonJSON struct {
 
 func TestCompareFindsWhatChanged(t *testing.T) {
 	before, after := report.Benchmarks(load(t, "old.txt")), report.Benchmarks(load(t, "new.txt"))
-	before.Claims = []report.Claim{{ID: "kept", Verdict: report.Holds}, {ID: "flipped", Experiment: "e", Verdict: report.Holds}}
-	after.Claims = []report.Claim{{ID: "kept", Verdict: report.Holds}, {ID: "flipped", Experiment: "e", Verdict: report.Differs}}
+	before.Claims = []report.Claim{{ID: "kept", Verdict: verdict.Holds}, {ID: "flipped", Experiment: "e", Verdict: verdict.Holds}}
+	after.Claims = []report.Claim{{ID: "kept", Verdict: verdict.Holds}, {ID: "flipped", Experiment: "e", Verdict: verdict.Differs}}
 	doc := compare(t, before, after, before)
 
 	got := decode[comparisonJSON](t, render(t, report.JSON, doc)).Comparisons

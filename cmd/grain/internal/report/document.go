@@ -5,7 +5,10 @@
 // Every string in a Document is plain text and is escaped where it is shown.
 package report
 
-import "github.com/grain/grain/cmd/grain/internal/result"
+import (
+	"github.com/grain/grain/cmd/grain/internal/result"
+	"github.com/grain/grain/cmd/grain/internal/verdict"
+)
 
 // A Document is everything that a report says. Any part may be empty.
 type Document struct {
@@ -47,26 +50,15 @@ type Tuning struct {
 	Workers int    `json:"workers"`
 }
 
-// A Verdict is what the samples say of a claim.
-type Verdict string
-
-// The verdicts.
-const (
-	Holds        Verdict = "holds"
-	Differs      Verdict = "differs"
-	Inconclusive Verdict = "inconclusive"
-	Untested     Verdict = "untested"
-)
-
 // A Claim is a published statement and its verdict.
 type Claim struct {
-	ID         string  `json:"id"`
-	Experiment string  `json:"experiment"`          // the ID of its Section
-	Statement  string  `json:"statement,omitempty"` // the claim in plain words
-	Source     string  `json:"source,omitempty"`    // the Key of a Source
-	Rule       string  `json:"rule"`                // when it holds
-	Verdict    Verdict `json:"verdict"`
-	Reason     string  `json:"reason"` // the measured figure, or why there is none
+	ID         string          `json:"id"`
+	Experiment string          `json:"experiment"`          // the ID of its Section
+	Statement  string          `json:"statement,omitempty"` // the claim in plain words
+	Source     string          `json:"source,omitempty"`    // the Key of a Source
+	Rule       string          `json:"rule"`                // when it holds
+	Verdict    verdict.Verdict `json:"verdict"`
+	Reason     string          `json:"reason"` // the measured figure, or why there is none
 }
 
 // A Source is a publication that the report credits.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/grain/grain/cmd/grain/internal/report"
 	"github.com/grain/grain/cmd/grain/internal/result"
+	"github.com/grain/grain/cmd/grain/internal/verdict"
 )
 
 func read(t *testing.T, text string) *result.Set {
@@ -92,7 +93,7 @@ func TestJSON(t *testing.T) {
 	doc := &report.Document{
 		Title:   "t",
 		Set:     read(t, input.String()+"BenchmarkOne-2 10 1.5 MB/s\n"),
-		Claims:  []report.Claim{{ID: "c", Experiment: "e", Rule: "a / b > 2", Verdict: report.Differs, Reason: "1.1"}},
+		Claims:  []report.Claim{{ID: "c", Experiment: "e", Rule: "a / b > 2", Verdict: verdict.Differs, Reason: "1.1"}},
 		Tunings: []report.Tuning{{Name: "Resize", Workers: 12}},
 	}
 	const want = `{"title": "t", "facts": [], "warnings": [], "summary": [],

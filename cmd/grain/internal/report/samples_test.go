@@ -9,6 +9,7 @@ import (
 
 	"github.com/grain/grain/cmd/grain/internal/report"
 	"github.com/grain/grain/cmd/grain/internal/result"
+	"github.com/grain/grain/cmd/grain/internal/verdict"
 )
 
 func load(t *testing.T, name string) *result.Set {
@@ -92,8 +93,8 @@ func awkwardDocument() *report.Document {
 		Warnings: []string{markup + long},
 		Advice:   []report.Advice{{Topic: markup, Figure: long, Text: markup + long, Code: markup}},
 		Claims: []report.Claim{
-			{ID: markup, Experiment: markup, Statement: long, Source: markup, Rule: markup, Verdict: report.Holds, Reason: markup + long},
-			{ID: "orphan", Experiment: "absent", Verdict: report.Untested},
+			{ID: markup, Experiment: markup, Statement: long, Source: markup, Rule: markup, Verdict: verdict.Holds, Reason: markup + long},
+			{ID: "orphan", Experiment: "absent", Verdict: verdict.Untested},
 		},
 		Sections: []report.Section{
 			{ID: markup, Title: markup, Question: long, Plots: plots, Tables: []report.Table{wide, words, {}}, Notes: []string{markup}, Method: []string{markup}},

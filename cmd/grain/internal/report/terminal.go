@@ -12,6 +12,8 @@ import (
 	"github.com/charmbracelet/colorprofile"
 	"github.com/charmbracelet/x/ansi"
 	"golang.org/x/term"
+
+	"github.com/grain/grain/cmd/grain/internal/verdict"
 )
 
 // Lines fit the terminal, within these bounds.
@@ -29,11 +31,11 @@ var (
 	accent = ansi.Style{}.Bold().ForegroundColor(ansi.Cyan)
 	alert  = ansi.Style{}.ForegroundColor(ansi.Yellow)
 
-	verdictStyles = map[Verdict]ansi.Style{
-		Holds:        ansi.Style{}.ForegroundColor(ansi.Green),
-		Differs:      ansi.Style{}.ForegroundColor(ansi.Magenta),
-		Inconclusive: alert,
-		Untested:     faint,
+	verdictStyles = map[verdict.Verdict]ansi.Style{
+		verdict.Holds:        ansi.Style{}.ForegroundColor(ansi.Green),
+		verdict.Differs:      ansi.Style{}.ForegroundColor(ansi.Magenta),
+		verdict.Inconclusive: alert,
+		verdict.Untested:     faint,
 	}
 )
 
@@ -151,7 +153,7 @@ func (s *screen) claims(claims []Claim) {
 			s.paragraph(indent, c.Experiment, bold)
 		}
 		lead := indent + indent + padRight(printable(c.ID), idWidth) + gutter +
-			s.styled(padRight(string(c.Verdict), len(Inconclusive)), verdictStyles[c.Verdict]) + gutter
+			s.styled(padRight(string(c.Verdict), len(verdict.Inconclusive)), verdictStyles[c.Verdict]) + gutter
 		if ansi.StringWidth(lead) > s.width/2 { // too little room beside it
 			s.line(lead)
 			lead = indent + indent + indent

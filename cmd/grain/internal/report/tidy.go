@@ -1,6 +1,10 @@
 package report
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/grain/grain/cmd/grain/internal/verdict"
+)
 
 // warnings returns the document's own warnings and those of the reader.
 func (d *Document) warnings() []string {
@@ -35,16 +39,16 @@ func (t Table) numeric(column int) bool {
 
 // A verdictCount is how many claims have one verdict.
 type verdictCount struct {
-	Verdict Verdict
+	Verdict verdict.Verdict
 	Count   int
 	Label   string // agrees with Count
 }
 
 // tally counts the verdicts that occur.
 func tally(claims []Claim) []verdictCount {
-	plural := map[Verdict]string{Holds: "hold", Differs: "differ"}
+	plural := map[verdict.Verdict]string{verdict.Holds: "hold", verdict.Differs: "differ"}
 	var counts []verdictCount
-	for _, v := range []Verdict{Holds, Differs, Inconclusive, Untested} {
+	for _, v := range []verdict.Verdict{verdict.Holds, verdict.Differs, verdict.Inconclusive, verdict.Untested} {
 		t := verdictCount{Verdict: v, Label: string(v)}
 		for _, c := range claims {
 			if c.Verdict == v {

@@ -5,8 +5,18 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/grain/grain/cmd/grain/internal/report"
 	"github.com/grain/grain/cmd/grain/internal/result"
+)
+
+// A Verdict is what the samples say of a claim.
+type Verdict string
+
+// The verdicts.
+const (
+	Holds        Verdict = "holds"
+	Differs      Verdict = "differs"
+	Inconclusive Verdict = "inconclusive"
+	Untested     Verdict = "untested"
 )
 
 const (
@@ -19,30 +29,30 @@ const (
 
 // Judge applies the rule to the samples, and says what it found. Noise is the
 // share by which the run's measurements of one and the same case differed.
-func (r Rule) Judge(set *result.Set, noise float64) (v report.Verdict, reason string) {
-	verdicts, reasons := make([]report.Verdict, len(r)), make([]string, len(r))
+func (r Rule) Judge(set *result.Set, noise float64, write Formatter) (v Verdict, reason string) {
+	verdicts, reasons := make([]Verdict, len(r)), make([]string, len(r))
 	for i, c := range r {
-		verdicts[i], reasons[i] = c.judge(c.Summary(set, Confidence), noise)
+		verdicts[i], reasons[i] = c.judge(c.Summary(set, Confidence), noise, write)
 		if len(r) > 1 {
 			reasons[i] = c.label + ": " + reasons[i]
 		}
 	}
 	reason = strings.Join(reasons, "; ")
-	for _, v := range []report.Verdict{report.Untested, report.Differs, report.Inconclusive} {
+	for _, v := range []Verdict{Untested, Differs, Inconclusive} {
 		if slices.Contains(verdicts, v) {
 			return v, reason
 		}
 	}
-	return report.Holds, reason
+	return Holds, reason
 }
 
-func (c Check) judge(s result.Summary, noise float64) (report.Verdict, string) {
-	format := func(v float64) string { return report.Format(v, c.unit) }
+func (c Check) judge(s result.Summary, noise float64, write Formatter) (Verdict, string) {
+	format := func(v float64) string { return write(v, c.unit) }
 	if !s.Known() {
-		return report.Untested, "no round has all the figures that it needs"
+		return Untested, "no round has all the figures that it needs"
 	}
 	if !s.HasInterval() {
-		return report.Inconclusive, fmt.Sprintf("%s, but from only %d of the %d rounds that an interval needs", format(s.Median), s.N, MinRounds)
+		return Inconclusive, fmt.Sprintf("%s, but from only %d of the %d rounds that an interval needs", format(s.Median), s.N, MinRounds)
 	}
 	found := fmt.Sprintf("%s (%s to %s, %d rounds)", format(s.Median), format(s.Low), format(s.High), s.N)
 
@@ -52,11 +62,11 @@ func (c Check) judge(s result.Summary, noise float64) (report.Verdict, string) {
 	differs := func(noise float64) bool { return below(c.low, noise) || above(c.high, noise) }
 	switch {
 	case holds(noise):
-		return report.Holds, found
+		return Holds, found
 	case differs(noise):
-		return report.Differs, found
+		return Differs, found
 	case holds(0) || differs(0):
-		return report.Inconclusive, fmt.Sprintf("%s, nearer the threshold than the run's noise of %s", found, report.Format(100*noise, "%"))
+		return Inconclusive, fmt.Sprintf("%s, nearer the threshold than the run's noise of %s", found, write(100*noise, "%"))
 	}
-	return report.Inconclusive, found + ", an interval that spans the threshold"
+	return Inconclusive, found + ", an interval that spans the threshold"
 }

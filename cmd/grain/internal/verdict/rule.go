@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/grain/grain/cmd/grain/internal/report"
 	"github.com/grain/grain/cmd/grain/internal/result"
 )
 
@@ -18,7 +17,7 @@ type Term struct{ Case, Unit string }
 // A Measure is a figure that is worked out within each round.
 type Measure struct {
 	label string
-	unit  string // for report.Format
+	unit  string // for a Formatter
 	terms []Term
 	// perRound turns rows, one for each round with a column for each term,
 	// into one value for each round.
@@ -103,8 +102,11 @@ func (m Measure) Between(low, high float64) Check { return Check{m, low, high} }
 // than share.
 func (m Measure) Within(share float64) Check { return m.Between(1/(1+share), 1+share) }
 
-func (c Check) String() string {
-	low, high := report.Format(c.low, c.unit), report.Format(c.high, c.unit)
+// A Formatter writes a figure with its unit.
+type Formatter func(v float64, unit string) string
+
+func (c Check) describe(write Formatter) string {
+	low, high := write(c.low, c.unit), write(c.high, c.unit)
 	switch {
 	case math.IsInf(c.high, 1):
 		return fmt.Sprintf("%s > %s", c.label, low)
@@ -117,10 +119,11 @@ func (c Check) String() string {
 // A Rule holds when all its checks do.
 type Rule []Check
 
-func (r Rule) String() string {
+// Describe states the rule in words.
+func (r Rule) Describe(write Formatter) string {
 	parts := make([]string, len(r))
 	for i, c := range r {
-		parts[i] = c.String()
+		parts[i] = c.describe(write)
 	}
 	return strings.Join(parts, "; and ")
 }
