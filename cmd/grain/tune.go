@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -14,6 +15,7 @@ import (
 	"github.com/grain/grain/cmd/grain/internal/report"
 	"github.com/grain/grain/cmd/grain/internal/result"
 	"github.com/grain/grain/cmd/grain/internal/tune"
+	"github.com/grain/grain/cmd/grain/internal/tune/service"
 )
 
 // What the flags that both kinds of subject share default to.
@@ -60,7 +62,7 @@ Both save results.txt and report.html, also after Ctrl-C.`,
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			open := flags.openPackage
-			if tune.IsURL(args[0]) {
+			if service.IsURL(args[0]) {
 				open = flags.openService
 			}
 			subject, err := open(cmd, args[0])
@@ -87,7 +89,7 @@ func runTune(ctx context.Context, subject tune.Subject, out report.Output) error
 		return err
 	}
 	meter := progress.New(out.Stderr)
-	for _, warning := range facts.Warnings() {
+	for _, warning := range slices.Concat(facts.Warnings(), subject.Warnings()) {
 		meter.Printf("warning: %s", warning)
 		err = cmp.Or(err, w.Note(result.Note{Kind: tune.NoteWarning, Text: warning}))
 	}

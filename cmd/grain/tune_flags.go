@@ -15,6 +15,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/grain/grain/cmd/grain/internal/tune"
+	"github.com/grain/grain/cmd/grain/internal/tune/service"
+	"github.com/grain/grain/cmd/grain/internal/tune/sweep"
 )
 
 const (
@@ -33,7 +35,7 @@ type tuneFlags struct {
 
 	bench string
 
-	request  tune.RequestOptions
+	request  service.RequestOptions
 	data     string
 	requests int
 	insecure bool
@@ -90,7 +92,7 @@ func (f *tuneFlags) openPackage(cmd *cobra.Command, pattern string) (tune.Subjec
 		return nil, err
 	}
 	fmt.Fprintf(cmd.ErrOrStderr(), "Building the benchmarks of %s\n", pattern)
-	return tune.OpenPackage(cmd.Context(), pattern, tune.PackageOptions{
+	return sweep.Open(cmd.Context(), pattern, sweep.Options{
 		Bench:   f.bench,
 		Ceiling: f.concurrency,
 		Budget:  f.duration.or(defaultBudget),
@@ -108,7 +110,7 @@ func (f *tuneFlags) openService(cmd *cobra.Command, url string) (tune.Subject, e
 			return nil, usagef("--data: %w", err)
 		}
 	}
-	request, err := tune.NewRequest(url, f.request)
+	request, err := service.NewRequest(url, f.request)
 	if err != nil {
 		return nil, usageError{err}
 	}
@@ -116,7 +118,7 @@ func (f *tuneFlags) openService(cmd *cobra.Command, url string) (tune.Subject, e
 	if err != nil {
 		return nil, usagef("--cacert: %w", err)
 	}
-	return tune.OpenService(cmd.Context(), request, tune.ServiceOptions{
+	return service.Open(cmd.Context(), request, service.Options{
 		Ceiling:  cmp.Or(f.concurrency, defaultConcurrency),
 		Step:     f.duration.or(defaultStep),
 		Requests: f.requests,

@@ -12,6 +12,7 @@ import (
 
 	"github.com/grain/grain/cmd/grain/internal/report"
 	"github.com/grain/grain/cmd/grain/internal/result"
+	"github.com/grain/grain/cmd/grain/internal/tune/tunetest"
 )
 
 func read(t *testing.T, text string) *result.Set {
@@ -68,7 +69,7 @@ func TestChoosingACount(t *testing.T) {
 		"batches beat grain": {lines(loop, 4) + lines(four, 60) + lines("X/shape=pool/workers=4/batch=64-4", 1) + lines("X/shape=grain-4", 2), 4,
 			[]string{"batches of 64", "60× as long", "grain.Chunks"}},
 	} {
-		t.Run(name, func(t *testing.T) { wantAdvice(t, Document(read(t, test.text)), test.workers, test.says...) })
+		t.Run(name, func(t *testing.T) { tunetest.WantAdvice(t, Document(read(t, test.text)), test.workers, test.says...) })
 	}
 }
 
@@ -83,7 +84,7 @@ func TestPlainOutputWithSeveralSweeps(t *testing.T) {
 	if !HasSweeps(set) || !slices.Equal(doc.Tunings, want) {
 		t.Errorf("HasSweeps is %v and the advice %v, want %v", HasSweeps(set), doc.Tunings, want)
 	}
-	wantText(t, prose(doc), "BenchmarkC gets no advice")
+	tunetest.WantText(t, tunetest.Prose(doc), "BenchmarkC gets no advice")
 	if HasSweeps(read(t, other)) {
 		t.Error("a benchmark that is merely named like a case counts as a sweep")
 	}
@@ -91,11 +92,11 @@ func TestPlainOutputWithSeveralSweeps(t *testing.T) {
 
 func TestLittlesLawCanFail(t *testing.T) {
 	service := read(t, "BenchmarkURL/concurrency=1 1 1e6 ns/op 1000 req/s\nBenchmarkURL/concurrency=8 1 1e6 ns/op 4000 req/s\n")
-	wantText(t, prose(Document(service)), "does not hold at every step (4 at 8)")
+	tunetest.WantText(t, tunetest.Prose(Document(service)), "does not hold at every step (4 at 8)")
 
 	for busy, want := range map[int]string{1e6: "workers were idle", 2e6: "figures agree", 3e6: "cannot be", 10: "not checked"} {
 		text := lines("X/shape=serial", 2e6) + fmt.Sprintf("BenchmarkX/shape=pool/workers=2/batch=1 1 1e6 ns/item %d busy-ns/item\n", busy)
-		wantText(t, prose(Document(read(t, text))), want)
+		tunetest.WantText(t, tunetest.Prose(Document(read(t, text))), want)
 	}
 }
 

@@ -13,20 +13,18 @@ import (
 	"github.com/grain/grain/cmd/grain/internal/result"
 )
 
-// A Subject is something that is ready to be measured: a [Package] or a
-// [Service].
+// A Subject is something that is ready to be measured: a sweep.Package or a
+// service.Service.
 type Subject interface {
 	// Config returns the results file's configuration, given the machine's.
 	Config(machine []result.Config) []result.Config
+	// Warnings are reasons to distrust the run that are known before it starts.
+	Warnings() []string
 	// Measure writes samples as it takes them, so they outlast an error or the
 	// end of ctx.
 	Measure(ctx context.Context, w *result.Writer, meter *progress.Meter) error
 	Close() error
 }
 
-// The kinds of note in a results file.
-const (
-	NoteWarning = "warning" // a reason to distrust the whole run
-	noteFailed  = "failed"  // why a benchmark could not be measured
-	noteErrors  = "errors"  // what went wrong with the requests of a step
-)
+// NoteWarning is the kind of note that gives a reason to distrust the whole run.
+const NoteWarning = "warning"

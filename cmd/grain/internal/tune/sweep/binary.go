@@ -1,4 +1,4 @@
-package tune
+package sweep
 
 import (
 	"bytes"
@@ -12,7 +12,7 @@ import (
 
 	"github.com/grain/grain/cmd/grain/internal/child"
 	"github.com/grain/grain/cmd/grain/internal/result"
-	"github.com/grain/grain/internal/sweep"
+	protocol "github.com/grain/grain/internal/sweep"
 )
 
 const maxOutput = 64 << 20 // bytes from one run of a test binary
@@ -26,7 +26,7 @@ type testBinary struct {
 
 // A sample is one line of a sweep's output.
 type sample struct {
-	sweep.Name
+	protocol.Name
 	line   string // the name as printed
 	values []result.Value
 }
@@ -53,7 +53,7 @@ func (t testBinary) benchmarks(ctx context.Context, pattern string) ([]string, e
 
 // run has the sweeps of one benchmark follow a plan, each case for at least one
 // pass and for atLeast. With an error it returns the samples that came before.
-func (t testBinary) run(ctx context.Context, benchmark string, plan sweep.Plan, atLeast time.Duration) ([]sample, error) {
+func (t testBinary) run(ctx context.Context, benchmark string, plan protocol.Plan, atLeast time.Duration) ([]sample, error) {
 	benchtime := "1x"
 	if atLeast > 0 {
 		benchtime = atLeast.String()
@@ -62,7 +62,7 @@ func (t testBinary) run(ctx context.Context, benchmark string, plan sweep.Plan, 
 	for i, level := range levels {
 		levels[i] = "^" + regexp.QuoteMeta(level) + "$"
 	}
-	out, runErr := t.output(ctx, []string{sweep.PlanVariable + "=" + plan.String()},
+	out, runErr := t.output(ctx, []string{protocol.PlanVariable + "=" + plan.String()},
 		"-test.run=^$", "-test.bench="+strings.Join(levels, "/"), "-test.benchtime="+benchtime)
 
 	set, err := result.Read(bytes.NewReader(out), "the output of Benchmark"+benchmark)
@@ -79,7 +79,7 @@ func (t testBinary) run(ctx context.Context, benchmark string, plan sweep.Plan, 
 func samplesIn(set *result.Set) []sample {
 	var samples []sample
 	for _, series := range set.Series {
-		name, ok := sweep.ParseName(series.Name)
+		name, ok := protocol.ParseName(series.Name)
 		if !ok {
 			continue
 		}
@@ -89,7 +89,7 @@ func samplesIn(set *result.Set) []sample {
 		last := &samples[len(samples)-1]
 		last.values = append(last.values, result.Value{Value: series.Values[0], Unit: series.Unit})
 	}
-	return slices.DeleteFunc(samples, func(s sample) bool { return s.value(sweep.UnitItems) < 1 })
+	return slices.DeleteFunc(samples, func(s sample) bool { return s.value(protocol.UnitItems) < 1 })
 }
 
 // output runs the binary and returns its standard output, as far as it got.

@@ -1,4 +1,4 @@
-package tune
+package service
 
 import (
 	"context"
@@ -13,16 +13,18 @@ import (
 	"github.com/grain/grain/cmd/grain/internal/progress"
 	"github.com/grain/grain/cmd/grain/internal/report"
 	"github.com/grain/grain/cmd/grain/internal/result"
+	"github.com/grain/grain/cmd/grain/internal/tune/curve"
+	"github.com/grain/grain/cmd/grain/internal/tune/tunetest"
 	"github.com/grain/grain/internal/workload"
 )
 
 const ms = time.Millisecond
 
-var testSteps = ServiceOptions{Ceiling: 64, Step: 350 * ms, Requests: 100_000}
+var testSteps = Options{Ceiling: 64, Step: 350 * ms, Requests: 100_000}
 
-func tuneBackend(ctx context.Context, t *testing.T, backend workload.Backend, opts ServiceOptions) (*report.Document, error) {
+func tuneBackend(ctx context.Context, t *testing.T, backend workload.Backend, opts Options) (*report.Document, error) {
 	t.Helper()
-	return throughFile(t, func(w *result.Writer) error { return loadInSteps(ctx, backend, opts, w, progress.New(io.Discard)) })
+	return tunetest.ThroughFile(t, Describe, func(w *result.Writer) error { return loadInSteps(ctx, backend, opts, w, progress.New(io.Discard)) })
 }
 
 // disturbed slows a backend by a tenth during a span of time.
@@ -59,7 +61,7 @@ func TestServiceFindsKnownAnswers(t *testing.T) {
 				if err != nil {
 					t.Fatal(err)
 				}
-				wantAdvice(t, doc, test.limit, test.says...)
+				tunetest.WantAdvice(t, doc, test.limit, test.says...)
 			})
 		})
 	}
@@ -115,7 +117,7 @@ func TestStepIsBoundedInTimeAndCount(t *testing.T) {
 		var g gauge
 		counted := load{clients: 4, duration: time.Hour, requests: 10}
 		counted.run(t.Context(), g.watch(workload.Sleeping(ms)))
-		if g.calls.Load() != 10 || !positive(counted.throughput()) {
+		if g.calls.Load() != 10 || !curve.Positive(counted.throughput()) {
 			t.Errorf("a step of 10 requests sent %d, at %v a second", g.calls.Load(), counted.throughput())
 		}
 	})
@@ -131,7 +133,7 @@ func TestErrorsAreNotThroughput(t *testing.T) {
 			}
 			return nil
 		}, testSteps)
-		wantError(t, err, "even one at a time", "3 × status 500")
+		tunetest.WantError(t, err, "even one at a time", "3 × status 500")
 		if got := doc.Set.Get(stepPrefix+"1", unitThroughput).Summary().Median; math.Round(got) != 57 {
 			t.Errorf("4 good answers of 7 in 70 ms gave %v a second, want 57", got)
 		}
@@ -149,7 +151,7 @@ func TestInterruptedLoadKeepsItsSteps(t *testing.T) {
 		if !errors.Is(err, ctx.Err()) {
 			t.Fatalf("error is %v, want that of the context", err)
 		}
-		wantAdvice(t, doc, 4)
+		tunetest.WantAdvice(t, doc, 4)
 		if got := doc.Set.Get(stepPrefix+"4", unitErrors).Summary().Median; got != 0 {
 			t.Errorf("%v abandoned requests were counted as errors", got)
 		}

@@ -1,4 +1,4 @@
-package tune
+package service
 
 import (
 	"cmp"
@@ -13,17 +13,19 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/grain/grain/cmd/grain/internal/tune/tunetest"
 )
 
 // probe opens and closes a service, which sends it one request.
-func probe(t *testing.T, url string, request RequestOptions, opts ServiceOptions) error {
+func probe(t *testing.T, url string, request RequestOptions, opts Options) error {
 	t.Helper()
 	r, err := NewRequest(url, request)
 	if err != nil {
 		t.Fatal(err)
 	}
 	opts.Ceiling, opts.Requests, opts.Timeout = 2, 2, cmp.Or(opts.Timeout, time.Minute)
-	s, err := OpenService(t.Context(), r, opts)
+	s, err := Open(t.Context(), r, opts)
 	if err != nil {
 		return err
 	}
@@ -58,10 +60,10 @@ func TestRequestArrivesAsDescribed(t *testing.T) {
 		{url + "/moved", RequestOptions{Method: "PUT", Body: []byte("{}"), Headers: []string{"content-type: text/json"}}, []string{"PUT /here", "[text/json]", "body={}"}},
 		{url, RequestOptions{Headers: []string{"X-Tag: a,b", "X-Tag:c", "Host: shop.invalid"}}, []string{"[a,b c]", "host=shop.invalid"}},
 	} {
-		if err := probe(t, test.url, test.opts, ServiceOptions{}); err != nil {
+		if err := probe(t, test.url, test.opts, Options{}); err != nil {
 			t.Fatal(err)
 		}
-		wantText(t, <-seen, test.want...)
+		tunetest.WantText(t, <-seen, test.want...)
 	}
 }
 
@@ -93,8 +95,8 @@ func TestFailuresNameTheirCause(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			url := strings.Replace(serve(t, test.handler), "//", "//secret:secret@", 1) + "/?key=secret"
-			err := probe(t, url, RequestOptions{}, ServiceOptions{Timeout: test.timeout})
-			wantError(t, err, test.want)
+			err := probe(t, url, RequestOptions{}, Options{Timeout: test.timeout})
+			tunetest.WantError(t, err, test.want)
 			if strings.Contains(err.Error(), "secret") {
 				t.Errorf("the secret shows in %q", err)
 			}
@@ -110,14 +112,14 @@ func TestRefusedConnection(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer conn.Close()
-	wantError(t, probe(t, conn.LocalAddr().String(), RequestOptions{}, ServiceOptions{}), "refused")
+	tunetest.WantError(t, probe(t, conn.LocalAddr().String(), RequestOptions{}, Options{}), "refused")
 }
 
 func TestRedirectToAnotherServiceIsNotFollowed(t *testing.T) {
 	var reached atomic.Bool
 	other := serve(t, func(http.ResponseWriter, *http.Request) { reached.Store(true) })
 	url := serve(t, http.RedirectHandler(other, http.StatusFound).ServeHTTP)
-	wantError(t, probe(t, url, RequestOptions{AllowRemote: true}, ServiceOptions{}), "status 302", other, "not followed")
+	tunetest.WantError(t, probe(t, url, RequestOptions{AllowRemote: true}, Options{}), "status 302", other, "not followed")
 	if reached.Load() {
 		t.Error("the other server got a request")
 	}
@@ -129,10 +131,10 @@ func TestCertificates(t *testing.T) {
 	server.StartTLS()
 	defer server.Close()
 
-	wantError(t, probe(t, server.URL, RequestOptions{}, ServiceOptions{}), "bad TLS certificate", "--cacert", "--insecure")
+	tunetest.WantError(t, probe(t, server.URL, RequestOptions{}, Options{}), "bad TLS certificate", "--cacert", "--insecure")
 	roots := x509.NewCertPool()
 	roots.AddCert(server.Certificate())
-	for _, opts := range []ServiceOptions{{Roots: roots}, {Insecure: true}} {
+	for _, opts := range []Options{{Roots: roots}, {Insecure: true}} {
 		if err := probe(t, server.URL, RequestOptions{}, opts); err != nil {
 			t.Error(err)
 		}

@@ -1,4 +1,4 @@
-package tune
+package curve
 
 import (
 	"fmt"
@@ -15,7 +15,8 @@ const (
 	poorFit      = 0.1 // a fit that misses a point by more than this share is poor
 )
 
-const uslMethod = "The Universal Scalability Law (Neil Gunther) models throughput at concurrency N as " +
+// USLMethod tells a reader how the fit is made.
+const USLMethod = "The Universal Scalability Law (Neil Gunther) models throughput at concurrency N as " +
 	"λN / (1 + σ(N−1) + κN(N−1)), where σ is the cost of contention and κ that of keeping shared state coherent. " +
 	"It is fitted by least squares on relative error, and called poor if it misses a point by over 10%. " +
 	"The advice comes from the measured points, never from the fit."
@@ -35,7 +36,7 @@ func (u usl) throughput(n float64) float64 {
 // N/throughput is linear in 1, N−1 and N(N−1), so no search is needed. Neither
 // σ nor κ may be negative: it fits with each of them present and absent, and
 // keeps the best fit that has no negative term.
-func fitUSL(c curve) (usl, bool) {
+func fitUSL(c Curve) (usl, bool) {
 	if len(c) < minFitPoints {
 		return usl{}, false
 	}
@@ -48,7 +49,7 @@ func fitUSL(c curve) (usl, bool) {
 		}
 		var squares float64
 		for _, p := range c {
-			miss := math.Abs(u.throughput(float64(p.count))/p.rate.Median - 1)
+			miss := math.Abs(u.throughput(float64(p.Count))/p.Rate.Median - 1)
 			squares += miss * miss
 			u.miss = max(u.miss, miss)
 		}
@@ -59,14 +60,14 @@ func fitUSL(c curve) (usl, bool) {
 	return best, !math.IsInf(least, 1)
 }
 
-func solveUSL(c curve, terms []int) (usl, bool) {
+func solveUSL(c Curve, terms []int) (usl, bool) {
 	// Each row is divided by its own N/throughput, which makes errors relative.
 	rows, ones := mat.NewDense(len(c), len(terms), nil), mat.NewVecDense(len(c), nil)
 	for i, p := range c {
-		n := float64(p.count)
+		n := float64(p.Count)
 		basis := [...]float64{1, n - 1, n * (n - 1)}
 		for j, term := range terms {
-			rows.Set(i, j, basis[term]*p.rate.Median/n)
+			rows.Set(i, j, basis[term]*p.Rate.Median/n)
 		}
 		ones.SetVec(i, 1)
 	}
@@ -81,8 +82,8 @@ func solveUSL(c curve, terms []int) (usl, bool) {
 	return usl{lambda: 1 / k[0], sigma: k[1] / k[0], kappa: k[2] / k[0]}, k[0] > 0 && k[1] >= 0 && k[2] >= 0
 }
 
-// describeUSL says what the law makes of a curve, and whether to believe it.
-func describeUSL(c curve) string {
+// DescribeUSL says what the law makes of a curve, and whether to believe it.
+func DescribeUSL(c Curve) string {
 	const law = "Universal Scalability Law: "
 	u, ok := fitUSL(c)
 	switch {
@@ -99,7 +100,7 @@ func describeUSL(c curve) string {
 	switch peak := math.Sqrt((1 - u.sigma) / u.kappa); {
 	case u.sigma*closeEnough >= 1:
 		return text + "By it, concurrency gains nothing."
-	case peak > 2*float64(c[len(c)-1].count):
+	case peak > 2*float64(c[len(c)-1].Count):
 		return text + "It has no peak near the range measured."
 	default:
 		peak = max(1, math.Round(peak))

@@ -1,4 +1,4 @@
-package tune
+package service
 
 import (
 	"cmp"
@@ -10,9 +10,10 @@ import (
 
 	"github.com/grain/grain/cmd/grain/internal/report"
 	"github.com/grain/grain/cmd/grain/internal/result"
+	"github.com/grain/grain/cmd/grain/internal/tune/curve"
 )
 
-var serviceMethod = []string{
+var method = []string{
 	"At each step that many clients send the request over HTTP/1.1, each sending again as soon as it has read an answer. " +
 		"After a warm-up, a step is cut into up to 6 windows, each a sample of throughput and mean latency; percentiles and errors cover the whole step. " +
 		"Only 2xx answers count as throughput or have their latency recorded, and a step with errors is never advised.",
@@ -28,23 +29,23 @@ type measuredService struct {
 
 type measuredStep struct {
 	clients int
-	figures
+	curve.Figures
 	causes string // of its errors
 }
 
-func (s measuredStep) failed() bool { return s.total(unitErrors) > 0 }
+func (s measuredStep) failed() bool { return s.Total(unitErrors) > 0 }
 
 func (s measuredStep) underWay() float64 {
-	return little(s.median(unitThroughput), s.median(unitLatency))
+	return curve.Little(s.Median(unitThroughput), s.Median(unitLatency))
 }
 
 func readService(set *result.Set) measuredService {
-	found := map[int]figures{}
+	found := map[int]curve.Figures{}
 	for _, series := range set.Series {
 		count, ok := strings.CutPrefix(series.Name, stepPrefix)
 		if clients, err := strconv.Atoi(count); ok && err == nil && clients > 0 {
 			if found[clients] == nil {
-				found[clients] = figures{}
+				found[clients] = curve.Figures{}
 			}
 			found[clients][series.Unit] = series.Values
 		}
@@ -63,14 +64,14 @@ func readService(set *result.Set) measuredService {
 }
 
 // sound returns the curve of the steps below the first that had errors.
-func (s measuredService) sound() curve {
-	var c curve
+func (s measuredService) sound() curve.Curve {
+	var c curve.Curve
 	for _, step := range s.steps {
 		if step.failed() {
 			break
 		}
-		if rate := step.summary(unitThroughput); positive(rate.Median) {
-			c = append(c, point{step.clients, rate})
+		if rate := step.Summary(unitThroughput); curve.Positive(rate.Median) {
+			c = append(c, curve.Point{Count: step.clients, Rate: rate})
 		}
 	}
 	return c
@@ -80,16 +81,25 @@ func (s measuredService) at(clients int) measuredStep {
 	return s.steps[slices.IndexFunc(s.steps, func(step measuredStep) bool { return step.clients == clients })]
 }
 
+// Describe adds the advice for the service in a set, if it has one, to doc.
+func Describe(doc *report.Document, set *result.Set) {
+	if s := readService(set); len(s.steps) > 0 {
+		s.addTo(doc)
+		doc.Subtitle = "How many requests at once the service takes before it only gets slower."
+		doc.Method = append(doc.Method, method...)
+	}
+}
+
 func (s measuredService) addTo(doc *report.Document) {
 	section := report.Section{ID: "service", Title: s.name, Question: "What do throughput and latency do as more requests are sent at once?"}
 	sound, limit := s.sound(), 0
 	if len(sound) > 0 {
-		knee := sound.knee()
-		limit = knee.count
+		knee := sound.Knee()
+		limit = knee.Count
 		doc.Advice = append(doc.Advice, s.advice(sound))
 		doc.Tunings = append(doc.Tunings, report.Tuning{Name: s.name, Workers: limit})
-		section.Notes = []string{describeUSL(sound), s.littleNote(sound)}
-		if !knee.rate.HasInterval() || noisy(knee.rate) {
+		section.Notes = []string{curve.DescribeUSL(sound), s.littleNote(sound)}
+		if !knee.Rate.HasInterval() || curve.Noisy(knee.Rate) {
 			doc.Warnings = append(doc.Warnings, "throughput at the advised step has few or widely varying samples: repeat with a longer --duration")
 		}
 	} else {
@@ -101,15 +111,15 @@ func (s measuredService) addTo(doc *report.Document) {
 		}
 	}
 	section.Tables = []report.Table{s.table(limit)}
-	throughput := sound.plot("concurrency", "requests", limit)
+	throughput := sound.Plot("concurrency", "requests", limit)
 	section.Plots = []report.Plot{throughput, s.latencyPlot(throughput)}
 	doc.Sections = append(doc.Sections, section)
 }
 
-func (s measuredService) advice(sound curve) report.Advice {
-	knee, top := s.at(sound.knee().count), s.at(sound[len(sound)-1].count)
-	rate := func(step measuredStep) string { return report.Format(step.median(unitThroughput), unitThroughput) }
-	latency := func(step measuredStep, p float64) string { return nanos(step.median(percentileUnit(p))) }
+func (s measuredService) advice(sound curve.Curve) report.Advice {
+	knee, top := s.at(sound.Knee().Count), s.at(sound[len(sound)-1].Count)
+	rate := func(step measuredStep) string { return report.Format(step.Median(unitThroughput), unitThroughput) }
+	latency := func(step measuredStep, p float64) string { return curve.Nanos(step.Median(percentileUnit(p))) }
 	figures := fmt.Sprintf("%s, with a median latency of %s and a p99 of %s", rate(knee), latency(knee, 50), latency(knee, 99))
 
 	var failure string
@@ -120,7 +130,7 @@ func (s measuredService) advice(sound curve) report.Advice {
 	switch {
 	case knee.clients < top.clients:
 		text = fmt.Sprintf("The knee is at a concurrency of %d: %s. More only wait: %d get %s, with a median latency of %s. %s",
-			knee.clients, figures, top.clients, rate(top), latency(top, 50), sentences(failure, fmt.Sprintf("Set the limit to %d.", knee.clients)))
+			knee.clients, figures, top.clients, rate(top), latency(top, 50), curve.Sentences(failure, fmt.Sprintf("Set the limit to %d.", knee.clients)))
 	case failure != "":
 		text = fmt.Sprintf("A concurrency of %d gets %s. %s Set the limit to %[1]d.", knee.clients, figures, failure)
 	default:
@@ -136,18 +146,18 @@ func (s measuredService) advice(sound curve) report.Advice {
 
 // littleNote checks throughput and latency, which are measured apart, against
 // the number of clients.
-func (s measuredService) littleNote(sound curve) string {
-	knee := s.at(sound.knee().count)
+func (s measuredService) littleNote(sound curve.Curve) string {
+	knee := s.at(sound.Knee().Count)
 	text := fmt.Sprintf("Little's law: at concurrency %d, %s × %s mean latency = %s under way. ", knee.clients,
-		report.Format(knee.median(unitThroughput), unitThroughput), nanos(knee.median(unitLatency)), report.Format(knee.underWay(), ""))
+		report.Format(knee.Median(unitThroughput), unitThroughput), curve.Nanos(knee.Median(unitLatency)), report.Format(knee.underWay(), ""))
 	var off []string
 	for _, p := range sound {
-		if underWay := s.at(p.count).underWay(); !obeysLittle(underWay, p.count) {
-			off = append(off, fmt.Sprintf("%s at %d", report.Format(underWay, ""), p.count))
+		if underWay := s.at(p.Count).underWay(); !curve.ObeysLittle(underWay, p.Count) {
+			off = append(off, fmt.Sprintf("%s at %d", report.Format(underWay, ""), p.Count))
 		}
 	}
 	if len(off) == 0 {
-		return text + fmt.Sprintf("It holds within %.0f%% at every step.", 100*littleTolerance)
+		return text + fmt.Sprintf("It holds within %.0f%% at every step.", 100*curve.LittleTolerance)
 	}
 	return text + fmt.Sprintf("It does not hold at every step (%s): there the clients were short of CPU time, or the step was too short to settle.", strings.Join(off, ", "))
 }
@@ -159,13 +169,13 @@ func (s measuredService) table(limit int) report.Table {
 	}
 	table.Columns = append(table.Columns, "Errors")
 	for _, step := range s.steps {
-		cells := []report.Cell{report.Text(strconv.Itoa(step.clients)), report.Measured(step.summary(unitThroughput), unitThroughput)}
+		cells := []report.Cell{report.Text(strconv.Itoa(step.clients)), report.Measured(step.Summary(unitThroughput), unitThroughput)}
 		for _, p := range percentiles {
-			cells = append(cells, report.Number(step.median(percentileUnit(p)), "ns"))
+			cells = append(cells, report.Number(step.Median(percentileUnit(p)), "ns"))
 		}
-		failures := report.Number(step.total(unitErrors), "")
+		failures := report.Number(step.Total(unitErrors), "")
 		if step.failed() {
-			failures.Detail = "of " + report.Format(step.total(unitRequests), "")
+			failures.Detail = "of " + report.Format(step.Total(unitRequests), "")
 		}
 		table.Rows = append(table.Rows, report.Row{Cells: append(cells, failures), Highlight: step.clients == limit})
 	}
@@ -184,7 +194,7 @@ func (s measuredService) latencyPlot(throughput report.Plot) report.Plot {
 	for _, p := range percentiles {
 		line := report.Series{Name: fmt.Sprint("p", p)}
 		for _, step := range s.steps {
-			line.Points = append(line.Points, report.Point{X: float64(step.clients), Y: step.summary(percentileUnit(p))})
+			line.Points = append(line.Points, report.Point{X: float64(step.clients), Y: step.Summary(percentileUnit(p))})
 		}
 		plot.Series = append(plot.Series, line)
 	}

@@ -1,4 +1,4 @@
-package tune
+package service
 
 import (
 	"context"
@@ -23,7 +23,7 @@ type client struct {
 	http    http.Client
 }
 
-func newClient(request *Request, opts ServiceOptions) *client {
+func newClient(request *Request, opts Options) *client {
 	var dialer net.Dialer
 	if !request.allowRemote {
 		dialer.Control = onlyLoopback

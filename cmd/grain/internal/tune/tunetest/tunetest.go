@@ -1,4 +1,5 @@
-package tune
+// Package tunetest has the checks that the tests of tune's packages share.
+package tunetest
 
 import (
 	"strings"
@@ -8,9 +9,9 @@ import (
 	"github.com/grain/grain/cmd/grain/internal/result"
 )
 
-// throughFile has measure write a results file, and returns the document made
+// ThroughFile has measure write a results file, and returns the document made
 // from that file, with measure's error.
-func throughFile(t *testing.T, measure func(*result.Writer) error) (*report.Document, error) {
+func ThroughFile(t *testing.T, describe func(*report.Document, *result.Set), measure func(*result.Writer) error) (*report.Document, error) {
 	t.Helper()
 	w, err := result.Create(t.TempDir(), result.Tune, nil)
 	if err != nil {
@@ -24,11 +25,13 @@ func throughFile(t *testing.T, measure func(*result.Writer) error) (*report.Docu
 	if err != nil {
 		t.Fatalf("%v, after measuring gave: %v", err, measureErr)
 	}
-	return Document(set), measureErr
+	doc := &report.Document{Set: set}
+	describe(doc, set)
+	return doc, measureErr
 }
 
-// prose returns all the sentences and code of a document.
-func prose(doc *report.Document) string {
+// Prose returns all the sentences and code of a document.
+func Prose(doc *report.Document) string {
 	parts := append([]string(nil), doc.Warnings...)
 	for _, advice := range doc.Advice {
 		parts = append(parts, advice.Text, advice.Code)
@@ -39,7 +42,8 @@ func prose(doc *report.Document) string {
 	return strings.Join(parts, "\n")
 }
 
-func wantText(t *testing.T, text string, phrases ...string) {
+// WantText checks that text has every phrase.
+func WantText(t *testing.T, text string, phrases ...string) {
 	t.Helper()
 	for _, phrase := range phrases {
 		if !strings.Contains(text, phrase) {
@@ -48,19 +52,20 @@ func wantText(t *testing.T, text string, phrases ...string) {
 	}
 }
 
-func wantError(t *testing.T, err error, phrases ...string) {
+// WantError checks that there is an error, and that it has every phrase.
+func WantError(t *testing.T, err error, phrases ...string) {
 	t.Helper()
 	if err == nil {
 		t.Fatalf("no error, want one with %q", phrases)
 	}
-	wantText(t, err.Error(), phrases...)
+	WantText(t, err.Error(), phrases...)
 }
 
-// wantAdvice checks the count that a document advises for its one subject.
-func wantAdvice(t *testing.T, doc *report.Document, workers int, phrases ...string) {
+// WantAdvice checks the count that a document advises for its one subject.
+func WantAdvice(t *testing.T, doc *report.Document, workers int, phrases ...string) {
 	t.Helper()
 	if len(doc.Tunings) != 1 || doc.Tunings[0].Workers != workers {
-		t.Errorf("advice is %v, want %d:\n%s", doc.Tunings, workers, prose(doc))
+		t.Errorf("advice is %v, want %d:\n%s", doc.Tunings, workers, Prose(doc))
 	}
-	wantText(t, prose(doc), phrases...)
+	WantText(t, Prose(doc), phrases...)
 }

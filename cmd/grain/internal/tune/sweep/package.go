@@ -1,4 +1,6 @@
-package tune
+// Package sweep tunes a function that a benchmark hands to grainbench.Sweep: it
+// builds and runs the benchmark, and turns the samples into advice.
+package sweep
 
 import (
 	"cmp"
@@ -16,11 +18,14 @@ import (
 
 	"github.com/grain/grain/cmd/grain/internal/progress"
 	"github.com/grain/grain/cmd/grain/internal/result"
-	"github.com/grain/grain/internal/sweep"
+	protocol "github.com/grain/grain/internal/sweep"
 )
 
-// PackageOptions say how to measure a package.
-type PackageOptions struct {
+// noteFailed is the kind of note that says why a benchmark could not be measured.
+const noteFailed = "failed"
+
+// Options say how to measure a package.
+type Options struct {
 	Bench   string        // a regular expression for the top-level benchmarks to consider
 	Ceiling int           // the largest pool; 0 for the usual one
 	Budget  time.Duration // the time to spend on each sweep
@@ -29,7 +34,7 @@ type PackageOptions struct {
 
 // A Package is a Go package whose benchmarks call grainbench.Sweep.
 type Package struct {
-	opts       PackageOptions
+	opts       Options
 	importPath string
 	binary     testBinary
 	build      *debug.BuildInfo
@@ -46,9 +51,9 @@ type failure struct {
 
 func (f failure) Error() string { return fmt.Sprintf("Benchmark%s failed: %v", f.benchmark, f.err) }
 
-// OpenPackage builds the benchmarks of the package that pattern names, and
+// Open builds the benchmarks of the package that pattern names, and
 // finds its sweeps.
-func OpenPackage(ctx context.Context, pattern string, opts PackageOptions) (*Package, error) {
+func Open(ctx context.Context, pattern string, opts Options) (*Package, error) {
 	temp, err := os.MkdirTemp("", "grain-tune-")
 	if err == nil {
 		temp, err = filepath.Abs(temp)
@@ -80,7 +85,7 @@ func (p *Package) prepare(ctx context.Context, pattern string) error {
 	// Only running a benchmark shows its sweeps' names. Each gets a process, so
 	// that one which crashes hides no other.
 	for _, name := range pkg.maySweep(benchmarks) {
-		found, err := p.binary.run(ctx, name, sweep.Plan{{Case: serial, Items: 1}}, 0)
+		found, err := p.binary.run(ctx, name, protocol.Plan{{Case: serial, Items: 1}}, 0)
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
@@ -109,7 +114,7 @@ func joined(failures []failure) error {
 	return errors.Join(errs...)
 }
 
-// Config implements Subject. The Go version is that of the test binary.
+// Config implements tune.Subject. The Go version is that of the test binary.
 func (p *Package) Config(machine []result.Config) []result.Config {
 	return append(slices.DeleteFunc(slices.Clone(machine), func(c result.Config) bool { return c.Key == "go" }),
 		result.Config{Key: "go", Value: p.build.GoVersion},
@@ -118,18 +123,21 @@ func (p *Package) Config(machine []result.Config) []result.Config {
 	)
 }
 
-// Measure implements Subject. A sweep that fails does not stop the others.
-func (p *Package) Measure(ctx context.Context, w *result.Writer, meter *progress.Meter) error {
+// Warnings implements tune.Subject.
+func (p *Package) Warnings() []string {
 	if slices.Contains(p.build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		if err := w.Note(result.Note{Kind: NoteWarning, Text: "the benchmarks were built with the race detector, which distorts every figure: take -race out of GOFLAGS"}); err != nil {
-			return err
-		}
+		return []string{"the benchmarks were built with the race detector, which distorts every figure: take -race out of GOFLAGS"}
 	}
+	return nil
+}
+
+// Measure implements tune.Subject. A sweep that fails does not stop the others.
+func (p *Package) Measure(ctx context.Context, w *result.Writer, meter *progress.Meter) error {
 	failures := slices.Clone(p.failures)
 	for i, first := range p.sweeps {
 		later := time.Duration(len(p.sweeps)-1-i) * p.opts.Budget
 		s := &sweeper{
-			run: func(plan sweep.Plan, atLeast time.Duration) ([]sample, error) {
+			run: func(plan protocol.Plan, atLeast time.Duration) ([]sample, error) {
 				return p.binary.run(ctx, first.Sweep, plan, atLeast)
 			},
 			progress: func(round int, left time.Duration) {
@@ -137,7 +145,7 @@ func (p *Package) Measure(ctx context.Context, w *result.Writer, meter *progress
 			},
 			w:       w,
 			budget:  p.opts.Budget,
-			ceiling: cmp.Or(p.opts.Ceiling, sweep.Ceiling(first.Procs)),
+			ceiling: cmp.Or(p.opts.Ceiling, protocol.Ceiling(first.Procs)),
 			shuffle: rand.New(rand.NewPCG(p.seed, uint64(i))),
 		}
 		err := s.measure(first)

@@ -1,4 +1,4 @@
-package tune
+package sweep
 
 import (
 	"cmp"
@@ -7,7 +7,8 @@ import (
 	"slices"
 
 	"github.com/grain/grain/cmd/grain/internal/report"
-	"github.com/grain/grain/internal/sweep"
+	"github.com/grain/grain/cmd/grain/internal/tune/curve"
+	protocol "github.com/grain/grain/internal/sweep"
 )
 
 // The shares of a serial loop's time on a CPU that tell computing from waiting.
@@ -32,10 +33,10 @@ func (s measuredSweep) choose() (choice, bool) {
 	options = append(options, loop)
 	slices.SortFunc(options, func(a, b measuredCase) int { return cmp.Or(a.Workers-b.Workers, a.Batch-b.Batch) })
 	best := slices.MaxFunc(options, func(a, b measuredCase) int { return cmp.Compare(a.rate.Median, b.rate.Median) })
-	chosen := options[slices.IndexFunc(options, func(c measuredCase) bool { return near(c.rate, best.rate) })]
+	chosen := options[slices.IndexFunc(options, func(c measuredCase) bool { return curve.Near(c.rate, best.rate) })]
 
 	// grain starts workers more cheaply than a pool does, so it may pay where none does.
-	if auto, ok := s.find(selfSized); ok && chosen.Case == serial && s.procs > 1 && auto.rate.Median > closeInNoise*loop.rate.Median {
+	if auto, ok := s.find(selfSized); ok && chosen.Case == serial && s.procs > 1 && auto.rate.Median > curve.CloseInNoise*loop.rate.Median {
 		return choice{s, loop, auto, s.procs}, true
 	}
 	return choice{s, loop, chosen, max(1, chosen.Workers)}, true
@@ -49,17 +50,17 @@ func (c choice) advice() report.Advice {
 	return report.Advice{
 		Topic:  c.name,
 		Figure: figure,
-		Text: sentences(c.task(), c.payoff(), c.batch(),
+		Text: curve.Sentences(c.task(), c.payoff(), c.batch(),
 			c.compared(goroutines, "A goroutine for each task"), c.compared(selfSized, "grain.For with default options")),
 		Code: c.code(),
 	}
 }
 
 // cpuShare is NaN where the system gives no CPU time.
-func (c choice) cpuShare() float64 { return min(1, c.loop.median(sweep.UnitCPU)/c.loop.cost()) }
+func (c choice) cpuShare() float64 { return min(1, c.loop.Median(protocol.UnitCPU)/c.loop.cost()) }
 
 func (c choice) task() string {
-	cost, share := nanos(c.loop.cost()), c.cpuShare()
+	cost, share := curve.Nanos(c.loop.cost()), c.cpuShare()
 	kind := "partly computes and partly waits"
 	switch {
 	case math.IsNaN(share):
@@ -73,11 +74,11 @@ func (c choice) task() string {
 }
 
 func (c choice) payoff() string {
-	speedUp := times(c.chosen.rate.Median / c.loop.rate.Median)
+	speedUp := curve.Times(c.chosen.rate.Median / c.loop.rate.Median)
 	switch c.chosen.Shape {
-	case sweep.Serial:
+	case protocol.Serial:
 		return "Parallel does not pay: no pool, with or without batches, clearly beats a plain loop."
-	case sweep.Grain:
+	case protocol.Grain:
 		return fmt.Sprintf("Parallel pays only with grain.For, which batches tasks by itself and is %s as fast as a plain loop; a channel pool costs what it gains.", speedUp)
 	}
 	text := fmt.Sprintf("Parallel pays: %d workers are %s as fast as a plain loop", c.workers, speedUp)
@@ -90,15 +91,15 @@ func (c choice) payoff() string {
 // stillRising reports whether the largest pool won, with items to spare.
 func (c choice) stillRising() bool {
 	pools := c.byWorkers()
-	return len(pools) > 0 && c.workers >= pools[len(pools)-1].count && float64(c.workers) < c.items()
+	return len(pools) > 0 && c.workers >= pools[len(pools)-1].Count && float64(c.workers) < c.items()
 }
 
 // items returns Sweep's n.
 func (c choice) items() float64 {
-	if n := c.loop.median(sweep.UnitAllItems); positive(n) {
+	if n := c.loop.Median(protocol.UnitAllItems); curve.Positive(n) {
 		return n
 	}
-	return c.loop.median(sweep.UnitItems)
+	return c.loop.Median(protocol.UnitItems)
 }
 
 func (c choice) batch() string {
@@ -110,21 +111,21 @@ func (c choice) batch() string {
 	}
 	text := fmt.Sprintf("Hand tasks over in batches of %d", c.chosen.Batch)
 	if single, ok := c.find(pool(c.workers, 1)); ok {
-		text += fmt.Sprintf(": one at a time takes %s as long", times(single.cost()/c.chosen.cost()))
+		text += fmt.Sprintf(": one at a time takes %s as long", curve.Times(single.cost()/c.chosen.cost()))
 	}
 	return text + ". grain.For needs no batch size, as it picks its own."
 }
 
 // compared sets another case against the chosen one.
-func (c choice) compared(other sweep.Case, name string) string {
+func (c choice) compared(other protocol.Case, name string) string {
 	m, ok := c.find(other)
 	switch {
 	case !ok || other == c.chosen.Case:
 		return ""
-	case !near(m.rate, c.chosen.rate):
-		return fmt.Sprintf("%s loses: it takes %s as long.", name, times(m.cost()/c.chosen.cost()))
-	case !near(c.chosen.rate, m.rate):
-		return fmt.Sprintf("%s is %s as fast again.", name, times(c.chosen.cost()/m.cost()))
+	case !curve.Near(m.rate, c.chosen.rate):
+		return fmt.Sprintf("%s loses: it takes %s as long.", name, curve.Times(m.cost()/c.chosen.cost()))
+	case !curve.Near(c.chosen.rate, m.rate):
+		return fmt.Sprintf("%s is %s as fast again.", name, curve.Times(c.chosen.cost()/m.cost()))
 	default:
 		return name + " does about as well."
 	}
@@ -132,7 +133,7 @@ func (c choice) compared(other sweep.Case, name string) string {
 
 func (c choice) code() string {
 	auto, ok := c.find(selfSized)
-	switch autoWillDo := ok && near(auto.rate, c.chosen.rate); {
+	switch autoWillDo := ok && curve.Near(auto.rate, c.chosen.rate); {
 	case c.workers == 1:
 		return "for i := range n { if err := fn(ctx, i); err != nil { return err } }"
 	case autoWillDo && c.workers <= c.procs:
@@ -150,18 +151,18 @@ func (c choice) code() string {
 func (c choice) littleNote() string {
 	const law, shortestTimed = "Little's law: ", 1000 // ns; the clock itself takes about 30
 	m := c.chosen
-	if m.Shape != sweep.Pool {
+	if m.Shape != protocol.Pool {
 		m, _ = c.find(pool(c.procs, 1))
 	}
-	busy := m.median(sweep.UnitBusy)
+	busy := m.Median(protocol.UnitBusy)
 	if !(busy*float64(m.Batch) >= shortestTimed) {
 		return law + "not checked, as the tasks are too short to time one by one."
 	}
-	underWay := little(m.rate.Median, busy)
+	underWay := curve.Little(m.rate.Median, busy)
 	text := fmt.Sprintf(law+"%s × %s in the function = %s under way, on %s. ",
-		report.Format(m.rate.Median, "tasks/s"), nanos(busy), report.Format(underWay, ""), workerCount(m.Workers))
+		report.Format(m.rate.Median, "tasks/s"), curve.Nanos(busy), report.Format(underWay, ""), workerCount(m.Workers))
 	switch {
-	case obeysLittle(underWay, m.Workers):
+	case curve.ObeysLittle(underWay, m.Workers):
 		return text + "The figures agree."
 	case underWay < float64(m.Workers):
 		return text + "The workers were idle for the rest: starting, waiting for a core or the channel, or out of items."

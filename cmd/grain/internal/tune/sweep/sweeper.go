@@ -1,4 +1,4 @@
-package tune
+package sweep
 
 import (
 	"fmt"
@@ -8,7 +8,8 @@ import (
 	"time"
 
 	"github.com/grain/grain/cmd/grain/internal/result"
-	"github.com/grain/grain/internal/sweep"
+	"github.com/grain/grain/cmd/grain/internal/tune/curve"
+	protocol "github.com/grain/grain/internal/sweep"
 )
 
 const (
@@ -27,20 +28,20 @@ const (
 )
 
 var (
-	serial     = sweep.Case{Shape: sweep.Serial}
-	goroutines = sweep.Case{Shape: sweep.Goroutines}
-	selfSized  = sweep.Case{Shape: sweep.Grain}
+	serial     = protocol.Case{Shape: protocol.Serial}
+	goroutines = protocol.Case{Shape: protocol.Goroutines}
+	selfSized  = protocol.Case{Shape: protocol.Grain}
 )
 
-func pool(workers, batch int) sweep.Case {
-	return sweep.Case{Shape: sweep.Pool, Workers: workers, Batch: batch}
+func pool(workers, batch int) protocol.Case {
+	return protocol.Case{Shape: protocol.Pool, Workers: workers, Batch: batch}
 }
 
 // A sweeper measures one sweep. Its first round scouts: it runs one case at a
 // time, and learns which cases matter and how many items each gets through in
 // a slice of time. Later rounds repeat those cases in shuffled order.
 type sweeper struct {
-	run      func(plan sweep.Plan, atLeast time.Duration) ([]sample, error)
+	run      func(plan protocol.Plan, atLeast time.Duration) ([]sample, error)
 	progress func(round int, left time.Duration)
 	w        *result.Writer
 	budget   time.Duration
@@ -50,13 +51,13 @@ type sweeper struct {
 	name     string
 	n, procs int
 	deadline time.Time
-	plan     sweep.Plan // the cases scouted so far
+	plan     protocol.Plan // the cases scouted so far
 }
 
 // measure starts from a serial run of the first item.
 func (s *sweeper) measure(first sample) error {
 	s.name, s.procs = first.Sweep, first.Procs
-	s.n = int(max(first.value(sweep.UnitAllItems), first.value(sweep.UnitItems)))
+	s.n = int(max(first.value(protocol.UnitAllItems), first.value(protocol.UnitItems)))
 	s.deadline = time.Now().Add(s.budget)
 
 	if err := s.w.Round(1); err != nil {
@@ -92,7 +93,7 @@ func (s *sweeper) scout(first sample) error {
 	}
 
 	latest, fastest := task+sendNanos, math.Inf(1)
-	_, err = climb(sweep.Workers(s.n, s.procs, s.ceiling), max(16, 4*s.procs), func(workers int) (float64, error) {
+	_, err = curve.Climb(protocol.Workers(s.n, s.procs, s.ceiling), max(16, 4*s.procs), func(workers int) (float64, error) {
 		latest, err = s.add(pool(workers, 1), latest)
 		fastest = min(fastest, latest)
 		return 1 / latest, err
@@ -102,7 +103,7 @@ func (s *sweeper) scout(first sample) error {
 	}
 
 	workers := min(s.procs, s.ceiling)
-	for _, size := range sweep.Batches(s.n, workers) {
+	for _, size := range protocol.Batches(s.n, workers) {
 		if task*float64(size) > longBatch {
 			break
 		}
@@ -123,17 +124,17 @@ func (s *sweeper) scout(first sample) error {
 func (s *sweeper) estimate(last sample) (float64, error) {
 	const growth = 50
 	for {
-		cost, done := last.value(sweep.UnitTime), int(last.value(sweep.UnitItems))
+		cost, done := last.value(protocol.UnitTime), int(last.value(protocol.UnitItems))
 		want := s.step(serial, cost)
 		if done >= want.Items/4 {
 			return cost, nil
 		}
 		want.Items = int(min(float64(want.Items), growth*float64(done)))
-		samples, err := s.samples(sweep.Plan{want}, 0)
+		samples, err := s.samples(protocol.Plan{want}, 0)
 		if err != nil {
 			return 0, err
 		}
-		if last = samples[0]; int(last.value(sweep.UnitItems)) <= done {
+		if last = samples[0]; int(last.value(protocol.UnitItems)) <= done {
 			return cost, nil // the benchmark's n is not the same on every run
 		}
 	}
@@ -141,13 +142,13 @@ func (s *sweeper) estimate(last sample) (float64, error) {
 
 // add measures a case for the first time and puts it in the plan. It takes a
 // guess at the nanoseconds for each item, and returns the measured figure.
-func (s *sweeper) add(c sweep.Case, guess float64) (float64, error) {
+func (s *sweeper) add(c protocol.Case, guess float64) (float64, error) {
 	s.progress(1, time.Until(s.deadline))
-	samples, err := s.record(sweep.Plan{s.step(c, guess)})
+	samples, err := s.record(protocol.Plan{s.step(c, guess)})
 	if err != nil {
 		return 0, err
 	}
-	cost := samples[0].value(sweep.UnitTime)
+	cost := samples[0].value(protocol.UnitTime)
 	s.plan = append(s.plan, s.step(c, cost))
 	return cost, nil
 }
@@ -155,31 +156,31 @@ func (s *sweeper) add(c sweep.Case, guess float64) (float64, error) {
 func (s *sweeper) slice() time.Duration { return s.budget / slicesPerBudget }
 
 // step sizes the pass of a case that takes cost nanoseconds for each item.
-func (s *sweeper) step(c sweep.Case, cost float64) sweep.Step {
+func (s *sweeper) step(c protocol.Case, cost float64) protocol.Step {
 	items := float64(s.slice()) / max(cost, 0.1) // a coarse clock may have seen no time pass
 	// Whole waves, so that no worker idles at the end merely because the pass
 	// was cut short.
 	wave := 1.0
 	switch c.Shape {
-	case sweep.Pool:
+	case protocol.Pool:
 		wave = float64(c.Workers) * float64(c.Batch)
-	case sweep.Grain:
+	case protocol.Grain:
 		items *= rampSlices
 		fallthrough
-	case sweep.Goroutines:
+	case protocol.Goroutines:
 		for _, other := range s.plan { // room for as many at once as any pool had
 			wave = max(wave, float64(other.Case.Workers))
 		}
 	}
 	items = wave * max(2, math.Ceil(items/wave))
 	if 1.5*items >= float64(s.n) {
-		return sweep.Step{Case: c, Items: s.n}
+		return protocol.Step{Case: c, Items: s.n}
 	}
-	return sweep.Step{Case: c, Items: int(items)}
+	return protocol.Step{Case: c, Items: int(items)}
 }
 
 // record runs a plan and saves its samples, even those of a run that broke off.
-func (s *sweeper) record(plan sweep.Plan) ([]sample, error) {
+func (s *sweeper) record(plan protocol.Plan) ([]sample, error) {
 	// Under a slice, so that a pass sized to fill one is not run twice.
 	samples, runErr := s.samples(plan, s.slice()*3/4)
 	for _, got := range samples {
@@ -191,7 +192,7 @@ func (s *sweeper) record(plan sweep.Plan) ([]sample, error) {
 }
 
 // samples runs a plan. Without an error, there is a sample for every step.
-func (s *sweeper) samples(plan sweep.Plan, atLeast time.Duration) ([]sample, error) {
+func (s *sweeper) samples(plan protocol.Plan, atLeast time.Duration) ([]sample, error) {
 	samples, err := s.run(plan, atLeast)
 	samples = slices.DeleteFunc(samples, func(got sample) bool { return got.Sweep != s.name })
 	if err == nil && len(samples) < len(plan) {

@@ -1,8 +1,10 @@
-package tune
+package service
 
 import (
 	"strings"
 	"testing"
+
+	"github.com/grain/grain/cmd/grain/internal/tune/tunetest"
 )
 
 func TestIsURL(t *testing.T) {
@@ -25,13 +27,13 @@ func TestOnlyLoopbackWithoutTheFlag(t *testing.T) {
 	}
 	for _, host := range []string{"service.invalid", "localhost.invalid", "127.0.0.1.invalid", "localhost@service.invalid", "192.0.2.1", "[2001:db8::1]"} {
 		_, err := NewRequest("http://"+host+":8080/", RequestOptions{})
-		wantError(t, err, "not a loopback address", "--allow-remote")
+		tunetest.WantError(t, err, "not a loopback address", "--allow-remote")
 		if _, err := NewRequest("http://"+host+":8080/", RequestOptions{AllowRemote: true}); err != nil {
 			t.Errorf("%s with the flag: %v", host, err)
 		}
 	}
 
-	wantError(t, onlyLoopback("tcp4", "192.0.2.1:80", nil), "192.0.2.1", "--allow-remote")
+	tunetest.WantError(t, onlyLoopback("tcp4", "192.0.2.1:80", nil), "192.0.2.1", "--allow-remote")
 	if err := onlyLoopback("tcp6", "[::1]:80", nil); err != nil {
 		t.Error(err)
 	}
@@ -53,7 +55,7 @@ func TestBadRequestsQuoteNoSecret(t *testing.T) {
 		{"http://localhost/", RequestOptions{Method: "GET IT"}, "not an HTTP method"},
 	} {
 		_, err := NewRequest(test.url, test.opts)
-		wantError(t, err, test.want)
+		tunetest.WantError(t, err, test.want)
 		if strings.Contains(err.Error(), "secret") {
 			t.Errorf("the secret shows in %q", err)
 		}

@@ -1,4 +1,4 @@
-package tune
+package sweep
 
 import (
 	"errors"
@@ -11,7 +11,8 @@ import (
 
 	"github.com/grain/grain/cmd/grain/internal/report"
 	"github.com/grain/grain/cmd/grain/internal/result"
-	"github.com/grain/grain/internal/sweep"
+	"github.com/grain/grain/cmd/grain/internal/tune/tunetest"
+	protocol "github.com/grain/grain/internal/sweep"
 )
 
 // A model stands in for a test binary, in simulated time.
@@ -23,14 +24,14 @@ type model struct {
 	failAt   int     // if not 0, the number of the sample that fails
 
 	random  *rand.Rand
-	plans   []sweep.Plan
+	plans   []protocol.Plan
 	samples int
 }
 
 var errModel = errors.New("the model broke")
 
 // pass returns the nanoseconds that a pass takes.
-func (m *model) pass(c sweep.Case, items int) float64 {
+func (m *model) pass(c protocol.Case, items int) float64 {
 	const wake, send, spawn = 5000, 60, 400
 	width, work := m.procs, float64(m.task)
 	if m.slots > 0 {
@@ -38,18 +39,18 @@ func (m *model) pass(c sweep.Case, items int) float64 {
 	}
 	waves := func(jobs, workers int) float64 { return math.Ceil(float64(jobs) / float64(min(workers, width))) }
 	switch c.Shape {
-	case sweep.Serial:
+	case protocol.Serial:
 		return float64(items) * work
-	case sweep.Goroutines:
+	case protocol.Goroutines:
 		return wake + max(waves(items, items)*work, float64(items)*spawn)
-	case sweep.Grain:
+	case protocol.Grain:
 		return wake + waves(items, 64)*work
 	}
 	batches := (items-1)/c.Batch + 1
 	return wake + waves(batches, c.Workers)*float64(c.Batch)*work + float64(batches)*send
 }
 
-func (m *model) run(plan sweep.Plan, atLeast time.Duration) ([]sample, error) {
+func (m *model) run(plan protocol.Plan, atLeast time.Duration) ([]sample, error) {
 	m.plans = append(m.plans, slices.Clone(plan))
 	var samples []sample
 	for _, step := range plan {
@@ -64,13 +65,13 @@ func (m *model) run(plan sweep.Plan, atLeast time.Duration) ([]sample, error) {
 			cpu = 1000
 		}
 		line := "Model/" + step.Case.String() + "-" + report.Format(float64(m.procs), "")
-		name, _ := sweep.ParseName(line)
+		name, _ := protocol.ParseName(line)
 		samples = append(samples, sample{name, line, []result.Value{
-			{Value: pass / float64(items), Unit: sweep.UnitTime},
-			{Value: cpu, Unit: sweep.UnitCPU},
-			{Value: busy, Unit: sweep.UnitBusy},
-			{Value: float64(items), Unit: sweep.UnitItems},
-			{Value: float64(m.n), Unit: sweep.UnitAllItems},
+			{Value: pass / float64(items), Unit: protocol.UnitTime},
+			{Value: cpu, Unit: protocol.UnitCPU},
+			{Value: busy, Unit: protocol.UnitBusy},
+			{Value: float64(items), Unit: protocol.UnitItems},
+			{Value: float64(m.n), Unit: protocol.UnitAllItems},
 		}})
 	}
 	return samples, nil
@@ -82,9 +83,9 @@ func (m *model) tune(t *testing.T, seed uint64) (doc *report.Document, took time
 	synctest.Test(t, func(t *testing.T) {
 		start := time.Now()
 		m.random = rand.New(rand.NewPCG(seed, 0))
-		first, _ := m.run(sweep.Plan{{Case: serial, Items: 1}}, 0)
-		doc, err = throughFile(t, func(w *result.Writer) error {
-			s := sweeper{run: m.run, progress: func(int, time.Duration) {}, w: w, budget: 20 * time.Second, ceiling: sweep.Ceiling(m.procs), shuffle: m.random}
+		first, _ := m.run(protocol.Plan{{Case: serial, Items: 1}}, 0)
+		doc, err = tunetest.ThroughFile(t, Describe, func(w *result.Writer) error {
+			s := sweeper{run: m.run, progress: func(int, time.Duration) {}, w: w, budget: 20 * time.Second, ceiling: protocol.Ceiling(m.procs), shuffle: m.random}
 			return s.measure(first[0])
 		})
 		took = time.Since(start)
@@ -123,9 +124,9 @@ func TestSweepFindsKnownAnswers(t *testing.T) {
 					t.Fatal(err)
 				}
 				if seed == 0 {
-					wantText(t, prose(doc), test.says...)
+					tunetest.WantText(t, tunetest.Prose(doc), test.says...)
 				}
-				wantAdvice(t, doc, test.workers)
+				tunetest.WantAdvice(t, doc, test.workers)
 				if took > 30*time.Second {
 					t.Errorf("took %v of simulated time, want under 30 s", took)
 				}
@@ -159,11 +160,11 @@ func TestSweepKeepsSamplesBeforeAFailure(t *testing.T) {
 	if !errors.Is(err, errModel) {
 		t.Fatalf("error is %v, want %v", err, errModel)
 	}
-	wantAdvice(t, doc, 12, "provisional")
+	tunetest.WantAdvice(t, doc, 12, "provisional")
 }
 
 func TestSweepThatVanishes(t *testing.T) {
-	s := sweeper{name: "Model", run: func(sweep.Plan, time.Duration) ([]sample, error) { return nil, nil }}
-	_, err := s.samples(sweep.Plan{{Case: serial, Items: 1}}, 0)
-	wantError(t, err, "0 of the 1 results")
+	s := sweeper{name: "Model", run: func(protocol.Plan, time.Duration) ([]sample, error) { return nil, nil }}
+	_, err := s.samples(protocol.Plan{{Case: serial, Items: 1}}, 0)
+	tunetest.WantError(t, err, "0 of the 1 results")
 }

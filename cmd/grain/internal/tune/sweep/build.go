@@ -1,19 +1,14 @@
-package tune
+package sweep
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/grain/grain/cmd/grain/internal/child"
+	"github.com/grain/grain/cmd/grain/internal/tune/gotool"
 )
 
 const grainbenchPath = "github.com/grain/grain/grainbench"
@@ -45,17 +40,10 @@ type goPackage struct {
 // build compiles the tests of the package that pattern names into the file
 // binary. Of several packages it takes the one that has sweeps.
 func build(ctx context.Context, pattern, binary string) (goPackage, error) {
-	if _, err := exec.LookPath("go"); err != nil {
-		return goPackage{}, fmt.Errorf("building %s needs the go command: %w; install Go from https://go.dev/dl/ or add it to PATH", pattern, err)
+	dir, arg, err := gotool.Locate(pattern)
+	if err != nil {
+		return goPackage{}, err
 	}
-	// Working from inside a folder finds its module, whichever ours is.
-	dir, arg := "", pattern
-	if info, err := os.Stat(pattern); err == nil && info.IsDir() {
-		dir, arg = pattern, "."
-	} else if err == nil {
-		return goPackage{}, fmt.Errorf("%s is a file: name its package, as in \"grain tune %s\"", pattern, filepath.Dir(pattern))
-	}
-
 	all, sweeping, err := list(ctx, dir, arg)
 	if err != nil {
 		return goPackage{}, fmt.Errorf("cannot find the package %s:\n%w", pattern, err)
@@ -73,7 +61,7 @@ func build(ctx context.Context, pattern, binary string) (goPackage, error) {
 	if len(all) > 1 {
 		arg = pkg.ImportPath
 	}
-	if _, err := goCommand(ctx, dir, "test", "-c", "-vet=off", "-o", binary, arg); err != nil {
+	if _, err := gotool.Run(ctx, dir, "test", "-c", "-vet=off", "-o", binary, arg); err != nil {
 		return goPackage{}, fmt.Errorf("cannot build %s:\n%w", pattern, err)
 	}
 	if len(sweeping) == 0 {
@@ -85,10 +73,7 @@ func build(ctx context.Context, pattern, binary string) (goPackage, error) {
 // list returns the packages that match pattern, and those of them whose tests
 // import grainbench, directly or not.
 func list(ctx context.Context, dir, pattern string) (all, sweeping []goPackage, err error) {
-	if strings.HasPrefix(pattern, "-") {
-		return nil, nil, errors.New("a package's name does not start with a dash")
-	}
-	out, err := goCommand(ctx, dir, "list", "-e", "-test", "-deps", "-json=ImportPath,Dir,Match,Imports,Deps,TestGoFiles,XTestGoFiles", pattern)
+	out, err := gotool.Run(ctx, dir, "list", "-e", "-test", "-deps", "-json=ImportPath,Dir,Match,Imports,Deps,TestGoFiles,XTestGoFiles", pattern)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -122,19 +107,4 @@ func importPaths(packages []goPackage) string {
 		lines.WriteString("\n  " + pkg.ImportPath)
 	}
 	return lines.String()
-}
-
-// goCommand runs go in dir. Its error is what go had to say.
-func goCommand(ctx context.Context, dir string, args ...string) ([]byte, error) {
-	var stderr bytes.Buffer
-	cmd := child.Command(ctx, "go", args...)
-	cmd.Dir, cmd.Stderr = dir, &stderr
-	out, err := cmd.Output()
-	switch {
-	case ctx.Err() != nil:
-		return nil, ctx.Err()
-	case err != nil:
-		return nil, errors.New(cmp.Or(strings.TrimSpace(stderr.String()), err.Error()))
-	}
-	return out, nil
 }

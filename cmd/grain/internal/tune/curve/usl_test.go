@@ -1,17 +1,18 @@
-package tune
+package curve
 
 import (
 	"math"
 	"testing"
 
 	"github.com/grain/grain/cmd/grain/internal/result"
+	"github.com/grain/grain/cmd/grain/internal/tune/tunetest"
 	"github.com/grain/grain/internal/sweep"
 )
 
-func curveOf(top int, throughput func(n float64) float64) curve {
-	var c curve
+func curveOf(top int, throughput func(n float64) float64) Curve {
+	var c Curve
 	for _, n := range sweep.Ladder(top, 1) {
-		c = append(c, point{n, result.Summary{Median: throughput(float64(n))}})
+		c = append(c, Point{n, result.Summary{Median: throughput(float64(n))}})
 	}
 	return c
 }
@@ -39,8 +40,8 @@ func TestFitHasNoNegativeTerm(t *testing.T) {
 
 func TestDescribeUSL(t *testing.T) {
 	smooth := usl{lambda: 1000, sigma: 0.1, kappa: 0.001}.throughput
-	wantText(t, describeUSL(curveOf(64, smooth)), "σ = 0.1 ", "κ = 0.001", "peaks at 30")
-	wantText(t, describeUSL(curveOf(8, smooth)), "no peak")
-	wantText(t, describeUSL(curveOf(6, smooth)), "needs 6 points and there are 5")
-	wantText(t, describeUSL(curveOf(64, func(n float64) float64 { return min(n, 12) })), "the fit is poor")
+	tunetest.WantText(t, DescribeUSL(curveOf(64, smooth)), "σ = 0.1 ", "κ = 0.001", "peaks at 30")
+	tunetest.WantText(t, DescribeUSL(curveOf(8, smooth)), "no peak")
+	tunetest.WantText(t, DescribeUSL(curveOf(6, smooth)), "needs 6 points and there are 5")
+	tunetest.WantText(t, DescribeUSL(curveOf(64, func(n float64) float64 { return min(n, 12) })), "the fit is poor")
 }

@@ -1,4 +1,6 @@
-package tune
+// Package service tunes an HTTP service: it sends more and more requests at
+// once, and turns the samples into a limit to set.
+package service
 
 import (
 	"cmp"
@@ -14,6 +16,7 @@ import (
 
 	"github.com/grain/grain/cmd/grain/internal/progress"
 	"github.com/grain/grain/cmd/grain/internal/result"
+	"github.com/grain/grain/cmd/grain/internal/tune/curve"
 	"github.com/grain/grain/internal/sweep"
 )
 
@@ -22,6 +25,7 @@ import (
 const (
 	stepPrefix = "URL/concurrency="
 	urlKey     = "url"
+	noteErrors = "errors" // what went wrong with the requests of a step
 
 	unitLatency    = "ns/op" // the mean
 	unitThroughput = "req/s"
@@ -33,8 +37,8 @@ var percentiles = []float64{50, 90, 99}
 
 func percentileUnit(p float64) string { return fmt.Sprintf("p%g-ns", p) }
 
-// ServiceOptions bound the load on a service.
-type ServiceOptions struct {
+// Options bound the load on a service.
+type Options struct {
 	Ceiling  int           // the most requests at once
 	Step     time.Duration // the time to spend at each concurrency
 	Requests int           // the most requests in a step
@@ -46,13 +50,13 @@ type ServiceOptions struct {
 
 // A Service is an HTTP service that has answered one request.
 type Service struct {
-	opts   ServiceOptions
+	opts   Options
 	client *client
 }
 
-// OpenService sends the request once, so that a service which cannot answer it
+// Open sends the request once, so that a service which cannot answer it
 // is not put under load.
-func OpenService(ctx context.Context, request *Request, opts ServiceOptions) (*Service, error) {
+func Open(ctx context.Context, request *Request, opts Options) (*Service, error) {
 	opts.Ceiling = min(opts.Ceiling, opts.Requests)
 	s := &Service{opts, newClient(request, opts)}
 	if err := s.client.send(ctx); err != nil {
@@ -61,7 +65,7 @@ func OpenService(ctx context.Context, request *Request, opts ServiceOptions) (*S
 	return s, nil
 }
 
-// Config implements Subject.
+// Config implements tune.Subject.
 func (s *Service) Config(machine []result.Config) []result.Config {
 	return append(slices.Clone(machine),
 		result.Config{Key: urlKey, Value: s.client.request.String()},
@@ -70,7 +74,10 @@ func (s *Service) Config(machine []result.Config) []result.Config {
 	)
 }
 
-// Measure implements Subject. Errors end the climb, but are a failure only at
+// Warnings implements tune.Subject.
+func (*Service) Warnings() []string { return nil }
+
+// Measure implements tune.Subject. Errors end the climb, but are a failure only at
 // its first step, as then there is no limit to advise.
 func (s *Service) Measure(ctx context.Context, w *result.Writer, meter *progress.Meter) error {
 	return loadInSteps(ctx, s.client.send, s.opts, w, meter)
@@ -82,7 +89,7 @@ func (s *Service) Close() error {
 	return nil
 }
 
-func loadInSteps(ctx context.Context, send func(context.Context) error, opts ServiceOptions, w *result.Writer, meter *progress.Meter) error {
+func loadInSteps(ctx context.Context, send func(context.Context) error, opts Options, w *result.Writer, meter *progress.Meter) error {
 	const floor = 16 // enough steps for a fit, however early the knee
 	ladder := sweep.Ladder(opts.Ceiling, 1)
 	left := len(ladder) + 1
@@ -102,7 +109,7 @@ func loadInSteps(ctx context.Context, send func(context.Context) error, opts Ser
 		}
 		return l.throughput(), nil
 	}
-	measured, err := climb(ladder, floor, step)
+	measured, err := curve.Climb(ladder, floor, step)
 
 	// Steps are not interleaved as a sweep's cases are, so a passing disturbance
 	// can sink one. Two more visits outvote it.
@@ -121,13 +128,13 @@ func loadInSteps(ctx context.Context, send func(context.Context) error, opts Ser
 }
 
 // nearMisses returns the counts below the knee that are not far short of it.
-func nearMisses(c curve) []int {
+func nearMisses(c curve.Curve) []int {
 	const most, share = 3, 0.85
 	var counts []int
-	knee, best := c.knee(), c.best()
+	knee, best := c.Knee(), c.Best()
 	for _, p := range c {
-		if p.count < knee.count && p.rate.Median >= share*best.rate.Median && len(counts) < most {
-			counts = append(counts, p.count)
+		if p.Count < knee.Count && p.Rate.Median >= share*best.Rate.Median && len(counts) < most {
+			counts = append(counts, p.Count)
 		}
 	}
 	return counts
