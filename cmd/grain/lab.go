@@ -61,6 +61,7 @@ A claim that differs is no failure.`,
 	flags.BoolVar(&quick, "quick", false, "run at small sizes, in under a minute")
 	flags.BoolVar(&full, "full", false, "run at the published sizes, which takes an hour or more")
 	flags.BoolVar(&list, "list", false, "list the experiments and run none")
+	flags.BoolVar(&out.Tables, "tables", false, "print each experiment's rules and tables too, as when experiments are named")
 	flags.BoolVar(&out.JSON, "json", false, "print one JSON object instead of the tables")
 	flags.StringVar(&out.Dir, "out", "", "write the results to `DIR` (default: a new dated folder under "+outdir.Parent+")")
 	return cmd

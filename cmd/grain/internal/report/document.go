@@ -22,6 +22,9 @@ type Document struct {
 	Method   []string // paragraphs on the run as a whole
 	Sources  []Source
 
+	// Brief keeps the terminal to the advice and a sentence for each claim.
+	Brief bool
+
 	// Set gives the JSON its "results", and the report the reader's warnings.
 	Set *result.Set
 	// Tunings is the JSON's "advice".
@@ -58,7 +61,8 @@ type Claim struct {
 	Source     string          `json:"source,omitempty"`    // the Key of a Source
 	Rule       string          `json:"rule"`                // when it holds
 	Verdict    verdict.Verdict `json:"verdict"`
-	Reason     string          `json:"reason"` // the measured figure, or why there is none
+	Reason     string          `json:"reason"`           // the measured figure, or why there is none
+	Figure     string          `json:"figure,omitempty"` // the gist of Reason, to follow Statement
 }
 
 // A Source is a publication that the report credits.

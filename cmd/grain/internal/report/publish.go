@@ -17,6 +17,7 @@ const FileName = "report.html"
 type Output struct {
 	Dir    string    // an existing folder, for report.html
 	JSON   bool      // print JSON instead of tables
+	Tables bool      // print the tables of a brief document too
 	Stdout io.Writer // gets the tables or the JSON
 	Stderr io.Writer // is told where the page is
 }
@@ -24,6 +25,9 @@ type Output struct {
 // Publish prints the document and saves its page. If one fails, the other is
 // still done.
 func Publish(doc *Document, out Output) error {
+	if out.Tables {
+		doc.Brief = false
+	}
 	render := Terminal
 	if out.JSON {
 		render = JSON

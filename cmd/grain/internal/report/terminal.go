@@ -39,11 +39,10 @@ var (
 	}
 )
 
-// Terminal writes the document's tables, then its verdicts and advice, which
-// are what stays on the screen. It uses colour only on a terminal, and not
-// under NO_COLOR.
+// Terminal writes the document's advice and verdicts, then its tables unless
+// it is brief. It uses colour only on a terminal, and not under NO_COLOR.
 func Terminal(w io.Writer, doc *Document) error {
-	s := screen{out: bufio.NewWriter(w), width: maxWidth}
+	s := screen{out: bufio.NewWriter(w), width: maxWidth, brief: doc.Brief}
 	s.colour = os.Getenv("NO_COLOR") == "" && colorprofile.Detect(w, os.Environ()) >= colorprofile.ANSI
 	if file, ok := w.(*os.File); ok {
 		if width, _, err := term.GetSize(int(file.Fd())); err == nil && width > 0 {
@@ -54,11 +53,18 @@ func Terminal(w io.Writer, doc *Document) error {
 	s.paragraph("", doc.Title, bold)
 	s.paragraph("", doc.Subtitle, nil)
 	s.facts(doc.Facts)
-	for _, section := range doc.Sections {
-		s.section(section)
-	}
-	s.claims(doc.Claims)
 	s.advice(doc.Advice)
+	if len(doc.comparisons) == 0 { // a comparison has its own table of verdicts
+		s.claims(doc.Claims)
+	}
+	if doc.Brief {
+		s.line("")
+		s.paragraph("", "The rules, tables and plots are in the page; --tables prints the rules and tables.", faint)
+	} else {
+		for _, section := range doc.Sections {
+			s.section(section)
+		}
+	}
 	if warnings := doc.warnings(); len(warnings) > 0 {
 		s.heading("Warnings")
 		for _, warning := range warnings {
@@ -73,6 +79,7 @@ type screen struct {
 	out    *bufio.Writer
 	width  int
 	colour bool
+	brief  bool
 }
 
 func (s *screen) styled(text string, style ansi.Style) string {
@@ -144,24 +151,20 @@ func (s *screen) claims(claims []Claim) {
 		counts = append(counts, fmt.Sprintf("%d %s", t.Count, t.Label))
 	}
 	s.heading("Verdicts: " + strings.Join(counts, ", "))
-	idWidth := 0
-	for _, c := range claims {
-		idWidth = max(idWidth, ansi.StringWidth(printable(c.ID)))
-	}
 	for i, c := range claims {
-		if i == 0 || c.Experiment != claims[i-1].Experiment {
+		if !s.brief && (i == 0 || c.Experiment != claims[i-1].Experiment) {
 			s.paragraph(indent, c.Experiment, bold)
 		}
-		lead := indent + indent + padRight(printable(c.ID), idWidth) + gutter +
-			s.styled(padRight(string(c.Verdict), len(verdict.Inconclusive)), verdictStyles[c.Verdict]) + gutter
-		if ansi.StringWidth(lead) > s.width/2 { // too little room beside it
-			s.line(lead)
-			lead = indent + indent + indent
+		lead := indent + s.styled(padRight(string(c.Verdict), len(verdict.Inconclusive)), verdictStyles[c.Verdict]) + gutter
+		statement := cmp.Or(c.Statement, c.ID)
+		if s.brief {
+			s.paragraph(lead, statement+" "+cmp.Or(c.Figure, c.Reason), nil)
+			continue
 		}
-		s.paragraph(lead, cmp.Or(c.Reason, missing), nil)
-		if c.Rule != "" {
-			s.paragraph(strings.Repeat(" ", ansi.StringWidth(lead)), "rule: "+c.Rule, faint)
-		}
+		s.paragraph(lead, statement, nil)
+		margin := strings.Repeat(" ", ansi.StringWidth(lead))
+		s.paragraph(margin, c.Reason, nil)
+		s.paragraph(margin, c.ID+" holds if: "+cmp.Or(c.Rule, missing), faint)
 	}
 }
 
@@ -170,13 +173,16 @@ func (s *screen) advice(advice []Advice) {
 		s.heading("On this machine")
 	}
 	for _, a := range advice {
-		s.line("")
-		headline := a.Topic
+		headline, lead := a.Topic, indent+indent
+		if !s.brief {
+			s.line("")
+			lead = indent
+		}
 		if a.Figure != "" {
 			headline += ": " + a.Figure
 		}
 		s.paragraph(indent, headline, bold)
-		s.paragraph(indent, a.Text, nil)
+		s.paragraph(lead, a.Text, nil)
 		for code := range strings.Lines(a.Code) { // not wrapped, so that it can be pasted
 			s.line(indent + indent + s.styled(printable(strings.ReplaceAll(code, "\t", "    ")), accent))
 		}
