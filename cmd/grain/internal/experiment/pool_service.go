@@ -54,21 +54,13 @@ func goroutineIntake(do func(arrival)) func(arrival, bool) bool {
 
 func poolIntake(workers, room int) intake {
 	return func(do func(arrival)) func(arrival, bool) bool {
-		queue := make(chan arrival, room)
-		for range workers {
-			go drain(queue, do)
-		}
+		pool := workload.NewChannelPool(workers, room, do)
 		return func(job arrival, wait bool) bool {
 			if wait {
-				queue <- job
+				pool.Submit(job)
 				return true
 			}
-			select {
-			case queue <- job:
-				return true
-			default:
-				return false
-			}
+			return pool.TrySubmit(job)
 		}
 	}
 }

@@ -49,29 +49,15 @@ func inSlots(s spread) shape {
 // freshPool makes its workers and their channel anew in each run.
 func freshPool(workers int) shape {
 	return func(n int, task workload.Task) (func(), func() uint64) {
-		return runFreshPool(workers, n, func(int) workload.Task { return task })
+		slots := make([]uint64, n)
+		return func() {
+			pool := workload.NewChannelPool(workers, n, func(i int) { slots[i] = task(i) })
+			for i := range n {
+				pool.Submit(i)
+			}
+			pool.Close()
+		}, sumOf(slots)
 	}
-}
-
-func runFreshPool(workers, n int, taskOf func(worker int) workload.Task) (func(), func() uint64) {
-	slots := make([]uint64, n)
-	return func() {
-		queue := make(chan int, n)
-		var done sync.WaitGroup
-		for worker := range workers {
-			task := taskOf(worker)
-			done.Go(func() {
-				for i := range queue {
-					slots[i] = task(i)
-				}
-			})
-		}
-		for i := range n {
-			queue <- i
-		}
-		close(queue)
-		done.Wait()
-	}, sumOf(slots)
 }
 
 // newRereader returns the cache job, with a buffer of its own. All buffers have
@@ -98,13 +84,31 @@ func rereadShared() workload.Task {
 	return func(i int) uint64 { return task()(i) }
 }
 
+// poolWithBuffers is freshPool for workers that each have a buffer, which the
+// workers of a ChannelPool cannot.
 func poolWithBuffers(workers int) shape {
 	return func(n int, _ workload.Task) (func(), func() uint64) {
 		rereaders := make([]workload.Task, workers)
 		for w := range rereaders {
 			rereaders[w] = newRereader()
 		}
-		return runFreshPool(workers, n, func(worker int) workload.Task { return rereaders[worker] })
+		slots := make([]uint64, n)
+		return func() {
+			queue := make(chan int, n)
+			var done sync.WaitGroup
+			for _, reread := range rereaders {
+				done.Go(func() {
+					for i := range queue {
+						slots[i] = reread(i)
+					}
+				})
+			}
+			for i := range n {
+				queue <- i
+			}
+			close(queue)
+			done.Wait()
+		}, sumOf(slots)
 	}
 }
 

@@ -11,7 +11,7 @@ import (
 )
 
 // channelRoom is the size of a channel for which an article gives none.
-const channelRoom = 1024
+const channelRoom = workload.QueueLength
 
 // A spread is a way to get tasks onto goroutines. It starts its workers, if it
 // has any, and returns a feed that hands do the items 0 to n-1 and need not wait
@@ -37,14 +37,10 @@ func goroutineEach(do func(int)) func(int) {
 // behindSemaphore starts a goroutine for each task, at most limit at once.
 func behindSemaphore(limit int) spread {
 	return func(do func(int)) func(int) {
-		slots := make(chan struct{}, limit)
+		pool := workload.NewSemaphorePool(limit, do)
 		return func(n int) {
 			for i := range n {
-				slots <- struct{}{}
-				go func() {
-					do(i)
-					<-slots
-				}()
+				pool.Submit(i)
 			}
 		}
 	}
@@ -52,13 +48,10 @@ func behindSemaphore(limit int) spread {
 
 func sharedPool(workers, room int) spread {
 	return func(do func(int)) func(int) {
-		queue := make(chan int, room)
-		for range workers {
-			go drain(queue, do)
-		}
+		pool := workload.NewChannelPool(workers, room, do)
 		return func(n int) {
 			for i := range n {
-				queue <- i
+				pool.Submit(i)
 			}
 		}
 	}
@@ -67,22 +60,12 @@ func sharedPool(workers, room int) spread {
 // perWorkerPool deals tasks in turn to workers that have a channel each.
 func perWorkerPool(workers int) spread {
 	return func(do func(int)) func(int) {
-		queues := make([]chan int, workers)
-		for w := range queues {
-			queues[w] = make(chan int, channelRoom)
-			go drain(queues[w], do)
-		}
+		pool := workload.NewShardedPool(workers, channelRoom, do)
 		return func(n int) {
 			for i := range n {
-				queues[i%workers] <- i
+				pool.Submit(i, i)
 			}
 		}
-	}
-}
-
-func drain[T any](queue <-chan T, do func(T)) {
-	for item := range queue {
-		do(item)
 	}
 }
 
@@ -185,16 +168,11 @@ func answering(s spread, room int, meanwhile bool) shape {
 func handSplit(n int, task workload.Task) (func(), func() uint64) {
 	slots, parts := make([]uint64, n), runtime.GOMAXPROCS(0)
 	return func() {
-		var done sync.WaitGroup
-		for part := range parts {
-			lo, hi := n*part/parts, n*(part+1)/parts
-			done.Go(func() {
-				for i := lo; i < hi; i++ {
-					slots[i] = task(i)
-				}
-			})
-		}
-		done.Wait()
+		workload.Split(parts, n, func(lo, hi int) {
+			for i := lo; i < hi; i++ {
+				slots[i] = task(i)
+			}
+		})
 	}, sumOf(slots)
 }
 

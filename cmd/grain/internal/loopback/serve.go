@@ -13,6 +13,7 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/grain/grain/cmd/grain/internal/probe"
+	"github.com/grain/grain/internal/cputime"
 )
 
 // Serve is the server's side of Start. It writes its address to stdout, and
@@ -75,7 +76,7 @@ func answerQueries(queries *json.Decoder, answers *json.Encoder, goroutines *pro
 		if q.Collect {
 			runtime.GC()
 		}
-		cpu, cpuErr := probe.CPUTime()
+		cpu, cpuErr := cputime.Used()
 		objects, bytes := probe.Allocated()
 		memory, memoryErr := probe.ReadMemory()
 		if err := errors.Join(cpuErr, memoryErr); err != nil {
