@@ -13,14 +13,11 @@ package grainbench
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"os"
 	"runtime"
 	"sync"
 	"testing"
 
-	"github.com/grain/grain"
 	"github.com/grain/grain/internal/sweep"
 )
 
@@ -31,12 +28,13 @@ import (
 //	shape=goroutines              a goroutine for each item
 //	shape=pool/workers=W/batch=1  W workers on one channel, from 1 to well past P
 //	shape=pool/workers=P/batch=B  the same, with 4, 16, 64… items in each send
-//	shape=grain                   [grain.For] with default options
+//	shape=grain                   grain.For with default options
 //
 // One operation is a pass over the items, with the starting of its workers.
 // Besides time and allocations for a pass, each sub-benchmark reports the
-// elapsed time (ns/item) and CPU time (cpu-ns/item) for one item. Where a pass
-// would be slow, "grain tune" has it take an evenly spread part of the items.
+// elapsed time (ns/item) and CPU time (cpu-ns/item) for one item, and how far
+// the process's memory grew, stacks included (peak-B). Where a pass would be
+// slow, "grain tune" has it take a sample from all over the list.
 //
 // fn is called many times for each i, and concurrently for different ones. If
 // it returns an error, the context of the other calls is cancelled and the
@@ -92,52 +90,4 @@ func fullPlan(n, procs int) sweep.Plan {
 	}
 	add(sweep.Case{Shape: sweep.Grain})
 	return plan
-}
-
-// measure is the body of one sub-benchmark.
-func measure(b *testing.B, step sweep.Step, n int, fn task) error {
-	l := &loop{n: min(step.Items, n), fn: fn}
-	item := spread(l.n, n)
-	if l.n < n {
-		l.fn = func(ctx context.Context, i int) error { return fn(ctx, item(i)) }
-	}
-
-	b.ReportAllocs()
-	ctx := b.Context()
-	cpuBefore, haveCPU := cpuTime()
-	for b.Loop() {
-		if err := l.pass(ctx, step.Case); err != nil {
-			if failed, ok := errors.AsType[*grain.IndexError](err); ok {
-				return fmt.Errorf("item %d: %w", item(failed.Index), failed.Err)
-			}
-			return err
-		}
-	}
-	cpuAfter, _ := cpuTime()
-
-	items := float64(b.N) * float64(l.n)
-	b.ReportMetric(float64(b.Elapsed())/items, sweep.UnitTime)
-	b.ReportMetric(float64(l.n), sweep.UnitItems)
-	if haveCPU {
-		b.ReportMetric(float64(cpuAfter-cpuBefore)/items, sweep.UnitCPU)
-	}
-	if timed := l.timedItems.Load(); timed > 0 {
-		b.ReportMetric(float64(l.timedNanos.Load())/float64(timed), sweep.UnitBusy)
-	}
-	if l.n < n {
-		b.ReportMetric(float64(n), sweep.UnitAllItems)
-	}
-	return nil
-}
-
-// spread maps 0 to k-1 onto k of n items, as 16 to 32 evenly spaced runs of
-// neighbours. A prefix would miss a cost that grows with i, and a fixed stride
-// would defeat the cache and fall in step with patterns such as i%4.
-func spread(k, n int) func(i int) int {
-	shift := 0
-	for k>>shift >= 32 {
-		shift++
-	}
-	gap := (n - k) / ((k-1)>>shift + 1)
-	return func(i int) int { return i + i>>shift*gap }
 }

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
+	"sync/atomic"
 	"testing"
 
 	"github.com/grain/grain/grainbench"
@@ -24,6 +25,17 @@ func BenchmarkFixture(b *testing.B) {
 			if i >= 150 {
 				return errors.New("no such row")
 			}
+			return nil
+		})
+	case "parked": // every goroutine is alive at once
+		const n = 5000
+		var arrived atomic.Int64
+		all := make(chan struct{})
+		grainbench.Sweep(b, n, func(context.Context, int) error {
+			if arrived.Add(1) == n {
+				close(all)
+			}
+			<-all
 			return nil
 		})
 	case "empty":
@@ -50,10 +62,11 @@ func TestSweep(t *testing.T) {
 			`workers=1/batch=1-2\s.* busy-ns/item`, `workers=256/batch=1-2\s`, `workers=2/batch=64-2\s`,
 		}},
 		"with a plan": {fixture: "sound", plan: "shape=pool/workers=5/batch=2:20 shape=serial:999", want: []string{
-			`workers=5/batch=2-2\s.* 300\S* all-items.* 20\S* items/op.*\n(.*\n)?.*shape=serial-2\s.* 300\S* items/op.*\nPASS`,
+			`workers=5/batch=2-2\s.* 300\S* all-items.* idle-ns/item.* 20\S* items/op.*\n(.*\n)?.*shape=serial-2\s.* 300\S* items/op.*\nPASS`,
 		}},
+		"memory counts stacks":   {fixture: "parked", plan: "shape=goroutines:5000", want: []string{`\s\d{8,} peak-B`}},
 		"an error":               {fixture: "error", fails: true, want: []string{`item 150: no such row\n--- FAIL: BenchmarkFixture\nFAIL`}},
-		"an error in a part":     {fixture: "error", plan: "shape=grain:2", fails: true, want: []string{`item 150: no such row`}},
+		"an error in a part":     {fixture: "error", plan: "shape=grain:2", fails: true, want: []string{`item (1[5-9]|2\d)\d: no such row`}},
 		"an unknown plan":        {fixture: "sound", plan: "shape=ring:1", fails: true, want: []string{`GRAINBENCH_PLAN.*update`}},
 		"no items":               {fixture: "empty", fails: true, want: []string{`n is 0`}},
 		"no function":            {fixture: "nil", fails: true, want: []string{`fn is nil`}},

@@ -9,12 +9,10 @@ import (
 
 	"github.com/grain/grain"
 	"github.com/grain/grain/internal/sweep"
+	"github.com/grain/grain/internal/workload"
 )
 
-const (
-	queueLength  = 1024 // batches that a pool's channel holds
-	timedBatches = 256  // about how many batches of a pass are timed
-)
+const timedBatches = 256 // about how many batches of a pass are timed
 
 type task = func(ctx context.Context, i int) error
 
@@ -25,6 +23,7 @@ type loop struct {
 
 	passes                 int // of a pool, so far
 	timedItems, timedNanos atomic.Int64
+	idle                   time.Duration // summed over those passes; see finish
 }
 
 func (l *loop) pass(ctx context.Context, c sweep.Case) error {
@@ -55,12 +54,18 @@ func (l *loop) run(ctx context.Context, lo, hi int) error {
 }
 
 func (l *loop) goroutines(ctx context.Context) error {
-	c := newCrew(ctx)
-	for i := 0; i < l.n && c.ctx.Err() == nil; i++ {
-		c.wg.Add(1)
-		go c.work(func() error { return l.run(c.ctx, i, i+1) })
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	var wg sync.WaitGroup
+	for i := 0; i < l.n && ctx.Err() == nil; i++ {
+		wg.Add(1) // wg.Go would cost a second closure.
+		go func() {
+			defer wg.Done()
+			guard(fail, func() error { return l.run(ctx, i, i+1) })
+		}()
 	}
-	return c.wait()
+	wg.Wait()
+	return context.Cause(ctx)
 }
 
 func (l *loop) pool(ctx context.Context, workers, size int) error {
@@ -72,30 +77,32 @@ func (l *loop) pool(ctx context.Context, workers, size int) error {
 	timing := l.passes&(l.passes-1) == 0
 	stride := batches/timedBatches | 1
 
-	c := newCrew(ctx)
-	queue := make(chan int, min(batches, queueLength))
-	worker := func() error {
-		for batch := range queue {
-			if c.ctx.Err() != nil {
-				break
-			}
-			run := l.run
-			if timing && batch%stride == 0 {
-				run = l.runTimed
-			}
-			lo := batch * size
-			if err := run(c.ctx, lo, lo+min(size, l.n-lo)); err != nil {
-				return err
-			}
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	var end finish
+	pool := workload.NewChannelPool(workers, min(batches, workload.QueueLength), func(batch int) {
+		if ctx.Err() != nil {
+			return
 		}
-		return nil
+		if batch == batches-1 {
+			end.begin()
+		}
+		run := l.run
+		if timing && batch%stride == 0 {
+			run = l.runTimed
+		}
+		lo := batch * size
+		guard(fail, func() error { return run(ctx, lo, lo+min(size, l.n-lo)) })
+		end.batchDone()
+	})
+	for batch := range batches {
+		if !pool.SubmitContext(ctx, batch) {
+			break
+		}
 	}
-	c.wg.Add(workers)
-	for range workers {
-		go c.work(worker)
-	}
-	feed(c.ctx, queue, batches)
-	return c.wait()
+	pool.Close()
+	l.idle += end.meanWait()
+	return context.Cause(ctx)
 }
 
 func (l *loop) runTimed(ctx context.Context, lo, hi int) error {
@@ -106,53 +113,40 @@ func (l *loop) runTimed(ctx context.Context, lo, hi int) error {
 	return err
 }
 
-// feed sends 0 to n-1, or stops when ctx ends, and closes the channel.
-func feed(ctx context.Context, queue chan<- int, n int) {
-	defer close(queue)
-	for i := range n {
-		select {
-		case queue <- i: // as cheap as the plain send of a hand-written pool
-			continue
-		default:
-		}
-		select {
-		case queue <- i:
-		case <-ctx.Done():
-			return
-		}
+// A finish is the end of a pool's pass, from the start of its last batch. Each
+// worker that is done from then on only waits for the others.
+type finish struct {
+	start          atomic.Pointer[time.Time]
+	workers, nanos atomic.Int64 // how many are done, and the sum of their times since start
+}
+
+func (f *finish) begin() { f.start.Store(new(time.Now())) }
+
+func (f *finish) batchDone() {
+	if start := f.start.Load(); start != nil {
+		f.nanos.Add(int64(time.Since(*start)))
+		f.workers.Add(1)
 	}
 }
 
-// A crew is goroutines that stop at the first error. The shapes that grain is
-// compared with use it so as to owe nothing to grain.
-type crew struct {
-	ctx    context.Context
-	cancel context.CancelCauseFunc
-	wg     sync.WaitGroup
-}
-
-func newCrew(ctx context.Context) *crew {
-	c := new(crew)
-	c.ctx, c.cancel = context.WithCancelCause(ctx)
-	return c
+// meanWait is for when all are done.
+func (f *finish) meanWait() time.Duration {
+	workers := f.workers.Load()
+	if workers == 0 { // the pass failed
+		return 0
+	}
+	return time.Since(*f.start.Load()) - time.Duration(f.nanos.Load()/workers)
 }
 
 var errExited = errors.New("the function called runtime.Goexit, as b.Fatal does: return an error instead")
 
-// work is the body of a goroutine that has been added to wg.
-func (c *crew) work(fn func() error) {
+// guard calls fail unless fn returns nil.
+func guard(fail context.CancelCauseFunc, fn func() error) {
 	err := errExited
 	defer func() {
 		if err != nil {
-			c.cancel(err)
+			fail(err)
 		}
-		c.wg.Done()
 	}()
 	err = fn()
-}
-
-func (c *crew) wait() error {
-	defer c.cancel(nil)
-	c.wg.Wait()
-	return context.Cause(c.ctx)
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/grain/grain"
 	"github.com/grain/grain/internal/sweep"
+	"github.com/grain/grain/internal/workload"
 )
 
 func TestEveryCaseRunsEachItemOnce(t *testing.T) {
@@ -50,6 +51,33 @@ func TestShapesHaveTheirConcurrency(t *testing.T) {
 	}
 }
 
+func TestPoolMeasuresTheWaitForItsLastWorker(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		seconds := []time.Duration{10, 1, 1, 1, 2, 2, 2}
+		l := loop{n: len(seconds), fn: func(_ context.Context, i int) error { time.Sleep(seconds[i] * time.Second); return nil }}
+		err := l.pass(t.Context(), sweep.Case{Shape: sweep.Pool, Workers: 4, Batch: 1})
+		if want := 3 * 7 * time.Second / 4; err != nil || l.idle != want {
+			t.Errorf("three of four workers wait 7 s, which gave a mean of %v and error %v, want %v", l.idle, err, want)
+		}
+	})
+}
+
+func TestSpreadFallsInStepWithNoPattern(t *testing.T) {
+	const k, n = 768, 768 * 60
+	item := spread(k, n)
+	for _, period := range []int{2, 3, 4, 5, 10} {
+		hits := 0
+		for i := range k {
+			if item(i)%period == 0 {
+				hits++
+			}
+		}
+		if want := k / period; hits < want*2/3 || hits > want*3/2 {
+			t.Errorf("%d items are multiples of %d, want about %d", hits, period, want)
+		}
+	}
+}
+
 func TestFailureStopsThePass(t *testing.T) {
 	errItem := errors.New("bad item")
 	for _, c := range []sweep.Case{{Shape: sweep.Goroutines}, {Shape: sweep.Pool, Workers: 2, Batch: 1}} {
@@ -58,7 +86,7 @@ func TestFailureStopsThePass(t *testing.T) {
 			errExited: func() error { runtime.Goexit(); return nil },
 		} {
 			synctest.Test(t, func(t *testing.T) {
-				l := loop{n: 2 * queueLength, fn: func(ctx context.Context, i int) error {
+				l := loop{n: 2 * workload.QueueLength, fn: func(ctx context.Context, i int) error {
 					if i == 1 {
 						return fail()
 					}

@@ -33,6 +33,8 @@ const (
 	UnitBusy     = "busy-ns/item" // time inside the function; pools only
 	UnitItems    = "items/op"     // items in a pass
 	UnitAllItems = "all-items"    // Sweep's n, where a pass has fewer
+	UnitIdle     = "idle-ns/item" // of UnitTime, a worker's mean wait for the last one to finish; pools, where a pass has fewer
+	UnitMemory   = "peak-B"       // growth of the memory that the runtime holds
 )
 
 // A Case is one sub-benchmark. Only a Pool has Workers and Batch.
