@@ -1,8 +1,7 @@
-package main
+package bench
 
 import (
 	"context"
-	"sync"
 	"time"
 
 	"github.com/grain/grain/internal/workload"
@@ -75,20 +74,6 @@ func shaTask() task { return taskOf(workload.SHA) }
 
 func spinFor(d time.Duration) workload.Task { return workload.Spin(workload.Steps(d)) }
 
-// spinTask calibrates on first use, since every child process builds the catalog.
 func spinTask(d time.Duration) func() task {
-	return sync.OnceValue(func() task { return taskOf(spinFor(d)) })
-}
-
-// unevenTask takes a microsecond, or long for the items that isLong picks.
-func unevenTask(long time.Duration, isLong func(i int) bool) func() task {
-	return sync.OnceValue(func() task {
-		quick, slow := spinFor(time.Microsecond), spinFor(long)
-		return taskOf(func(i int) uint64 {
-			if isLong(i) {
-				return slow(i)
-			}
-			return quick(i)
-		})
-	})
+	return func() task { return taskOf(spinFor(d)) }
 }
