@@ -18,6 +18,7 @@ import (
 const (
 	exitFailed      = 1
 	exitUsage       = 2
+	exitGate        = 3
 	exitInterrupted = 130
 )
 
@@ -58,6 +59,10 @@ func usagef(format string, args ...any) error {
 	return usageError{fmt.Errorf(format, args...)}
 }
 
+// A gateError says that a check which the user asked for did not pass. It makes
+// the command exit with exitGate.
+type gateError struct{ error }
+
 // run executes one command line and returns its exit code. Commands watch
 // their context, which ends on Ctrl-C.
 func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
@@ -87,6 +92,9 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	case !accepted || errors.As(err, new(usageError)):
 		fmt.Fprintf(stderr, "grain: %v\nRun '%s --help' for usage.\n", err, cmd.CommandPath())
 		return exitUsage
+	case errors.As(err, new(gateError)):
+		fmt.Fprintln(stderr, "grain:", err)
+		return exitGate
 	default:
 		fmt.Fprintln(stderr, "grain:", err)
 		return exitFailed

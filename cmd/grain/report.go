@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"io"
 	"slices"
 
@@ -18,7 +19,11 @@ import (
 const stdinName = "-"
 
 func newReportCommand() *cobra.Command {
-	var out report.Output
+	var (
+		out      report.Output
+		query    result.Query
+		failOver percentFlag
+	)
 	cmd := &cobra.Command{
 		Use:   "report FILE...",
 		Short: "Report on saved results, or compare runs",
@@ -29,13 +34,17 @@ same verdicts and advice again, or any output of go test -bench, also with -json
 from a CI log. A FILE of - is standard input.
 
 With several files, each later one is compared with the first: which figures changed
-significantly and, for lab runs, which verdicts.
+significantly, for better or worse, and, for lab runs, which verdicts. With --by, the
+values of a key are compared instead.
+
+A KEY is that of a "key: value" line, such as commit, or of a name: /impl in
+BenchmarkSort/impl=heap. Keys and filters are written as for benchstat.
 
 Nothing is overwritten: beside an earlier report.html, the page is report-2.html.`,
 		Example: `  grain report grain-results/2026-03-01-142500
   go test -run '^$' -bench . -count 10 | grain report -
-  grain report old.txt new.txt --out comparison
-  grain report results.txt --json`,
+  grain report old.txt new.txt --markdown --fail-over 5
+  grain report results.txt --by /impl --filter '.name:Sort .unit:ns/op'`,
 		Args: func(_ *cobra.Command, files []string) error {
 			if len(files) == 0 {
 				return usagef("name a results file or folder, or - for standard input")
@@ -43,7 +52,10 @@ Nothing is overwritten: beside an earlier report.html, the page is report-2.html
 			if first := slices.Index(files, stdinName); first >= 0 && slices.Contains(files[first+1:], stdinName) {
 				return usagef("standard input (-) can be read only once")
 			}
-			return nil
+			if failOver.given && len(files) == 1 && query.By == "" {
+				return usagef("--fail-over needs something to compare: a second file, or --by")
+			}
+			return query.Check()
 		},
 		RunE: func(cmd *cobra.Command, files []string) error {
 			out.Stdout, out.Stderr = cmd.OutOrStdout(), cmd.ErrOrStderr()
@@ -52,54 +64,57 @@ Nothing is overwritten: beside an earlier report.html, the page is report-2.html
 					return err
 				}
 			}
-			doc, err := describeUntilDone(cmd.Context(), files, cmd.InOrStdin())
+			sets, err := readUntilDone(cmd.Context(), files, cmd.InOrStdin())
 			if err != nil {
 				return err
+			}
+			doc, err := describeAll(sets, query)
+			if err != nil {
+				return err
+			}
+			var gateErr error
+			if failOver.given {
+				gateErr = gate(doc, sets, failOver.percent)
 			}
 			if out.Dir, err = outdir.Prepare(out.Dir); err != nil {
 				return err
 			}
-			return report.Publish(doc, out)
+			return errors.Join(report.Publish(doc, out), gateErr)
 		},
 	}
-	cmd.Flags().StringVar(&out.Dir, "out", "", "write report.html in `DIR` (default: a new dated folder under "+outdir.Parent+")")
-	cmd.Flags().BoolVar(&out.JSON, "json", false, "print one JSON object instead of the tables")
+	flags := cmd.Flags()
+	flags.StringVar(&query.By, "by", "", "compare the values of `KEY`, each with the first one seen")
+	flags.StringVar(&query.Filter, "filter", "", "keep only the results that match `EXPR`")
+	flags.StringVar(&query.Ignore, "ignore", "", "pool samples that differ only in these `KEYS`, separated by commas")
+	flags.Var(&failOver, "fail-over", "exit with 3 if a benchmark is significantly worse by more than `PCT` percent")
+	flags.StringVar(&out.Dir, "out", "", "write report.html in `DIR` (default: a new dated folder under "+outdir.Parent+")")
+	flags.BoolVar(&out.JSON, "json", false, "print one JSON object instead of the tables")
+	flags.BoolVar(&out.Markdown, "markdown", false, "print Markdown for a pull request")
+	flags.BoolVar(&out.Tables, "tables", false, "also print the rules and tables of a lab run")
+	cmd.MarkFlagsMutuallyExclusive("json", "markdown")
 	return cmd
 }
 
-// describeUntilDone lets Ctrl-C end the wait for a pipe or a terminal, whose
-// reads cannot be cancelled.
-func describeUntilDone(ctx context.Context, files []string, stdin io.Reader) (*report.Document, error) {
+// readUntilDone lets Ctrl-C end the wait for a pipe or a terminal, whose reads
+// cannot be cancelled.
+func readUntilDone(ctx context.Context, files []string, stdin io.Reader) ([]*result.Set, error) {
 	var (
-		doc  *report.Document
+		sets = make([]*result.Set, len(files))
 		err  error
 		done = make(chan struct{})
 	)
 	go func() {
 		defer close(done)
-		doc, err = describeFiles(files, stdin)
+		for i := 0; i < len(files) && err == nil; i++ {
+			sets[i], err = readResults(files[i], stdin)
+		}
 	}()
 	select {
 	case <-done:
-		return doc, err
+		return sets, err
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-}
-
-func describeFiles(files []string, stdin io.Reader) (*report.Document, error) {
-	var docs []*report.Document
-	for _, file := range files {
-		set, err := readResults(file, stdin)
-		if err != nil {
-			return nil, err
-		}
-		docs = append(docs, describe(set))
-	}
-	if len(docs) == 1 {
-		return docs[0], nil
-	}
-	return report.Compare(docs[0], docs[1:]...)
 }
 
 func readResults(file string, stdin io.Reader) (*result.Set, error) {
@@ -109,19 +124,49 @@ func readResults(file string, stdin io.Reader) (*result.Set, error) {
 	return result.Load(file)
 }
 
+func describeAll(sets []*result.Set, query result.Query) (*report.Document, error) {
+	if query.By != "" {
+		all, runs, err := query.Split(sets...)
+		if err != nil {
+			return nil, err
+		}
+		return report.CompareBy(query.By, all, runs)
+	}
+	var docs []*report.Document
+	for _, set := range sets {
+		if query == (result.Query{}) {
+			docs = append(docs, describe(set))
+			continue
+		}
+		selected, err := query.Select(set)
+		if err != nil {
+			return nil, err
+		}
+		docs = append(docs, report.Benchmarks(selected))
+	}
+	if len(docs) == 1 {
+		return docs[0], nil
+	}
+	return report.Compare(docs[0], docs[1:]...)
+}
+
 // describe asks the command that wrote the results what they mean.
 func describe(set *result.Set) *report.Document {
-	switch set.Kind {
-	case result.Lab:
-		return experiment.Document(set)
-	case result.Tune:
-		return tune.Document(set)
+	var doc *report.Document
+	first := set.FirstRun()
+	switch {
+	case set.Kind == result.Lab:
+		doc = experiment.Document(first)
+	case set.Kind == result.Tune:
+		doc = tune.Document(first)
+	case tune.HasSweeps(set): // plain go test output, in which other benchmarks may stand beside them
+		doc = tune.Document(first)
+		doc.Sections = append(doc.Sections, report.Benchmarks(set).Sections...)
+	default:
+		return report.Benchmarks(set)
 	}
-	doc := report.Benchmarks(set)
-	if tune.HasSweeps(set) { // plain go test output, in which other benchmarks may stand beside them
-		sweeps := tune.Document(set)
-		sweeps.Sections = append(sweeps.Sections, doc.Sections...)
-		return sweeps
+	if doc.Set = set; len(first.Series) < len(set.Series) {
+		doc.Warnings = append(doc.Warnings, "the advice and verdicts are those of the first run in the file")
 	}
 	return doc
 }

@@ -12,7 +12,7 @@ func TestReportStopsWaitingForInputWhenInterrupted(t *testing.T) {
 	defer silent.Close()
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	if _, err := describeUntilDone(ctx, []string{stdinName}, silent); !errors.Is(err, context.Canceled) {
+	if _, err := readUntilDone(ctx, []string{stdinName}, silent); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v, want the context's error", err)
 	}
 }

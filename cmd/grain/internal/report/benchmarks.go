@@ -30,10 +30,10 @@ func unitHeading(unit string) string {
 	return cmp.Or(map[string]string{"ns/op": "time/op", "B/op": "bytes/op", "MB/s": "throughput"}[unit], unit)
 }
 
-// A benchmark is the series of one name.
+// A benchmark is the series of one name in one configuration.
 type benchmark struct {
-	pkg, name string
-	series    []*result.Series
+	name   string
+	series []*result.Series
 }
 
 func (b *benchmark) summary(unit string) (result.Summary, bool) {
@@ -46,42 +46,50 @@ func (b *benchmark) summary(unit string) (result.Summary, bool) {
 }
 
 // Benchmarks describes any benchmark output: a section for each benchmark
-// function that has sub-benchmarks, and one for the rest of each package.
+// function that has sub-benchmarks, and one for the rest of each package and
+// configuration.
 func Benchmarks(set *result.Set) *Document {
-	type key struct{ pkg, name string }
+	type key struct{ pkg, variant, name string }
+	keyOf := func(s *result.Series, name string) key { return key{s.Package, result.Label(s.Variant), name} }
 	var all []*benchmark
 	fewest, most := 0, 0
-	for _, series := range groupBy(set.Series, func(s *result.Series) key { return key{s.Package, s.Name} }) {
-		all = append(all, &benchmark{series[0].Package, series[0].Name, series})
+	for _, series := range groupBy(set.Series, func(s *result.Series) key { return keyOf(s, s.Name) }) {
+		all = append(all, &benchmark{series[0].Name, series})
 		n := len(series[0].Values)
 		fewest, most = min(cmp.Or(fewest, n), n), max(most, n)
 	}
-	doc := &Document{Title: "Benchmark results", Facts: Facts(set), Set: set}
+	doc := &Document{Title: "Benchmark results", Facts: Facts(set), Set: set, geomeans: geomeansOf(set)}
 	doc.Subtitle = fmt.Sprintf("%s, with %s each.", count(len(all), "benchmark"), count(most, "sample"))
 	if fewest < most {
 		doc.Subtitle = fmt.Sprintf("%s, with %d to %s each.", count(len(all), "benchmark"), fewest, count(most, "sample"))
 	}
-	if fewest < enoughSamples {
+	if slices.ContainsFunc(set.Series, func(s *result.Series) bool { return len(s.Values) < enoughSamples && !set.Exact(s.Unit) }) {
 		doc.Warnings = []string{fmt.Sprintf("an interval takes %d samples or more: run go test with -count=10", enoughSamples)}
+	}
+
+	if slices.ContainsFunc(doc.geomeans, geomean.several) {
+		doc.Sections = append(doc.Sections, geomeansSection(doc.geomeans))
 	}
 
 	sizes := map[key]int{}
 	for _, b := range all {
-		sizes[key{b.pkg, family(b.name)}]++
+		sizes[keyOf(b.series[0], family(b.name))]++
 	}
 	sectionOf := func(b *benchmark) key {
-		if k := (key{b.pkg, family(b.name)}); sizes[k] > 1 || strings.Contains(b.name, "/") {
+		if k := keyOf(b.series[0], family(b.name)); sizes[k] > 1 || strings.Contains(b.name, "/") {
 			return k
 		}
-		return key{b.pkg, "Benchmarks"}
+		return keyOf(b.series[0], "Benchmarks")
 	}
 	suffix := set.ProcsSuffix()
 	for _, group := range groupBy(all, sectionOf) {
-		section := Section{Title: sectionOf(group[0]).name, Tables: benchmarkTables(group), Plots: benchmarkPlots(group, suffix)}
-		if set.ManyPackages() && group[0].pkg != "" {
-			section.Title += " in " + group[0].pkg
+		k := sectionOf(group[0])
+		if set.ManyPackages() && k.pkg != "" {
+			k.name += " in " + k.pkg
 		}
-		doc.Sections = append(doc.Sections, section)
+		doc.Sections = append(doc.Sections, Section{
+			Title: withVariant(k.name, group[0].series[0]), Tables: benchmarkTables(group), Plots: benchmarkPlots(group, suffix),
+		})
 	}
 	return doc
 }

@@ -1,9 +1,7 @@
 package report
 
 import (
-	"cmp"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 
@@ -25,49 +23,80 @@ type verdictChange struct {
 	New        verdict.Verdict `json:"new"`
 }
 
+// A lineup is some runs, each compared with the first.
+type lineup struct {
+	key         string // whose values the runs are; "" if they are files
+	runs        []*Document
+	comparisons []comparison // of runs[1:]
+}
+
+func newLineup(key string, runs []*Document) lineup {
+	l := lineup{key: key, runs: runs}
+	for _, run := range runs[1:] {
+		l.comparisons = append(l.comparisons,
+			comparison{result.Compare(runs[0].Set, run.Set), runs[0], run, changedVerdicts(runs[0].Claims, run.Claims)})
+	}
+	return l
+}
+
 // Compare describes how each later run differs from the first. Every document
 // has a Set. The claims, tunings and results of the report are the last run's.
 func Compare(first *Document, later ...*Document) (*Document, error) {
+	l := newLineup("", slices.Concat([]*Document{first}, later))
+	var warnings []string
+	for _, run := range l.runs {
+		own := run.warnings()
+		if run.Set.Kind == result.Plain {
+			own = run.Set.Warnings // the comparison has its own word on sample sizes
+		}
+		for _, warning := range own {
+			warnings = append(warnings, run.Set.Source+": "+warning)
+		}
+	}
+	if at := slices.IndexFunc(l.comparisons, comparison.empty); at >= 0 {
+		return nil, l.comparisons[at].nothingInCommon()
+	}
 	last := later[len(later)-1]
-	doc := &Document{
-		Title: "Comparison of runs", Claims: last.Claims, Tunings: last.Tunings, Sources: last.Sources,
-		Set: &result.Set{Series: last.Set.Series},
+	doc := l.document("Comparison of runs", warnings)
+	doc.Claims, doc.Tunings, doc.Sources, doc.Set = last.Claims, last.Tunings, last.Sources, &result.Set{Series: last.Set.Series}
+	return doc, nil
+}
+
+// CompareBy describes how the later values of a key differ from the first, given
+// what result.Query.Split returned.
+func CompareBy(key string, all *result.Set, sets []*result.Set) (*Document, error) {
+	var runs []*Document
+	warnings := all.Warnings
+	for _, set := range sets {
+		runs = append(runs, &Document{Set: set, Facts: Facts(set)})
+		warnings = slices.Concat(warnings, set.Warnings)
+	}
+	key, _, _ = strings.Cut(key, "@")
+	l := newLineup(key, runs)
+	if !slices.ContainsFunc(l.comparisons, func(c comparison) bool { return !c.empty() }) {
+		return nil, l.comparisons[0].nothingInCommon()
+	}
+	doc := l.document("Comparison by "+key, warnings)
+	doc.Facts, doc.Set = Facts(all), &result.Set{Series: all.Series}
+	return doc, nil
+}
+
+func (l lineup) document(title string, warnings []string) *Document {
+	var summaries []string
+	for _, c := range l.comparisons {
+		summaries, warnings = append(summaries, c.summary()), slices.Concat(warnings, c.warnings())
+	}
+	return &Document{
+		Title: title, Subtitle: strings.Join(summaries, " "), Warnings: warnings,
+		Sections: slices.Concat([]Section{l.overview()}, l.details()),
 		Method: []string{
 			"A change is that of the median. It is significant when the Mann-Whitney U test gives p < 0.05, which takes four " +
 				"samples in each run; otherwise the table shows ~. Of benchmarks that did not change, about one in twenty " +
 				"will pass that test by chance, and more if the machine was busier during one run.",
+			"A geomean is the geometric mean of the medians that are above zero in both runs. Its change is not tested for significance.",
 		},
+		comparisons: l.comparisons,
 	}
-	for _, run := range slices.Concat([]*Document{first}, later) {
-		warnings := run.warnings()
-		if run.Set.Kind == result.Plain {
-			warnings = run.Set.Warnings // the comparison has its own word on sample sizes
-		}
-		for _, warning := range warnings {
-			doc.Warnings = append(doc.Warnings, run.Set.Source+": "+warning)
-		}
-	}
-	var summaries []string
-	for _, run := range later {
-		c := comparison{result.Compare(first.Set, run.Set), first, run, changedVerdicts(first.Claims, run.Claims)}
-		if len(c.Changes) == 0 {
-			return nil, fmt.Errorf("%s and %s have no benchmark in common, so there is nothing to compare: report each on its own",
-				first.Set.Source, run.Set.Source)
-		}
-		sections := slices.Concat([]Section{c.overview()}, c.details())
-		if len(later) > 1 {
-			for i := range sections {
-				sections[i].Title += " (" + run.Set.Source + ")"
-			}
-		}
-		if slices.ContainsFunc(c.Changes, func(ch result.Change) bool { return ch.TooFew }) {
-			doc.Warnings = append(doc.Warnings, run.Set.Source+": some benchmarks have too few samples for any change to be significant; go test -count=10 gives enough")
-		}
-		doc.Sections, doc.comparisons = append(doc.Sections, sections...), append(doc.comparisons, c)
-		summaries = append(summaries, c.summary())
-	}
-	doc.Subtitle = strings.Join(summaries, " ")
-	return doc, nil
 }
 
 func changedVerdicts(before, after []Claim) []verdictChange {
@@ -81,148 +110,81 @@ func changedVerdicts(before, after []Claim) []verdictChange {
 	return changes
 }
 
-func (c comparison) significant() []result.Change {
-	return slices.DeleteFunc(slices.Clone(c.Changes), func(ch result.Change) bool { return !ch.Significant })
+func (c comparison) empty() bool { return len(c.Changes) == 0 }
+
+func (c comparison) nothingInCommon() error {
+	var sides []string
+	for _, set := range []*result.Set{c.before.Set, c.after.Set} {
+		side := set.Source + " has none"
+		if len(set.Series) > 0 {
+			side = set.Source + " starts with " + seriesName(set.Series[0], set.ManyPackages())
+		}
+		if len(set.Failures) > 0 {
+			side += " and tells of a failure (" + set.Failures[0] + ")"
+		}
+		sides = append(sides, side)
+	}
+	return fmt.Errorf("%s and %s have no benchmark in common, so there is nothing to compare: %s",
+		c.before.Set.Source, c.after.Set.Source, strings.Join(sides, "; "))
+}
+
+// seriesName names a series in full, for a sentence.
+func seriesName(s *result.Series, withPackage bool) string {
+	return fmt.Sprintf("%s (%s)", benchmarkName(s, withPackage), withVariant(s.Unit, s))
+}
+
+func benchmarkName(s *result.Series, withPackage bool) string {
+	if withPackage && s.Package != "" {
+		return s.Package + " " + s.Name
+	}
+	return s.Name
+}
+
+// withVariant adds to a title the configuration that sets a series apart.
+func withVariant(title string, s *result.Series) string {
+	if len(s.Variant) == 0 {
+		return title
+	}
+	return title + ", " + result.Label(s.Variant)
+}
+
+func (c comparison) manyPackages() bool {
+	return c.before.Set.ManyPackages() || c.after.Set.ManyPackages()
+}
+
+func (c comparison) where(keep func(result.Change) bool) []result.Change {
+	return slices.DeleteFunc(slices.Clone(c.Changes), func(ch result.Change) bool { return !keep(ch) })
 }
 
 func (c comparison) summary() string {
+	if c.empty() {
+		return fmt.Sprintf("%s has no benchmark in common with %s.", c.after.Set.Source, c.before.Set.Source)
+	}
+	significant := c.where(func(ch result.Change) bool { return ch.Significant })
 	summary := fmt.Sprintf("From %s to %s, %s of %s changed significantly", c.before.Set.Source, c.after.Set.Source,
-		digits(float64(len(c.significant()))), count(len(c.Changes), "figure"))
+		digits(float64(len(significant))), count(len(c.Changes), "figure"))
+	var effects []string
+	for _, effect := range []result.Effect{result.Worse, result.Better} {
+		if n := len(c.where(func(ch result.Change) bool { return ch.Effect() == effect })); n > 0 {
+			effects = append(effects, digits(float64(n))+" "+string(effect))
+		}
+	}
+	if len(effects) > 0 {
+		summary += " (" + strings.Join(effects, ", ") + ")"
+	}
 	if len(c.before.Claims) > 0 && len(c.after.Claims) > 0 {
 		summary += ", and " + count(len(c.verdicts), "verdict") + " changed"
 	}
 	return summary + "."
 }
 
-// overview sets the two runs side by side and plots the largest changes.
-func (c comparison) overview() Section {
-	section := Section{Title: "What changed", Plots: []Plot{c.largestChanges()}}
-	if len(c.verdicts) > 0 {
-		t := Table{Title: "Verdicts that changed", Columns: []string{"claim", "experiment", "old", "new"}}
-		for _, v := range c.verdicts {
-			reversed := v.Old == verdict.Holds && v.New == verdict.Differs || v.Old == verdict.Differs && v.New == verdict.Holds
-			t.Rows = append(t.Rows, Row{[]Cell{Text(v.ID), Text(v.Experiment), Text(string(v.Old)), Text(string(v.New))}, reversed})
-		}
-		section.Tables = append(section.Tables, t)
+func (c comparison) warnings() (warnings []string) {
+	if at := slices.IndexFunc(c.Changes, func(ch result.Change) bool { return ch.Before.Name != ch.After.Name }); at >= 0 {
+		warnings = append(warnings, fmt.Sprintf("%s in %s is matched with %s in %s, and others likewise: the number that ends a name is taken for GOMAXPROCS",
+			c.Changes[at].Before.Name, c.before.Set.Source, c.Changes[at].After.Name, c.after.Set.Source))
 	}
-	section.Tables = append(section.Tables, c.runsTable())
-	for _, only := range []struct {
-		series []*result.Series
-		run    string
-	}{{c.OnlyOld, "old"}, {c.OnlyNew, "new"}} {
-		const listed = 5
-		var names []string
-		for _, s := range only.series[:min(len(only.series), listed)] {
-			names = append(names, s.Name+" ("+s.Unit+")")
-		}
-		if more := len(only.series) - listed; more > 0 {
-			names = append(names, fmt.Sprintf("and %d more", more))
-		}
-		if len(names) > 0 {
-			section.Notes = append(section.Notes, fmt.Sprintf("Only in the %s run: %s.", only.run, strings.Join(names, ", ")))
-		}
+	if slices.ContainsFunc(c.Changes, func(ch result.Change) bool { return ch.TooFew }) {
+		warnings = append(warnings, "some benchmarks have too few samples for any change to be significant; go test -count=10 gives enough")
 	}
-	return section
-}
-
-// runsTable lists the facts of both runs, and marks those that differ.
-func (c comparison) runsTable() Table {
-	t := Table{Title: "The two runs", Columns: []string{"", "old", "new"}}
-	t.Rows = []Row{{Cells: []Cell{Text("File"), Text(c.before.Set.Source), Text(c.after.Set.Source)}}}
-	describe := func(run *Document) []Fact {
-		facts := slices.Clone(run.Facts)
-		for _, tuning := range run.Tunings {
-			facts = append(facts, Fact{"Workers for " + tuning.Name, digits(float64(tuning.Workers))})
-		}
-		return facts
-	}
-	before, after := describe(c.before), describe(c.after)
-	value := func(facts []Fact, name string) string {
-		if at := slices.IndexFunc(facts, func(f Fact) bool { return f.Name == name }); at >= 0 {
-			return facts[at].Value
-		}
-		return missing
-	}
-	for _, same := range groupBy(slices.Concat(before, after), func(f Fact) string { return f.Name }) {
-		name := same[0].Name
-		old, now := value(before, name), value(after, name)
-		t.Rows = append(t.Rows, Row{[]Cell{Text(name), Text(old), Text(now)}, old != now})
-	}
-	return t
-}
-
-func (c comparison) largestChanges() Plot {
-	const shown = 12
-	changes := slices.DeleteFunc(c.significant(), func(ch result.Change) bool { return !(ch.Ratio() > 0) || ch.Old.Median <= 0 })
-	slices.SortStableFunc(changes, func(a, b result.Change) int {
-		return cmp.Compare(math.Abs(math.Log(b.Ratio())), math.Abs(math.Log(a.Ratio())))
-	})
-	var points []Point
-	for _, ch := range changes[:min(len(changes), shown)] {
-		ratio := result.Summary{Median: ch.Ratio()}
-		if ch.Old.HasInterval() && ch.New.HasInterval() && ch.Old.Low > 0 {
-			ratio.Low, ratio.High, ratio.N = ch.New.Low/ch.Old.High, ch.New.High/ch.Old.Low, ch.New.N
-		}
-		points = append(points, Point{Label: c.name(ch) + ", " + ch.Unit, Y: ratio})
-	}
-	p := Plot{
-		Title:   "The largest significant changes",
-		Caption: "Each whisker spans every ratio that the intervals of the two runs allow.",
-		Y:       Axis{Label: "new / old", Unit: "x"},
-		Series:  []Series{{Points: points}},
-		Marks:   []Mark{{Label: "no change", Value: 1}},
-	}
-	p.Y.Log = len(points) > 0 && spansDecades(p, func(pt Point) float64 { return pt.Y.Median })
-	return p
-}
-
-func (c comparison) name(ch result.Change) string {
-	if c.after.Set.ManyPackages() {
-		return ch.Package + " " + ch.Name
-	}
-	return ch.Name
-}
-
-// details has a table for each unit: in a section for each experiment of a lab
-// run, and otherwise in one.
-func (c comparison) details() []Section {
-	title := func(ch result.Change) string {
-		if c.after.Set.Kind == result.Plain {
-			return "All benchmarks"
-		}
-		return family(ch.Name)
-	}
-	var sections []Section
-	for _, group := range groupBy(c.Changes, title) {
-		section := Section{Title: title(group[0])}
-		for _, changes := range groupBy(group, func(ch result.Change) string { return ch.Unit }) {
-			unit := changes[0].Unit
-			t := Table{Title: unitHeading(unit), Columns: []string{"benchmark", "old", "new", "change", "p"}}
-			for _, ch := range changes {
-				p := Cell{Text: fmt.Sprintf("%.3f", ch.P), Numeric: true}
-				if ch.P < 0.001 {
-					p.Text = "<0.001"
-				}
-				cells := []Cell{Text(c.name(ch)), Measured(ch.Old, unit), Measured(ch.New, unit), changeCell(ch), p}
-				t.Rows = append(t.Rows, Row{cells, ch.Significant})
-			}
-			section.Tables = append(section.Tables, t)
-		}
-		sections = append(sections, section)
-	}
-	return sections
-}
-
-func changeCell(ch result.Change) Cell {
-	cell := Cell{Text: "~", Numeric: true}
-	switch {
-	case !ch.Significant:
-	case math.IsNaN(ch.Ratio()):
-		cell.Text = "from 0"
-	case ch.New.Median > ch.Old.Median:
-		cell.Text = "+" + Format(100*math.Abs(ch.Ratio()-1), "%")
-	default:
-		cell.Text = "-" + Format(100*math.Abs(ch.Ratio()-1), "%")
-	}
-	return cell
+	return warnings
 }

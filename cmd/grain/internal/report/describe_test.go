@@ -12,15 +12,15 @@ import (
 
 func TestBenchmarksChoosesPlots(t *testing.T) {
 	doc := report.Benchmarks(load(t, "old.txt"))
-	if len(doc.Sections) != 2 {
-		t.Fatalf("%d sections, want Encode and the rest", len(doc.Sections))
+	if len(doc.Sections) != 3 {
+		t.Fatalf("%d sections, want the geomeans, Encode and the rest", len(doc.Sections))
 	}
-	lines := doc.Sections[0].Plots[0]
+	lines := doc.Sections[1].Plots[0]
 	if lines.Kind != report.Lines || lines.X.Label != "size" || !lines.X.Log || !lines.Y.Log || len(lines.Series) != 3 ||
 		lines.Series[1].Name != "format=gob" || lines.Series[1].Points[3].X != 10000 {
 		t.Errorf("Encode is not plotted by size, a line for each format: %+v", lines)
 	}
-	if bars := doc.Sections[1].Plots[0]; bars.Kind != report.Bars || len(bars.Series[0].Points) != 3 {
+	if bars := doc.Sections[2].Plots[0]; bars.Kind != report.Bars || len(bars.Series[0].Points) != 3 {
 		t.Errorf("the other benchmarks are not three bars: %+v", bars)
 	}
 }

@@ -1,6 +1,6 @@
-// Package report renders a Document for the terminal, as JSON and as one
-// offline HTML page. It knows nothing of experiments: the lab and tune describe
-// what they found, and this package decides how it looks.
+// Package report renders a Document for the terminal, as JSON, as Markdown and
+// as one offline HTML page. It knows nothing of experiments: the lab and tune
+// describe what they found, and this package decides how it looks.
 //
 // Every string in a Document is plain text and is escaped where it is shown.
 package report
@@ -31,6 +31,7 @@ type Document struct {
 	Tunings []Tuning
 
 	comparisons []comparison // the JSON's "comparisons"; see Compare
+	geomeans    []geomean    // the JSON's "geomeans"; see Benchmarks
 }
 
 // A Fact is one line about the machine or the run.

@@ -17,14 +17,35 @@ type jsonDocument struct {
 	Claims   []Claim      `json:"claims"`
 	Results  []jsonResult `json:"results"`
 
+	Geomeans    []jsonGeomean    `json:"geomeans,omitempty"`
 	Comparisons []jsonComparison `json:"comparisons,omitempty"`
 }
 
+// A jsonName says which series a figure belongs to.
+type jsonName struct {
+	Package string            `json:"package,omitempty"`
+	Name    string            `json:"name,omitempty"`
+	Unit    string            `json:"unit"`
+	Config  map[string]string `json:"config,omitempty"`
+}
+
 type jsonResult struct {
-	Package string `json:"package,omitempty"`
-	Name    string `json:"name"`
-	Unit    string `json:"unit"`
+	jsonName
 	jsonSummary
+}
+
+type jsonGeomean struct {
+	jsonName
+	Geomean    float64 `json:"geomean"`
+	Benchmarks int     `json:"benchmarks"`
+}
+
+type jsonGeomeanChange struct {
+	jsonName
+	Old        float64  `json:"old"`
+	New        float64  `json:"new"`
+	Ratio      *float64 `json:"ratio"`
+	Benchmarks int      `json:"benchmarks"`
 }
 
 type jsonSummary struct {
@@ -35,34 +56,53 @@ type jsonSummary struct {
 }
 
 type jsonComparison struct {
-	Old      string          `json:"old"`
-	New      string          `json:"new"`
-	Changes  []jsonChange    `json:"changes"`
-	Verdicts []verdictChange `json:"verdicts"`
+	Old      string              `json:"old"`
+	New      string              `json:"new"`
+	Changes  []jsonChange        `json:"changes"`
+	Verdicts []verdictChange     `json:"verdicts"`
+	Geomeans []jsonGeomeanChange `json:"geomeans"`
 }
 
 type jsonChange struct {
-	Package     string      `json:"package,omitempty"`
-	Name        string      `json:"name"`
-	Unit        string      `json:"unit"`
-	Old         jsonSummary `json:"old"`
-	New         jsonSummary `json:"new"`
-	Ratio       *float64    `json:"ratio"`
-	P           float64     `json:"p"`
-	Significant bool        `json:"significant"`
+	jsonName
+	Old         jsonSummary   `json:"old"`
+	New         jsonSummary   `json:"new"`
+	Ratio       *float64      `json:"ratio"`
+	P           float64       `json:"p"`
+	Significant bool          `json:"significant"`
+	Effect      result.Effect `json:"effect,omitempty"`
+}
+
+func unitJSON(s *result.Series) jsonName {
+	out := jsonName{Unit: s.Unit, Config: map[string]string{}}
+	for _, c := range s.Variant {
+		out.Config[c.Key] = c.Value
+	}
+	return out
+}
+
+func nameJSON(s *result.Series) jsonName {
+	out := unitJSON(s)
+	out.Package, out.Name = s.Package, s.Name
+	return out
+}
+
+func finiteOrNull(v float64) *float64 {
+	if math.IsNaN(v) || math.IsInf(v, 0) {
+		return nil
+	}
+	return &v
 }
 
 func comparisonJSON(c comparison) jsonComparison {
-	out := jsonComparison{c.before.Set.Source, c.after.Set.Source, []jsonChange{}, list(c.verdicts)}
-	for _, change := range c.Changes {
-		var ratio *float64
-		if r := change.Ratio(); !math.IsNaN(r) {
-			ratio = &r
-		}
+	out := jsonComparison{c.before.Set.Source, c.after.Set.Source, []jsonChange{}, list(c.verdicts), []jsonGeomeanChange{}}
+	for _, ch := range c.Changes {
 		out.Changes = append(out.Changes, jsonChange{
-			change.Package, change.Name, change.Unit,
-			summaryJSON(change.Old), summaryJSON(change.New), ratio, change.P, change.Significant,
+			nameJSON(named(ch)), summaryJSON(ch.Old), summaryJSON(ch.New), finiteOrNull(ch.Ratio()), ch.P, ch.Significant, ch.Effect(),
 		})
+	}
+	for _, g := range geomeans(c.Changes) {
+		out.Geomeans = append(out.Geomeans, jsonGeomeanChange{unitJSON(g.first), g.old, g.new, finiteOrNull(g.new / g.old), g.n})
 	}
 	return out
 }
@@ -89,8 +129,11 @@ func JSON(w io.Writer, doc *Document) error {
 	}
 	if doc.Set != nil {
 		for _, s := range doc.Set.Series {
-			out.Results = append(out.Results, jsonResult{s.Package, s.Name, s.Unit, summaryJSON(s.Summary())})
+			out.Results = append(out.Results, jsonResult{nameJSON(s), summaryJSON(s.Summary())})
 		}
+	}
+	for _, g := range doc.geomeans {
+		out.Geomeans = append(out.Geomeans, jsonGeomean{unitJSON(g.first), g.new, g.n})
 	}
 	for _, c := range doc.comparisons {
 		out.Comparisons = append(out.Comparisons, comparisonJSON(c))

@@ -15,11 +15,12 @@ const FileName = "report.html"
 
 // Output says where a report goes.
 type Output struct {
-	Dir    string    // an existing folder, for report.html
-	JSON   bool      // print JSON instead of tables
-	Tables bool      // print the tables of a brief document too
-	Stdout io.Writer // gets the tables or the JSON
-	Stderr io.Writer // is told where the page is
+	Dir      string    // an existing folder, for report.html
+	JSON     bool      // print JSON instead of tables
+	Markdown bool      // print Markdown instead
+	Tables   bool      // print the tables of a brief document too
+	Stdout   io.Writer // gets the tables or the JSON
+	Stderr   io.Writer // is told where the page is
 }
 
 // Publish prints the document and saves its page. If one fails, the other is
@@ -31,6 +32,8 @@ func Publish(doc *Document, out Output) error {
 	render := Terminal
 	if out.JSON {
 		render = JSON
+	} else if out.Markdown {
+		render = Markdown
 	}
 	// The page comes first: a closed pipe on standard output ends the process.
 	path, saveErr := savePage(doc, out.Dir)

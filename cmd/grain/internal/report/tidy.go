@@ -6,12 +6,17 @@ import (
 	"github.com/grain/grain/cmd/grain/internal/verdict"
 )
 
-// warnings returns the document's own warnings and those of the reader.
+// warnings returns the reader's warnings and the document's own, each once.
 func (d *Document) warnings() []string {
-	if d.Set == nil {
-		return d.Warnings
+	all := d.Warnings
+	if d.Set != nil {
+		all = slices.Concat(d.Set.Warnings, all)
 	}
-	return slices.Concat(d.Warnings, d.Set.Warnings)
+	var once []string
+	for _, same := range groupBy(all, func(warning string) string { return warning }) {
+		once = append(once, same[0])
+	}
+	return once
 }
 
 // squared returns the table with a cell in every column of every row.

@@ -1,20 +1,23 @@
 package result
 
 import (
+	"maps"
 	"math"
-	"regexp"
-	"strings"
 
+	"github.com/aclements/go-moremath/stats"
+	"golang.org/x/perf/benchfmt"
 	"golang.org/x/perf/benchmath"
 )
 
 // A Change is one benchmark, in one unit, in two runs.
 type Change struct {
-	Package, Name, Unit string // as in the new run
-	Old, New            Summary
-	P                   float64 // of the Mann-Whitney U test
-	Significant         bool
-	TooFew              bool // no difference could be significant with so few samples
+	Before, After *Series
+	Old, New      Summary
+	P             float64 // of the Mann-Whitney U test; 0 or 1 for an exact unit
+	Significant   bool
+	Exact         bool // the unit has no noise, so any difference is significant
+	TooFew        bool // no difference could be significant with so few samples
+	Better        int  // 1 if more of the unit is better, -1 if less is, 0 if that is not known
 }
 
 // Ratio returns the new median over the old; it is NaN if only the old is zero.
@@ -28,67 +31,78 @@ func (c Change) Ratio() float64 {
 	return math.NaN()
 }
 
+// Percent returns the change as a percentage of the old median; from zero it is
+// infinite.
+func (c Change) Percent() float64 {
+	if c.New.Median == c.Old.Median {
+		return 0
+	}
+	return 100 * (c.New.Median - c.Old.Median) / math.Abs(c.Old.Median)
+}
+
+// An Effect says whether a change is welcome.
+type Effect string
+
+// The effects. A change has none unless it is significant and the direction of
+// its unit is known.
+const (
+	Better Effect = "better"
+	Worse  Effect = "worse"
+)
+
+// Effect judges the change by the direction of its unit.
+func (c Change) Effect() Effect {
+	switch {
+	case !c.Significant || c.Better == 0:
+		return ""
+	case (c.New.Median > c.Old.Median) == (c.Better > 0):
+		return Better
+	}
+	return Worse
+}
+
 // A Comparison matches the series of two runs.
 type Comparison struct {
 	Changes          []Change // in the order of the new run
 	OnlyOld, OnlyNew []*Series
 }
 
-// Compare matches series by name and unit. It looks past the "-8" that go test
-// adds for GOMAXPROCS, so that two machines compare, and past the package where
-// each run has only one.
-func Compare(before, after *Set) (c Comparison) {
-	// On one core there is no suffix, and what looks like one is part of the name.
-	for _, oldSuffix := range []string{"", before.ProcsSuffix()} {
-		for _, newSuffix := range []string{"", after.ProcsSuffix()} {
-			if c = match(before, after, oldSuffix, newSuffix); len(c.Changes) > 0 {
-				return c
-			}
-		}
+// Compare matches the series of two runs and tests each pair. What either run
+// declares of a unit holds for both.
+func Compare(before, after *Set) Comparison {
+	c := match(before, after)
+	units := mergeUnits(maps.Clone(before.units), after.units)
+	for i := range c.Changes {
+		c.Changes[i].test(units)
 	}
 	return c
 }
 
-func match(before, after *Set, oldSuffix, newSuffix string) Comparison {
-	byPackage := before.ManyPackages() || after.ManyPackages()
-	key := func(s *Series, suffix string) seriesKey {
-		k := seriesKey{name: strings.TrimSuffix(s.Name, suffix), unit: s.Unit}
-		if byPackage {
-			k.pkg = s.Package
-		}
-		return k
+func (c *Change) test(units benchfmt.UnitMetadataMap) {
+	alpha := benchmath.DefaultThresholds.CompareAlpha
+	c.Old, c.New, c.P = c.Before.Summary(), c.After.Summary(), 1
+	c.Exact, c.Better = exact(units, c.After.Unit), better(units, c.After.Unit)
+	differs := c.Old.Median != c.New.Median
+	if !c.Exact {
+		c.P, c.TooFew = uTest(c.Before.Values, c.After.Values), lowestP(c.Old.N, c.New.N) >= alpha
+	} else if differs {
+		c.P = 0
 	}
-	unmatched := make(map[seriesKey]*Series, len(before.Series))
-	for _, s := range before.Series {
-		unmatched[key(s, oldSuffix)] = s
-	}
-
-	var c Comparison
-	for _, s := range after.Series {
-		if old := unmatched[key(s, newSuffix)]; old != nil {
-			delete(unmatched, key(s, newSuffix))
-			c.Changes = append(c.Changes, change(old, s))
-		} else {
-			c.OnlyNew = append(c.OnlyNew, s)
-		}
-	}
-	for _, s := range before.Series {
-		if unmatched[key(s, oldSuffix)] != nil {
-			c.OnlyOld = append(c.OnlyOld, s)
-		}
-	}
-	return c
+	c.Significant = differs && !c.TooFew && c.P < alpha
 }
 
-func change(before, after *Series) Change {
-	c := Change{Package: after.Package, Name: after.Name, Unit: after.Unit, Old: before.Summary(), New: after.Summary(), P: 1}
-	c.TooFew = lowestP(c.Old.N, c.New.N) > benchmath.DefaultThresholds.CompareAlpha
-	if c.Old.N > 1 || c.New.N > 1 {
-		test := benchmath.AssumeNothing.Compare(sample(before.Values), sample(after.Values))
-		c.P = min(test.P, 1)
-		c.Significant = !c.TooFew && test.P < test.Alpha && c.Old.Median != c.New.Median
+// uTest returns twice the smaller tail of the Mann-Whitney U test. benchmath
+// doubles the lower tail of the first sample's distribution, which ties make
+// lopsided, so that its p depends on the order of the samples.
+func uTest(a, b []float64) float64 {
+	p := 1.0
+	for _, pair := range [][2][]float64{{a, b}, {b, a}} {
+		// The error says that all values are equal.
+		if test, err := stats.MannWhitneyUTest(pair[0], pair[1], stats.LocationLess); err == nil {
+			p = min(p, 2*test.P)
+		}
 	}
-	return c
+	return p
 }
 
 // lowestP is the U test's p when two samples do not overlap: two of the ways to
@@ -99,20 +113,4 @@ func lowestP(n, m int) float64 {
 		p *= float64(i) / float64(max(n, m)+i)
 	}
 	return p
-}
-
-var procsPattern = regexp.MustCompile(`-\d+$`)
-
-// ProcsSuffix returns the "-8" that all names of a plain run end in, or "".
-func (s *Set) ProcsSuffix() string {
-	if len(s.Series) == 0 || s.Kind != Plain {
-		return ""
-	}
-	suffix := procsPattern.FindString(s.Series[0].Name)
-	for _, series := range s.Series {
-		if !strings.HasSuffix(series.Name, suffix) {
-			return ""
-		}
-	}
-	return suffix
 }

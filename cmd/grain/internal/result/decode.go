@@ -8,59 +8,29 @@ import (
 	"regexp"
 	"strings"
 	"unicode"
-	"unicode/utf8"
 
 	"github.com/charmbracelet/x/ansi"
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/charmap"
 	utf "golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/encoding/unicode/utf32"
+	"golang.org/x/text/transform"
 )
 
-// headSize is how much of a file shows its encoding, and whether it is text.
+// headSize is how much of a file shows whether it is text.
 const headSize = 4096
+
+var errNotText = errors.New("it is a binary file, or text in an encoding other than UTF-8 or UTF-16 with a byte-order mark: " +
+	"unpack it first, or save it as UTF-8")
 
 // decode returns r as UTF-8, or an error if it is not text.
 func decode(r io.Reader) (io.Reader, error) {
-	text := bufio.NewReaderSize(r, headSize)
+	text := bufio.NewReaderSize(transform.NewReader(r, utf.BOMOverride(utf.UTF8.NewDecoder())), headSize)
 	head, err := text.Peek(headSize)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
 	}
-	if bytes.HasPrefix(head, []byte("\x1f\x8b")) || bytes.HasPrefix(head, []byte("PK\x03\x04")) {
-		return nil, errors.New("it is a compressed binary file, not text: unpack it first")
-	}
-	var decoded io.Reader = text
-	if enc := wideEncoding(head); enc != nil {
-		head, _ = enc.NewDecoder().Bytes(head) // it replaces what it cannot decode
-		decoded = enc.NewDecoder().Reader(text)
-	}
 	if isBinary(head) {
-		return nil, errors.New("it is a binary file, not the text that go test -bench prints")
+		return nil, errNotText
 	}
-	return decoded, nil
-}
-
-// wideEncoding recognises UTF-16 and UTF-32 by a byte-order mark, and UTF-16
-// without one by the zero half of its ASCII characters.
-func wideEncoding(head []byte) encoding.Encoding {
-	var zeros [2]int
-	for i, b := range head {
-		if b == 0 {
-			zeros[i%2]++
-		}
-	}
-	mostly := func(half int) bool { return zeros[half] > len(head)/4 && zeros[1-half] <= zeros[half]/8 }
-	starts := func(mark string) bool { return bytes.HasPrefix(head, []byte(mark)) }
-	switch {
-	case starts("\xff\xfe\x00\x00"), starts("\x00\x00\xfe\xff"):
-		return utf32.UTF32(utf32.LittleEndian, utf32.UseBOM)
-	case starts("\xff\xfe"), starts("\xfe\xff"), mostly(1):
-		return utf.UTF16(utf.LittleEndian, utf.UseBOM)
-	case mostly(0):
-		return utf.UTF16(utf.BigEndian, utf.UseBOM)
-	}
-	return nil
+	return text, nil
 }
 
 // isBinary allows a stray control character, which a benchmark may print, and
@@ -90,12 +60,12 @@ var logPrefix = regexp.MustCompile(`^(?:` + strings.Join([]string{
 	`[\w.-]+ +\|`,                  // docker compose
 }, "|") + `)`)
 
+// logIndent starts the second and later lines of one call of b.Log.
+const logIndent = "        "
+
 // clean removes colour codes, log prefixes and the space around a line. A
 // trailing tab stays: it shows that go test was about to print figures.
-func clean(text string) string {
-	if !utf8.ValidString(text) {
-		text, _ = charmap.Windows1252.NewDecoder().String(text) // every byte decodes
-	}
+func (l *line) clean(text string) {
 	if strings.Contains(text, "\x1b") {
 		text = ansi.Strip(text)
 	}
@@ -110,10 +80,12 @@ func clean(text string) string {
 		}
 		return r
 	}, text)
+	l.indented = strings.HasPrefix(text, logIndent)
 	text = strings.TrimLeft(text, " \t")
 	// The pattern is slow, and most lines are results without a prefix.
 	if !strings.HasPrefix(text, namePrefix) || strings.ContainsAny(text, ":|") {
-		text = strings.TrimLeft(text[len(logPrefix.FindString(text)):], " \t")
+		text = text[len(logPrefix.FindString(text)):]
+		l.indented = l.indented || strings.HasPrefix(text, logIndent)
 	}
-	return strings.TrimRight(text, " ")
+	l.text = strings.TrimRight(strings.TrimLeft(text, " \t"), " ")
 }

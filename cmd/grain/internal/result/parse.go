@@ -1,11 +1,13 @@
 package result
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/charmbracelet/x/ansi"
 )
@@ -13,17 +15,13 @@ import (
 // maxWarnings is how many skipped lines are listed one by one.
 const maxWarnings = 10
 
-// plainKeys are the configuration keys read from output that grain did not
-// write. By the format any "word: text" line is configuration, but in a log
-// most are not, and some are secrets that have no place in a shared report.
-var plainKeys = []string{"goos", "goarch", pkgKey, "cpu", "commit", "branch", "toolchain"}
-
 // A line is a cleaned line of input.
 type line struct {
-	text    string
-	number  int
-	last    bool // nothing follows it
-	unended bool // not even a line ending
+	text     string
+	number   int
+	indented bool // as far as the later lines of a test's log message
+	last     bool // nothing follows it
+	unended  bool // not even a line ending
 }
 
 // A stream is the output of one test binary. Those of go test -json interleave.
@@ -31,6 +29,9 @@ type stream struct {
 	pkg     string
 	partial strings.Builder // JSON output that still lacks its line ending
 	waiting announced
+	verbose bool     // go test -v, which prints a name once for all its samples
+	held    []Config // lines that are configuration unless a running benchmark printed them
+	failed  bool     // a failure of this run has been told
 }
 
 // A parser builds a Set from lines.
@@ -39,16 +40,18 @@ type parser struct {
 	results   resultParser
 	streams   map[string]*stream // by JSON package; "" is plain text
 	order     []*stream
-	config    map[string]string // the latest value of each key
-	inHead    bool              // between grain-format and the first sample
-	lastEvent int               // the line of the latest JSON event
+	config    configuration // in force, without the package
+	fromGrain bool
+	inHead    bool // between grain-format and the first sample
+	lastEvent int  // the line of the latest JSON event
 	round     int
 	previous  []Value // the latest sample
 	skipped   int     // warnings, listed or not
+	warned    map[string]bool
 }
 
 func newParser() *parser {
-	return &parser{set: &Set{}, streams: map[string]*stream{}, config: map[string]string{}}
+	return &parser{set: &Set{}, streams: map[string]*stream{}, warned: map[string]bool{}}
 }
 
 func (p *parser) stream(pkg string) *stream {
@@ -59,11 +62,17 @@ func (p *parser) stream(pkg string) *stream {
 	return p.streams[pkg]
 }
 
-func (p *parser) fromGrain() bool { return p.config[formatKey] != "" }
-
 func (p *parser) warnf(number int, format string, args ...any) {
 	if p.skipped++; p.skipped <= maxWarnings {
 		p.set.Warnings = append(p.set.Warnings, fmt.Sprintf("line %d: ", number)+fmt.Sprintf(format, args...))
+	}
+}
+
+// warnOnce is for a fault that one line shows as well as many.
+func (p *parser) warnOnce(number int, text string) {
+	if !p.warned[text] {
+		p.warned[text] = true
+		p.warnf(number, "%s", text)
 	}
 }
 
@@ -71,10 +80,13 @@ func (p *parser) warnCut(number int) { p.warnf(number, "the last line is cut sho
 
 // feed takes a line of the file, which may be an event of go test -json.
 func (p *parser) feed(l line) error {
+	if !p.fromGrain && !l.unended && strings.ContainsRune(l.text, utf8.RuneError) {
+		p.warnOnce(l.number, "some bytes are not UTF-8 and were replaced; if they are in names, save the file as UTF-8")
+	}
 	if !strings.HasPrefix(l.text, "{") {
 		return p.parse(p.stream(""), l)
 	}
-	var event struct{ Action, Package, Output string }
+	var event struct{ Action, Package, Test, Output string }
 	if err := json.Unmarshal([]byte(l.text), &event); err != nil || event.Action == "" {
 		if err != nil && l.last {
 			p.warnCut(l.number)
@@ -94,36 +106,30 @@ func (p *parser) feed(l line) error {
 			}
 		}
 	}
+	if event.Action == "fail" && !s.failed && event.Test == "" {
+		p.fail(s, l.number, cmp.Or(shorten(event.Package), "the run")+" failed")
+	}
 	p.lastEvent = l.number
 	return nil
 }
 
 // flush parses the JSON output that s has gathered, as the text of l.
 func (p *parser) flush(s *stream, l line) error {
-	l.text = clean(s.partial.String())
+	l.clean(s.partial.String())
 	s.partial.Reset()
 	return p.parse(s, l)
 }
 
 // parse takes a line of benchmark output.
 func (p *parser) parse(s *stream, l line) error {
-	if l.text == "" || p.sample(s, l) || p.fromGrain() && p.marker(l) {
+	if l.text == "" || p.fromGrain && p.marker(l) || p.outcome(s, l) || p.sample(s, l) {
 		return nil
 	}
-	if name, ok := strings.CutPrefix(l.text, "--- FAIL: "+namePrefix); ok {
-		name, _, _ = strings.Cut(name, " ")
-		p.warnf(l.number, "%s%s failed", namePrefix, shorten(name))
-		s.waiting = announced{}
+	if strings.HasPrefix(l.text, "Unit") {
+		p.unitMetadata(l)
 		return nil
 	}
-	key, value, ok := strings.Cut(strings.ReplaceAll(l.text, "\t", " "), ": ")
-	if !ok {
-		return nil
-	}
-	if strings.HasSuffix(key, "goos") { // the first line of go test, so it follows what a benchmark printed
-		key = "goos"
-	}
-	return p.configure(s, l.number, key, strings.Join(strings.Fields(value), " "))
+	return p.configLine(s, l)
 }
 
 // marker reads grain's own Round and Note lines.
@@ -149,38 +155,6 @@ func (p *parser) marker(l line) bool {
 	return true
 }
 
-func (p *parser) configure(s *stream, number int, key, value string) error {
-	if key == formatKey {
-		switch format, err := strconv.Atoi(value); {
-		case err != nil || format < 1:
-			return fmt.Errorf("line %d: %s is %q, which is not a version number", number, formatKey, shorten(value))
-		case format > Format:
-			return fmt.Errorf("it has %s %d, from a newer grain, and this one reads up to %d: upgrade grain", formatKey, format, Format)
-		case p.fromGrain():
-			p.warnf(number, "a second run starts here and its samples are pooled with the first; to compare runs, give each its own file")
-		default:
-			p.set.Config, p.inHead = nil, true // what came before was another program's
-			clear(p.config)
-		}
-	}
-	if wanted := p.inHead && validKey(key) || !p.fromGrain() && slices.Contains(plainKeys, key); !wanted {
-		return nil
-	}
-	switch old, seen := p.config[key]; {
-	case !seen:
-		p.set.Config = append(p.set.Config, Config{key, value})
-	case old != value && key != pkgKey && !p.inHead:
-		p.warnf(number, "%s changes from %q to %q and samples of one name are pooled; to compare them, give each its own file",
-			key, shorten(old), shorten(value))
-	}
-	p.config[key] = value
-	if key == pkgKey {
-		p.abandon(s)
-		s.pkg = value
-	}
-	return nil
-}
-
 func (p *parser) finish() (*Set, error) {
 	for _, s := range p.order {
 		if err := p.flush(s, line{number: p.lastEvent, last: true, unended: true}); err != nil {
@@ -191,9 +165,12 @@ func (p *parser) finish() (*Set, error) {
 	if more := p.skipped - maxWarnings; more > 0 {
 		p.set.Warnings = append(p.set.Warnings, fmt.Sprintf("and %d more lines like those", more))
 	}
-	if p.fromGrain() {
-		p.set.Kind = Kind(p.config[kindKey])
+	if p.fromGrain {
+		p.set.Kind = Kind(p.set.Value(kindKey))
 	}
+	p.set.Warnings = slices.Concat(p.set.failureWarnings(), p.set.Warnings)
+	p.set.readWarnings = len(p.set.Warnings)
+	p.set.settle()
 	switch {
 	case len(p.set.Series) > 0 || p.set.Kind == Lab || p.set.Kind == Tune:
 		return p.set, nil

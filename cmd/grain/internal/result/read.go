@@ -87,8 +87,8 @@ func read(r io.Reader, maxSize int64) (*Set, error) {
 	number := 0
 	for lines.Scan() {
 		number++
-		next := line{text: clean(lines.Text()), number: number, unended: splitter.unended}
-		if next.text == "" {
+		next := line{number: number, unended: splitter.unended}
+		if next.clean(lines.Text()); next.text == "" {
 			continue
 		}
 		if err := p.feed(held); err != nil {

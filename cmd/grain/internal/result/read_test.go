@@ -16,7 +16,6 @@ import (
 	"testing/iotest"
 
 	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/encoding/unicode/utf32"
 )
@@ -54,7 +53,7 @@ func mustRead(t *testing.T, text string) *Set {
 func describe(set *Set) string {
 	text := fmt.Sprintf("kind %q config %q notes %q warnings %q\n", set.Kind, set.Config, set.Notes, set.Warnings)
 	for _, s := range set.Series {
-		text += fmt.Sprintln(*s)
+		text += fmt.Sprintln("{"+s.Package, s.Name, s.Unit, s.Values, fmt.Sprint(s.Rounds)+"}"+Label(s.Variant))
 	}
 	return text
 }
@@ -117,10 +116,6 @@ var forms = map[string]func(string) string{
 	"byte-order mark":      func(text string) string { return "\ufeff" + text },
 	"UTF-16LE":             encoded(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)),
 	"UTF-16BE":             encoded(unicode.UTF16(unicode.BigEndian, unicode.UseBOM)),
-	"UTF-16LE, no mark":    encoded(unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)),
-	"UTF-16BE, no mark":    encoded(unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)),
-	"UTF-32":               encoded(utf32.UTF32(utf32.LittleEndian, utf32.UseBOM)),
-	"Windows-1252":         encoded(charmap.Windows1252),
 	"spaces for tabs":      replaced("\t", " "),
 	"no-break spaces":      replaced("\t", "\u00a0"),
 	"indented":             prefixed("    "),
@@ -139,7 +134,7 @@ var forms = map[string]func(string) string{
 	"a log around it": func(text string) string {
 		return "go: downloading example.com/x v1.0.0\ntoken: secret\n" + text + "PASS\nok  \texample.com/codec\t1.2s\n"
 	},
-	"log lines between": replaced("\nBenchmark", "\nPASS\nok  \tother\t0.1s\nWarning: slow disk\nBenchmarking 3 100 items\n"+
+	"log lines between": replaced("\nBenchmark", "\nPASS\nok  \tother\t0.1s\ngo: downloading x v1\nwarning: low battery\nUnit tests passed\nWarning: slow disk\nBenchmarking 3 100 items\n"+
 		"    x_test.go:12: BenchmarkOld-8 \t1\t5 ns/op\n# BenchmarkOld-8 \t1\t5 ns/op\nBenchmark"),
 	"go test -json": eachLine(func(line string) string {
 		half := strings.Index(line, "\t") + 1
@@ -208,7 +203,7 @@ func TestDoubtfulLinesAreReportedNotRead(t *testing.T) {
 	for text, want := range map[string]string{
 		good + "BenchmarkA 1 1,250 ns/op\n" + good:                                 "line 2: BenchmarkA has no readable figures",
 		good + "BenchmarkA 1 1 234 567 ns/op\n" + good:                             "line 2: BenchmarkA has no readable figures",
-		good + "BenchmarkB-8 \tpanic: boom\nexit status 2\n" + good:                "line 2: BenchmarkB-8 has no readable figures",
+		good + "BenchmarkB-8 \tpanic: boom\nexit status 2\n" + good:                "line 2: the run crashed (panic: boom)",
 		good + "BenchmarkB-8 \t--- FAIL: BenchmarkB-8\n" + good:                    "BenchmarkB-8",
 		good + "--- FAIL: BenchmarkB\n" + good:                                     "line 2: BenchmarkB failed",
 		good + "BenchmarkA 1 NaN ns/op\n" + good:                                   "not a usable figure",
@@ -216,7 +211,7 @@ func TestDoubtfulLinesAreReportedNotRead(t *testing.T) {
 		good + "was BenchmarkA 1 7 ns/op\n" + good:                                 "follow no benchmark's name",
 		good + good + "BenchmarkA 1 7 ns/\n":                                       "cut short",
 		event("", good+good) + `{"Action":"output","Output":"BenchmarkA 1 7 ns/op`: "cut short",
-		"cpu: one\n" + good + "cpu: two\n" + good:                                  `cpu changes from "one" to "two"`,
+		"cpu: Some\xae CPU\n" + good + good:                                        "line 1: some bytes are not UTF-8",
 		strings.Repeat("grain-format: 1\n"+good, 2):                                "a second run starts here",
 		"grain-format: 1\n" + good + good + `Note failed "A" "cra`:                 "cut short",
 		good + strings.Repeat("BenchmarkA 1 x ns/op\n", 25) + good:                 "and 15 more",
@@ -260,6 +255,8 @@ func TestErrorsNameTheCause(t *testing.T) {
 		write("8", labFile+"grain-format: 2\n"):         "grain-format 2, from a newer grain",
 		write("9", "grain-format: one\n"+plainFile):     "not a version number",
 		write("10", strings.Repeat("x", 2*MaxLineSize)): "line 1 is longer than the limit of 4 MiB",
+		write("11", encoded(unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM))(plainFile)): "save it as UTF-8",
+		write("12", encoded(utf32.UTF32(utf32.LittleEndian, utf32.UseBOM))(plainFile)):          "save it as UTF-8",
 		program:                      "binary file",
 		t.TempDir():                  "has no results.txt",
 		filepath.Join(dir, "runs"):   "monday",

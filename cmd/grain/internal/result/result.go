@@ -11,7 +11,7 @@
 //	Note skipped "Memory/n=1000000" "needs 3 GB and 1 GB is free"
 package result
 
-import "slices"
+import "golang.org/x/perf/benchfmt"
 
 // Format is the newest grain-format that this package reads, and the one it
 // writes.
@@ -50,32 +50,56 @@ type Value struct {
 // concerns, or empty for the whole run.
 type Note struct{ Kind, Name, Text string }
 
-// A Series is every sample of one benchmark in one unit, in file order.
+// A Series is every sample of one benchmark in one unit and one configuration,
+// in file order.
 type Series struct {
 	Package string // the "pkg" line in force, if any
 	Name    string // as in the file, without "Benchmark"
 	Unit    string // as in the file: "ns/op", not "sec/op"
 	Values  []float64
 	Rounds  []int // Rounds[i] is the round of Values[i]; 0 where the file marks none
+
+	// Variant is the configuration that tells the runs in one file apart, if
+	// there are several.
+	Variant []Config
+
+	config configuration
 }
+
+func (s *Series) add(round int, value float64) {
+	s.Values, s.Rounds = append(s.Values, value), append(s.Rounds, round)
+}
+
+func (s *Series) key() seriesKey { return seriesKey{s.Package, s.Name, s.Unit} }
 
 // A Set is the contents of a results file.
 type Set struct {
 	Source   string // where it was read from, for messages
 	Kind     Kind
-	Config   []Config  // the first value of each key, in file order
+	Config   []Config  // the head of grain's own file; otherwise the well-known keys that have one value
 	Series   []*Series // in order of first appearance
 	Notes    []Note
-	Warnings []string // what the reader had to skip
+	Failures []string // the panics, failed tests and failed builds that the file tells of
+	Warnings []string // the failures, what the reader had to skip, and doubts about the samples
 
-	index    map[seriesKey]*Series
-	packages []string // of Series, with no two neighbours the same
+	readWarnings int // how many of Warnings are about lines, not samples
+	units        benchfmt.UnitMetadataMap
+	variantKeys  []string
+	index        map[seriesKey]*Series // the first of each name
+	variants     map[variantKey]*Series
+	packages     []string // of Series, with no two neighbours the same
+}
+
+type variantKey struct {
+	seriesKey
+	config string
 }
 
 type seriesKey struct{ pkg, name, unit string }
 
-// Get returns the samples of a benchmark in a unit. Where there are none it
-// returns an empty Series, so that Get(...).Summary() is always safe.
+// Get returns the samples of a benchmark in a unit, of the first configuration
+// that has any. Where there are none it returns an empty Series, so that
+// Get(...).Summary() is always safe.
 func (s *Set) Get(name, unit string) *Series {
 	for _, pkg := range s.packages {
 		if found := s.index[seriesKey{pkg, name, unit}]; found != nil {
@@ -103,33 +127,37 @@ func (s *Set) ManyPackages() bool { return len(s.packages) > 1 }
 
 // Value returns the value of a configuration key, or "".
 func (s *Set) Value(key string) string {
-	if i := slices.IndexFunc(s.Config, func(c Config) bool { return c.Key == key }); i >= 0 {
-		return s.Config[i].Value
-	}
-	return ""
+	return valueOf(s.Config, key)
 }
 
 // Add appends a sample that was taken in the given round. The zero Set is
 // ready for it.
 func (s *Set) Add(name string, round int, values ...Value) {
 	for _, v := range values {
-		s.add(seriesKey{s.Value(pkgKey), name, v.Unit}, round, v.Value)
+		key := seriesKey{s.Value(pkgKey), name, v.Unit}
+		series := s.index[key]
+		if series == nil {
+			series = s.series(key, configuration{})
+		}
+		series.add(round, v.Value)
 	}
 }
 
-func (s *Set) add(key seriesKey, round int, value float64) {
-	series := s.index[key]
-	if series == nil {
-		if s.index == nil {
-			s.index = map[seriesKey]*Series{}
-		}
-		series = &Series{Package: key.pkg, Name: key.name, Unit: key.unit}
-		s.index[key] = series
-		s.Series = append(s.Series, series)
-		if n := len(s.packages); n == 0 || s.packages[n-1] != key.pkg {
-			s.packages = append(s.packages, key.pkg)
-		}
+// series finds a Series, or starts it.
+func (s *Set) series(key seriesKey, config configuration) *Series {
+	if found := s.variants[variantKey{key, config.id}]; found != nil {
+		return found
 	}
-	series.Values = append(series.Values, value)
-	series.Rounds = append(series.Rounds, round)
+	if s.index == nil {
+		s.index, s.variants = map[seriesKey]*Series{}, map[variantKey]*Series{}
+	}
+	series := &Series{Package: key.pkg, Name: key.name, Unit: key.unit, config: config}
+	s.Series, s.variants[variantKey{key, config.id}] = append(s.Series, series), series
+	if s.index[key] == nil {
+		s.index[key] = series
+	}
+	if n := len(s.packages); n == 0 || s.packages[n-1] != key.pkg {
+		s.packages = append(s.packages, key.pkg)
+	}
+	return series
 }

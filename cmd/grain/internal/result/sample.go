@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode"
 
 	"golang.org/x/perf/benchfmt"
 )
@@ -42,6 +41,8 @@ type announced struct {
 	name   string // with its prefix
 	number int
 	sure   bool // figures must follow; go test -v also prints names that have none
+	// values are figures after the name, which stand unless go test's own follow.
+	values []Value
 }
 
 // sample reads a line that has a benchmark's name, its figures or both, and
@@ -49,7 +50,7 @@ type announced struct {
 func (p *parser) sample(s *stream, l line) bool {
 	text := l.text
 	name, values := p.results.parse(text)
-	if values == nil && !p.fromGrain() {
+	if values == nil && !p.fromGrain {
 		if found := printedName.FindAllStringIndex(text, -1); found != nil {
 			if start := found[len(found)-1][0]; !quotation.MatchString(text[:start]) {
 				text = text[start:]
@@ -59,6 +60,9 @@ func (p *parser) sample(s *stream, l line) bool {
 	}
 	named := startsWithName(text)
 	if perOp(values) || values != nil && named && !printedNumbers.MatchString(text) {
+		if s.verbose && s.waiting.name == "" {
+			s.held = nil // printed between two samples
+		}
 		p.abandon(s)
 		p.record(s, l, name, values)
 		return true
@@ -67,10 +71,18 @@ func (p *parser) sample(s *stream, l line) bool {
 	if named {
 		if sure := startsRun.MatchString(text); sure || !s.waiting.sure {
 			p.abandon(s)
-			s.waiting = announced{strings.Fields(text)[0], l.number, sure}
+			s.waiting = announced{strings.Fields(text)[0], l.number, sure, values}
+			if s.waiting.name == text {
+				s.verbose = true
+			}
 		}
 	}
-	if name, values = p.lateFigures(s, text); values != nil {
+	if name, values := p.lateFigures(s, text); values != nil {
+		s.waiting, s.held = announced{}, nil
+		p.record(s, l, name, values)
+		return true
+	}
+	if l.last && named && values != nil {
 		s.waiting = announced{}
 		p.record(s, l, name, values)
 		return true
@@ -100,12 +112,19 @@ func (p *parser) lateFigures(s *stream, text string) (string, []Value) {
 	return "", nil
 }
 
-// abandon gives up on the figures that s is waiting for.
+// abandon gives up on the figures that s is waiting for. What came since the
+// name was then not printed by the benchmark.
 func (p *parser) abandon(s *stream) {
-	if s.waiting.sure {
-		p.warnf(s.waiting.number, "%s has no readable figures and was skipped", shorten(s.waiting.name))
+	switch w := s.waiting; {
+	case w.values != nil:
+		p.record(s, line{number: w.number}, strings.TrimPrefix(w.name, namePrefix), w.values)
+	case w.sure:
+		p.warnf(w.number, "%s has no readable figures and was skipped", shorten(w.name))
 	}
-	s.waiting = announced{}
+	for _, c := range s.held {
+		p.configure(s.waiting.number, c)
+	}
+	s.waiting, s.held = announced{}, nil
 }
 
 func (p *parser) record(s *stream, l line, name string, values []Value) {
@@ -116,7 +135,7 @@ func (p *parser) record(s *stream, l line, name string, values []Value) {
 	p.inHead, p.previous = false, values
 	for _, v := range values {
 		if math.Abs(v.Value) <= maxFigure {
-			p.set.add(seriesKey{s.pkg, name, v.Unit}, p.round, v.Value)
+			p.set.series(seriesKey{s.pkg, name, v.Unit}, p.config).add(p.round, v.Value)
 		} else {
 			p.warnf(l.number, "%v %s of %s is not a usable figure and was skipped", v.Value, shorten(v.Unit), shorten(name))
 		}
@@ -148,11 +167,11 @@ func (p *parser) cutShort(s *stream, l line, name string, values []Value) bool {
 }
 
 // startsWithName tells a benchmark's name from "Benchmarking" or "Benchmark:".
+// Tools other than go test write names that go on in lower case.
 func startsWithName(text string) bool {
 	rest, ok := strings.CutPrefix(text, namePrefix)
 	word, _, _ := strings.Cut(rest, " ")
-	return ok && word != "" && !strings.HasSuffix(word, ":") &&
-		(strings.IndexFunc(word, unicode.IsLower) != 0 || strings.ContainsAny(word, "/\t"))
+	return ok && !strings.HasSuffix(word, ":") && !slices.Contains([]string{"", "s", "ed", "er", "ing"}, strings.TrimRight(word, ".,!"))
 }
 
 func perOp(values []Value) bool {

@@ -43,12 +43,6 @@ func Create(dir string, kind Kind, config []Config) (*Writer, error) {
 	return w, nil
 }
 
-func validKey(key string) bool {
-	return key != "" && 'a' <= key[0] && key[0] <= 'z' && !strings.ContainsFunc(key, func(r rune) bool {
-		return r == ':' || unicode.IsSpace(r) || unicode.IsUpper(r)
-	})
-}
-
 func oneWord(s string) bool { return s != "" && !strings.ContainsFunc(s, unicode.IsSpace) }
 
 // Path returns the path of the file.
