@@ -61,9 +61,9 @@ func Sweep(b *testing.B, n int, fn func(ctx context.Context, i int) error) {
 	if plan == nil {
 		plan = fullPlan(n, runtime.GOMAXPROCS(0))
 	}
-	for _, step := range plan {
+	for i, step := range plan {
 		ok := b.Run(step.Case.String(), func(b *testing.B) {
-			if err := measure(b, step, n, fn); err != nil {
+			if err := measure(b, step, n, fn, i == 0); err != nil {
 				b.Fatal(err)
 			}
 		})

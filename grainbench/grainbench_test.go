@@ -32,7 +32,10 @@ func BenchmarkFixture(b *testing.B) {
 		var arrived atomic.Int64
 		all := make(chan struct{})
 		grainbench.Sweep(b, n, func(context.Context, int) error {
-			if arrived.Add(1) == n {
+			switch arrived.Add(1) {
+			case 1: // the call before the first pass
+				return nil
+			case 1 + n:
 				close(all)
 			}
 			<-all

@@ -15,24 +15,33 @@ import (
 )
 
 // measure is the body of one sub-benchmark.
-func measure(b *testing.B, step sweep.Step, n int, fn task) error {
+func measure(b *testing.B, step sweep.Step, n int, fn task, first bool) error {
 	l := &loop{n: min(step.Items, n), fn: fn}
 	item := spread(l.n, n)
 	if l.n < n {
 		l.fn = func(ctx context.Context, i int) error { return fn(ctx, item(i)) }
 	}
 
+	blame := func(err error) error {
+		if failed, ok := errors.AsType[*grain.IndexError](err); ok {
+			return fmt.Errorf("item %d: %w", item(failed.Index), failed.Err)
+		}
+		return err
+	}
+
 	b.ReportAllocs()
 	ctx := b.Context()
+	if first { // what fn sets up on its first call is no part of any case
+		if err := l.run(ctx, 0, 1); err != nil {
+			return blame(err)
+		}
+	}
 	debug.FreeOSMemory() // or this case would live in what the last one left
 	atRest := heldMemory()
 	cpuBefore, cpuErr := cputime.Used()
 	for b.Loop() {
 		if err := l.pass(ctx, step.Case); err != nil {
-			if failed, ok := errors.AsType[*grain.IndexError](err); ok {
-				return fmt.Errorf("item %d: %w", item(failed.Index), failed.Err)
-			}
-			return err
+			return blame(err)
 		}
 	}
 	cpuAfter, _ := cputime.Used()

@@ -45,7 +45,7 @@ and says what a task costs, whether parallel pays, on how many workers and in
 what batches, and the line of Go to write.
 
 With a URL, it sends more and more requests at once, until throughput stops
-rising or errors appear, and says what limit to set. That is real load: a host
+rising or errors rise, and says what limit to set. That is real load: a host
 other than loopback needs --allow-remote.
 
 Both save results.txt and report.html, also after Ctrl-C.`,

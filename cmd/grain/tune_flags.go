@@ -40,11 +40,12 @@ type tuneFlags struct {
 	requests int
 	insecure bool
 	cacert   string
+	http1    bool
 }
 
 var (
 	packageOnly = []string{"bench"}
-	urlOnly     = []string{"request", "method", "header", "data", "requests", "insecure", "cacert", "allow-remote"}
+	urlOnly     = []string{"request", "method", "header", "data", "requests", "insecure", "cacert", "http1.1", "allow-remote"}
 )
 
 func (f *tuneFlags) register(cmd *cobra.Command) {
@@ -65,6 +66,7 @@ func (f *tuneFlags) register(cmd *cobra.Command) {
 	flags.IntVarP(&f.requests, "requests", "n", 100_000, "URL: send at most `N` requests in each step")
 	flags.BoolVarP(&f.insecure, "insecure", "k", false, "URL: accept any TLS certificate")
 	flags.StringVar(&f.cacert, "cacert", "", "URL: trust the certificate authorities in the PEM `FILE`")
+	flags.BoolVar(&f.http1, "http1.1", false, "URL: speak HTTP/1.1 even where HTTP/2 is offered")
 	flags.BoolVar(&f.request.AllowRemote, "allow-remote", false, "URL: load a host that is not loopback; only one that is yours to load")
 }
 
@@ -125,6 +127,7 @@ func (f *tuneFlags) openService(cmd *cobra.Command, url string) (tune.Subject, e
 		Timeout:  f.timeout.or(defaultRequestTimeout),
 		Insecure: f.insecure,
 		Roots:    roots,
+		HTTP1:    f.http1,
 	})
 }
 

@@ -59,13 +59,21 @@ func TestChoosingACount(t *testing.T) {
 		workers int
 		says    []string
 	}{
-		"within 5%":            {lines(loop, 200) + lines(two, 104) + lines(four, 100), 2, []string{"One task takes 200 ns.", "provisional"}},
-		"past 5%":              {lines(loop, 200) + lines(two, steady(107)...) + lines(four, steady(100)...), 4, []string{"still gaining"}},
-		"past 5% in noise":     {lines(loop, 200) + lines(two, shaky(107)...) + lines(four, shaky(100)...), 2, []string{"varied widely"}},
-		"past 10% in noise":    {lines(loop, 200) + lines(two, shaky(112)...) + lines(four, shaky(100)...), 4, nil},
-		"serial within 5%":     {lines(loop, 104) + lines(two, 100), 1, nil},
-		"one worker is serial": {lines(loop, 100) + lines("X/shape=pool/workers=1/batch=1-4", 80) + lines(two, 100), 1, nil},
-		"only grain pays":      {lines(loop, 100) + lines(two, 120) + lines("X/shape=grain-4", 50), 4, []string{"only with grain.For", "grain.For(ctx, n, fn)"}},
+		"within 5%":                 {lines(loop, 200) + lines(two, 104) + lines(four, 100), 2, []string{"One task takes 200 ns.", "provisional"}},
+		"past 5%":                   {lines(loop, 200) + lines(two, steady(107)...) + lines(four, steady(100)...), 4, []string{"still gaining"}},
+		"past 5% in noise":          {lines(loop, 200) + lines(two, shaky(107)...) + lines(four, shaky(100)...), 2, []string{"varied widely"}},
+		"past 10% in noise":         {lines(loop, 200) + lines(two, shaky(112)...) + lines(four, shaky(100)...), 4, nil},
+		"serial within 5%":          {lines(loop, 104) + lines(two, 100), 1, nil},
+		"a gain within the noise":   {lines(loop, 100, 140, 90, 130, 125, 95) + lines(two, 110, 85, 100, 90, 95, 105), 1, []string{"No gain is shown", "decide whether parallel pays"}},
+		"a small gain, once":        {lines(loop, 120) + lines(two, 100), 1, []string{"No gain is shown"}},
+		"a small gain, steadily":    {lines(loop, steady(120)...) + lines(two, steady(100)...), 2, []string{"1.2× as fast"}},
+		"a large gain with a stall": {lines(loop, steady(190)...) + lines(two, 100, 100, 100, 100, 100, 300), 2, nil},
+		"a loss within the noise":   {lines(loop, 200) + lines(two, 100) + lines("X/shape=goroutines-4", 120), 2, []string{"took about 1.2× as long, which may be noise"}},
+		"memory": {lines(loop, 200) + "Benchmark" + two + " 1 100 ns/item 20000 peak-B\nBenchmarkX/shape=goroutines-4 1 100 ns/item 9000 items/op 25e6 peak-B\n", 2,
+			[]string{"A goroutine for each task is as good", "20 kB (pool of 2), and by 25 MB with a goroutine for each of 9000 tasks"}},
+		"different parts of a list": {"Benchmark" + loop + " 1 200 ns/item 4 items/op 100 all-items\n" + lines(two, 100), 2, []string{"different parts of the list"}},
+		"one worker is serial":      {lines(loop, 100) + lines("X/shape=pool/workers=1/batch=1-4", 80) + lines(two, 100), 1, nil},
+		"only grain pays":           {lines(loop, 100) + lines(two, 120) + lines("X/shape=grain-4", 50), 4, []string{"only with grain.For", "grain.For(ctx, n, fn)"}},
 		"batches beat grain": {lines(loop, 4) + lines(four, 60) + lines("X/shape=pool/workers=4/batch=64-4", 1) + lines("X/shape=grain-4", 2), 4,
 			[]string{"batches of 64", "60× as long", "grain.Chunks"}},
 	} {

@@ -1,53 +1,31 @@
 package curve
 
-import (
-	"slices"
-
-	"github.com/grain/grain/cmd/grain/internal/result"
-)
-
 const (
 	gain      = 1.1 // a count gains if it is this much faster than the last that did
 	overshoot = 4   // how far past the last gain a climb goes, as a factor
 )
 
-// Climb measures the throughput at each count of the ladder in turn, until it
-// has reached floor and has long stopped gaining. As the ladder is coarse, it
-// then measures halfway between the counts where the curve levels off. An error
-// ends it at once.
-func Climb(ladder []int, floor int, throughput func(count int) (float64, error)) (Curve, error) {
-	measure := func(count int) (Point, error) {
-		rate, err := throughput(count)
-		return Point{count, result.Summary{Median: rate}}, err
-	}
-	var c Curve
+// Levelled reports whether a climb that has measured c can stop: it has reached
+// floor, and has long stopped gaining.
+func (c Curve) Levelled(floor int) bool {
 	var lastGain Point
-	for _, count := range ladder {
-		p, err := measure(count)
-		if err != nil {
-			return nil, err
-		}
-		c = append(c, p)
+	for _, p := range c {
 		if p.Rate.Median > gain*lastGain.Rate.Median {
 			lastGain = p
 		}
-		if count >= max(floor, overshoot*lastGain.Count) {
-			break
-		}
 	}
+	return len(c) > 0 && c[len(c)-1].Count >= max(floor, overshoot*lastGain.Count)
+}
 
-	best, knee := c.Best(), c.Knee()
-	for i, above := range c[1:] {
-		below := c[i]
-		if above.Count > knee.Count || gain*above.Rate.Median < best.Rate.Median || above.Count-below.Count < 2 {
-			continue
+// Midpoints returns the counts halfway between those where the curve levels
+// off, which a coarse ladder has stepped over.
+func (c Curve) Midpoints() []int {
+	var counts []int
+	for i := 1; i < len(c); i++ {
+		below, above := c[i-1], c[i]
+		if above.Count <= c.Knee().Count && gain*above.Rate.Median >= c.Best().Rate.Median && above.Count-below.Count >= 2 {
+			counts = append(counts, (below.Count+above.Count)/2)
 		}
-		p, err := measure((below.Count + above.Count) / 2)
-		if err != nil {
-			return nil, err
-		}
-		c = append(c, p)
 	}
-	slices.SortFunc(c, func(a, b Point) int { return a.Count - b.Count })
-	return c, nil
+	return counts
 }

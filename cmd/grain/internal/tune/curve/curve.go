@@ -14,8 +14,8 @@ import (
 
 const (
 	closeEnough = 1.05 // best / throughput, for a count that is as good as the best
-	// The best of many noisy medians is too good, and would push the advice up.
-	// So a count that the samples cannot tell from the best gets more room.
+	// CloseInNoise is the same for a count that the samples cannot tell from the
+	// best. The best of many noisy medians is too good, and would push the advice up.
 	CloseInNoise = 1.10
 
 	// wideInterval is the reach, as a share of the median, that earns a warning.
@@ -57,18 +57,23 @@ func (c Curve) Knee() Point {
 	return c[slices.IndexFunc(c, func(p Point) bool { return p.Count == best.Count || Near(p.Rate, best.Rate) })]
 }
 
+// Series returns the points for a plot.
+func (c Curve) Series(name string) report.Series {
+	s := report.Series{Name: name}
+	for _, p := range c {
+		s.Points = append(s.Points, report.Point{X: float64(p.Count), Y: p.Rate})
+	}
+	return s
+}
+
 // Plot draws the curve with its fit, and marks the advised count.
 func (c Curve) Plot(xLabel, what string, advised int) report.Plot {
-	measured := report.Series{Name: "measured"}
-	for _, p := range c {
-		measured.Points = append(measured.Points, report.Point{X: float64(p.Count), Y: p.Rate})
-	}
 	plot := report.Plot{
 		Kind:   report.Lines,
 		Title:  "Throughput by " + xLabel,
 		X:      report.Axis{Label: xLabel, Log: true},
 		Y:      report.Axis{Label: what, Unit: what + "/s"},
-		Series: []report.Series{measured},
+		Series: []report.Series{c.Series("measured")},
 	}
 	if advised > 0 {
 		plot.Marks = []report.Mark{{Label: fmt.Sprint("advised: ", advised), Value: float64(advised), OnX: true}}

@@ -22,6 +22,14 @@ func (f Figures) Summary(unit string) result.Summary {
 // Median is NaN for a unit without samples.
 func (f Figures) Median(unit string) float64 { return f.Summary(unit).Median }
 
+// At returns one sample, or NaN if there is none.
+func (f Figures) At(unit string, i int) float64 {
+	if i >= len(f[unit]) {
+		return math.NaN()
+	}
+	return f[unit][i]
+}
+
 // Total adds up the samples.
 func (f Figures) Total(unit string) float64 { return floats.Sum(f[unit]) }
 

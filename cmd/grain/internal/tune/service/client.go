@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -8,19 +9,33 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptrace"
 	"net/url"
+	"regexp"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
 
-const maxRedirects = 10
+const (
+	maxRedirects = 10
+	http2        = "HTTP/2.0" // as in http.Response.Proto
+)
+
+// errDropped is for a request that net/http would have sent again in silence.
+var errDropped = errors.New("the server closed a kept-alive connection without an answer")
 
 // A client sends one Request, from any number of goroutines.
 type client struct {
 	request *Request
 	timeout time.Duration
 	http    http.Client
+	resent  atomic.Int64 // times that HTTP/2 has sent a request again
+
+	// Set by the probe that succeeds, before any load.
+	protocol   string
+	redirected string // the page that answered, if not the one asked for
 }
 
 func newClient(request *Request, opts Options) *client {
@@ -28,17 +43,42 @@ func newClient(request *Request, opts Options) *client {
 	if !request.allowRemote {
 		dialer.Control = onlyLoopback
 	}
-	return &client{request, opts.Timeout, http.Client{
-		CheckRedirect: sameService,
-		// No proxy: it would be measured too, and could lead anywhere.
+	var protocols http.Protocols
+	protocols.SetHTTP1(true)
+	protocols.SetHTTP2(!opts.HTTP1)
+	c := &client{request: request, timeout: opts.Timeout}
+	c.http = http.Client{
+		CheckRedirect: c.checkRedirect,
 		Transport: &http.Transport{
+			Proxy:               c.beforeAttempt,
 			DialContext:         dialer.DialContext,
 			TLSClientConfig:     &tls.Config{RootCAs: opts.Roots, InsecureSkipVerify: opts.Insecure},
+			Protocols:           &protocols,
 			MaxIdleConnsPerHost: opts.Ceiling,
 			MaxConnsPerHost:     opts.Ceiling,
 			DisableCompression:  true,
 		},
-	}}
+	}
+	return c
+}
+
+type writtenKey struct{}
+
+// written is true once the request, or its latest redirect, has gone out.
+func written(req *http.Request) *atomic.Bool {
+	flag, _ := req.Context().Value(writtenKey{}).(*atomic.Bool) // exchange has put it there
+	return flag
+}
+
+// beforeAttempt names no proxy, which would be measured too and could lead
+// anywhere. It is also the one place where a Transport can be kept from retrying
+// a request that an HTTP/1 server has dropped. HTTP/2 retries only a stream that
+// the server turned away, as it does in a graceful shutdown, so those are counted.
+func (c *client) beforeAttempt(req *http.Request) (*url.URL, error) {
+	if written(req).Load() && c.protocol != http2 {
+		return nil, errDropped
+	}
+	return nil, nil
 }
 
 // onlyLoopback stops a connection before it is made, should "localhost" have
@@ -50,16 +90,27 @@ func onlyLoopback(_, address string, _ syscall.RawConn) error {
 	return nil
 }
 
-// sameService lets a redirect be followed only within one scheme, host and port.
-func sameService(next *http.Request, earlier []*http.Request) error {
+// checkRedirect follows a redirect only within one scheme, host and port, and
+// only if the probe was redirected too: one that starts later, to a sign-in or
+// a "busy" page, is a way of failing.
+func (c *client) checkRedirect(next *http.Request, earlier []*http.Request) error {
 	from, to := earlier[0].URL, next.URL
 	switch {
 	case to.Scheme != from.Scheme || !strings.EqualFold(to.Host, from.Host):
 		return fmt.Errorf("%s, a redirect to %s://%s; redirects to another host, port or scheme are not followed", status(next.Response), to.Scheme, to.Host)
+	case c.protocol != "" && c.redirected == "":
+		return fmt.Errorf("%s, a redirect to %s", status(next.Response), page(to))
 	case len(earlier) > maxRedirects:
 		return fmt.Errorf("more than %d redirects in a row", maxRedirects)
 	}
+	written(next).Store(false)
 	return nil
+}
+
+// page leaves out the query and parameters, where a session would be.
+func page(u *url.URL) string {
+	path, _, _ := strings.Cut(u.EscapedPath(), ";")
+	return cmp.Or(path, "/")
 }
 
 // status does not use the server's own wording, which could echo the request.
@@ -67,25 +118,50 @@ func status(resp *http.Response) string {
 	return strings.TrimSpace(fmt.Sprintf("status %d %s", resp.StatusCode, http.StatusText(resp.StatusCode)))
 }
 
-// send makes one request and reads the whole answer. Its error is fit to be
-// stored: it names the cause and repeats nothing of the request.
+// probe sends the request, and learns from a good answer how the service takes it.
+func (c *client) probe(ctx context.Context) error {
+	proto, redirected, err := c.exchange(ctx)
+	if err == nil {
+		c.protocol, c.redirected = proto, redirected
+	}
+	return err
+}
+
 func (c *client) send(ctx context.Context) error {
+	_, _, err := c.exchange(ctx)
+	return err
+}
+
+// exchange makes one request and reads the whole answer. Its error is fit to be
+// stored: it names the cause and repeats nothing of the request.
+func (c *client) exchange(ctx context.Context) (proto, redirected string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
+	var wrote atomic.Bool
+	ctx = httptrace.WithClientTrace(context.WithValue(ctx, writtenKey{}, &wrote), &httptrace.ClientTrace{WroteHeaders: func() {
+		if wrote.Swap(true) {
+			c.resent.Add(1)
+		}
+	}})
 	resp, err := c.http.Do(c.request.instance(ctx))
 	if err != nil {
-		return errors.New(c.cause(err))
+		return "", "", errors.New(c.cause(err))
 	}
 	defer resp.Body.Close()
 	_, err = io.Copy(io.Discard, resp.Body)
 	switch {
 	case resp.StatusCode/100 != 2:
-		return errors.New(status(resp))
+		return "", "", errors.New(status(resp))
 	case err != nil:
-		return errors.New(c.cause(err))
+		return "", "", errors.New(c.cause(err))
+	case resp.Request.Response != nil:
+		redirected = page(resp.Request.URL)
 	}
-	return nil
+	return resp.Proto, redirected, nil
 }
+
+// streamID is in HTTP/2's errors, and would make each a cause of its own.
+var streamID = regexp.MustCompile(`stream ID \d+; |LastStreamID=\d+, `)
 
 func (c *client) cause(err error) string {
 	if wrapper, ok := errors.AsType[*url.Error](err); ok {
@@ -103,5 +179,5 @@ func (c *client) cause(err error) string {
 	if op, ok := errors.AsType[*net.OpError](err); ok {
 		err = op.Err // without the ports, which would make every error a cause of its own
 	}
-	return beforeQuote(err)
+	return streamID.ReplaceAllString(beforeQuote(err), "")
 }

@@ -2,6 +2,7 @@ package service
 
 import (
 	"cmp"
+	"crypto/tls"
 	"crypto/x509"
 	"fmt"
 	"io"
@@ -14,6 +15,10 @@ import (
 	"testing"
 	"time"
 
+	h2 "golang.org/x/net/http2"
+
+	"github.com/grain/grain/cmd/grain/internal/progress"
+	"github.com/grain/grain/cmd/grain/internal/result"
 	"github.com/grain/grain/cmd/grain/internal/tune/tunetest"
 )
 
@@ -139,4 +144,110 @@ func TestCertificates(t *testing.T) {
 			t.Error(err)
 		}
 	}
+}
+
+// open returns a service that has been probed.
+func open(t *testing.T, url string, opts Options) *Service {
+	t.Helper()
+	r, err := NewRequest(url, RequestOptions{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	opts.Ceiling, opts.Requests, opts.Timeout = 2, 2, time.Minute
+	s, err := Open(t.Context(), r, opts)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = s.Close() })
+	return s
+}
+
+func TestRedirectsAreNeverSilent(t *testing.T) {
+	var signedOut atomic.Bool
+	url := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		if signedOut.Load() && r.URL.Path == "/orders" {
+			http.Redirect(w, r, "/signin;id=secret?next=secret", http.StatusFound)
+		}
+	}) + "/orders"
+	before := open(t, url, Options{})
+	signedOut.Store(true)
+	after := open(t, url, Options{})
+
+	if err := before.client.send(t.Context()); len(before.Warnings()) > 0 || err == nil || err.Error() != "status 302 Found, a redirect to /signin" {
+		t.Errorf("a redirect that began under load gave %v, and warnings %q", err, before.Warnings())
+	}
+	if err := after.client.send(t.Context()); err != nil || after.client.resent.Load() > 0 {
+		t.Errorf("a redirect that the probe had too gave %v, and %d resent", err, after.client.resent.Load())
+	}
+	tunetest.WantText(t, strings.Join(after.Warnings(), "\n"), "redirected to /signin, ")
+}
+
+func TestOneFailedProbeIsOnlyAWarning(t *testing.T) {
+	var requests atomic.Int64
+	url := serve(t, func(w http.ResponseWriter, _ *http.Request) {
+		if requests.Add(1) == 1 {
+			w.WriteHeader(http.StatusBadGateway)
+		}
+	})
+	tunetest.WantText(t, strings.Join(open(t, url, Options{}).Warnings(), "\n"), "first request failed", "502")
+}
+
+func TestDroppedRequestsAreErrorsInBothProtocols(t *testing.T) {
+	for protocol, want := range map[string]string{"HTTP/1.1": errDropped.Error(), http2: "stream error: INTERNAL_ERROR; received from peer"} {
+		var requests atomic.Int64
+		server := httptest.NewUnstartedServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+			if r.Proto != protocol {
+				t.Errorf("a request came in %s, want %s", r.Proto, protocol)
+			}
+			if requests.Add(1)%5 == 0 {
+				panic(http.ErrAbortHandler)
+			}
+		}))
+		server.EnableHTTP2, server.TLS = true, &tls.Config{NextProtos: []string{"h2", "http/1.1"}}
+		server.StartTLS()
+		defer server.Close()
+
+		s := open(t, server.URL, Options{Insecure: true, HTTP1: protocol != http2})
+		causes := map[string]int{}
+		for range 19 {
+			if err := s.client.send(t.Context()); err != nil {
+				causes[err.Error()]++
+			}
+		}
+		if requests.Load() != 20 || len(causes) != 1 || causes[want] != 4 || s.client.protocol != protocol {
+			t.Errorf("%s: the server got %d requests and the client %v, want 20 and 4 × %s", s.client.protocol, requests.Load(), causes, want)
+		}
+	}
+}
+
+// refuseFirstStreams speaks just enough HTTP/2 to refuse each request once.
+func refuseFirstStreams(_ *http.Server, conn *tls.Conn, _ http.Handler) {
+	const status200 = 0x88 // in HPACK's static table
+	_, err := io.CopyN(io.Discard, conn, int64(len(h2.ClientPreface)))
+	framer := h2.NewFramer(conn, conn)
+	for err = cmp.Or(err, framer.WriteSettings()); err == nil; {
+		var frame h2.Frame
+		frame, err = framer.ReadFrame()
+		if request, ok := frame.(*h2.HeadersFrame); ok && request.StreamID%4 == 1 {
+			err = framer.WriteRSTStream(request.StreamID, h2.ErrCodeRefusedStream)
+		} else if ok {
+			err = framer.WriteHeaders(h2.HeadersFrameParam{StreamID: request.StreamID, BlockFragment: []byte{status200}, EndStream: true, EndHeaders: true})
+		}
+	}
+}
+
+func TestResentStreamsAreReported(t *testing.T) {
+	server := httptest.NewUnstartedServer(nil)
+	server.Config.TLSNextProto = map[string]func(*http.Server, *tls.Conn, http.Handler){"h2": refuseFirstStreams}
+	server.TLS = &tls.Config{NextProtos: []string{"h2"}}
+	server.StartTLS()
+	t.Cleanup(server.Close)
+
+	s := open(t, server.URL, Options{Insecure: true, Step: time.Minute})
+	s.opts.Ceiling = 1
+	doc, err := tunetest.ThroughFile(t, Describe, func(w *result.Writer) error { return s.Measure(t.Context(), w, progress.New(io.Discard)) })
+	if err != nil {
+		t.Fatal(err)
+	}
+	tunetest.WantText(t, tunetest.Prose(doc), "sent again 3 times") // the probe, and a step of two
 }

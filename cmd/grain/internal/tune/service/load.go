@@ -120,7 +120,11 @@ func (l *load) answered(sent, now time.Duration, err error) {
 	if err != nil {
 		l.failed++
 		l.causes[err.Error()]++
-		l.end = min(l.end, now+l.slice()) // just long enough to see how many fail
+		// A service that fails most requests is spared the rest of the step. And
+		// without good answers there are no windows whose end would end it.
+		if l.failed >= enoughErrors && l.tally().mostlyFailed() || l.windows == nil && now >= l.duration {
+			l.end = min(l.end, now+l.slice())
+		}
 		return
 	}
 	_ = l.latencies.RecordValue(min(now-sent, time.Hour).Microseconds()) // within its range
@@ -146,6 +150,8 @@ func (l *load) layWindows(now time.Duration) {
 	}
 	l.end = min(l.end, now)
 }
+
+func (l *load) tally() tally { return tally{float64(l.answers), float64(l.failed)} }
 
 // throughput returns the median of the windows.
 func (l *load) throughput() float64 {

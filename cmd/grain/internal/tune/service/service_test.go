@@ -51,7 +51,7 @@ func TestServiceFindsKnownAnswers(t *testing.T) {
 		"one slot":                 {func() workload.Backend { return workload.Queueing(1, 5*ms) }, 1, []string{"concurrency gains nothing"}},
 		"collapse past 8":          {func() workload.Backend { return workload.Collapsing(8, 5*ms) }, 8, nil},
 		"refusals past 8": {func() workload.Backend { return workload.Refusing(8, 5*ms) }, 8,
-			[]string{"Errors appeared at 12", workload.ErrRefused.Error()}},
+			[]string{"Errors rose with the load at 12", workload.ErrRefused.Error()}},
 		"no limit":              {func() workload.Backend { return workload.Sleeping(10 * ms) }, 64, []string{"No knee was found"}},
 		"a passing disturbance": {func() workload.Backend { return disturbed(2100*ms, 3000*ms) }, 12, nil},
 	} {
@@ -88,7 +88,7 @@ func TestLoadStopsRising(t *testing.T) {
 		peak    int64
 	}{
 		"at the ceiling":     {func() workload.Backend { return workload.Sleeping(10 * ms) }, 64},
-		"at the first error": {func() workload.Backend { return workload.Refusing(4, 10*ms) }, 6},
+		"where errors rise":  {func() workload.Backend { return workload.Refusing(4, 10*ms) }, 6},
 		"well past the knee": {func() workload.Backend { return workload.Queueing(6, 10*ms) }, 24},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -128,17 +128,17 @@ func TestErrorsAreNotThroughput(t *testing.T) {
 		var calls atomic.Int64
 		doc, err := tuneBackend(t.Context(), t, func(context.Context) error {
 			time.Sleep(10 * ms)
-			if calls.Add(1)%2 == 0 {
+			if calls.Add(1)%5 != 0 {
 				return errors.New("status 500")
 			}
 			return nil
 		}, testSteps)
-		tunetest.WantError(t, err, "even one at a time", "3 × status 500")
-		if got := doc.Set.Get(stepPrefix+"1", unitThroughput).Summary().Median; math.Round(got) != 57 {
-			t.Errorf("4 good answers of 7 in 70 ms gave %v a second, want 57", got)
+		tunetest.WantError(t, err, "even one at a time", "× status 500")
+		if got := doc.Set.Get(stepPrefix+"1", unitThroughput).Summary().Median; math.Round(got) != 20 {
+			t.Errorf("one good answer in each 50 ms gave %v a second, want 20", got)
 		}
-		if len(doc.Tunings) != 0 {
-			t.Errorf("advice is %v, want none", doc.Tunings)
+		if len(doc.Tunings) != 0 || calls.Load() > 40 {
+			t.Errorf("advice is %v after %d calls, want none, and both visits cut short", doc.Tunings, calls.Load())
 		}
 	})
 }

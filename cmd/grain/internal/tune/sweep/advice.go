@@ -1,10 +1,8 @@
 package sweep
 
 import (
-	"cmp"
 	"fmt"
 	"math"
-	"slices"
 
 	"github.com/grain/grain/cmd/grain/internal/report"
 	"github.com/grain/grain/cmd/grain/internal/tune/curve"
@@ -13,34 +11,6 @@ import (
 
 // The shares of a serial loop's time on a CPU that tell computing from waiting.
 const computesAbove, waitsBelow = 0.7, 0.25
-
-// A choice is the way to run one sweep's function.
-type choice struct {
-	measuredSweep
-	loop    measuredCase // the serial one
-	chosen  measuredCase
-	workers int // 1 for serial
-}
-
-// choose reports false if the sweep lacks a serial loop or a pool to compare.
-func (s measuredSweep) choose() (choice, bool) {
-	loop, ok := s.find(serial)
-	// One worker is no more than a serial loop, so noise is all that it could win by.
-	options := slices.DeleteFunc(slices.Clone(s.cases), func(c measuredCase) bool { return c.Workers < 2 })
-	if !ok || len(options) == 0 {
-		return choice{}, false
-	}
-	options = append(options, loop)
-	slices.SortFunc(options, func(a, b measuredCase) int { return cmp.Or(a.Workers-b.Workers, a.Batch-b.Batch) })
-	best := slices.MaxFunc(options, func(a, b measuredCase) int { return cmp.Compare(a.rate.Median, b.rate.Median) })
-	chosen := options[slices.IndexFunc(options, func(c measuredCase) bool { return curve.Near(c.rate, best.rate) })]
-
-	// grain starts workers more cheaply than a pool does, so it may pay where none does.
-	if auto, ok := s.find(selfSized); ok && chosen.Case == serial && s.procs > 1 && auto.rate.Median > curve.CloseInNoise*loop.rate.Median {
-		return choice{s, loop, auto, s.procs}, true
-	}
-	return choice{s, loop, chosen, max(1, chosen.Workers)}, true
-}
 
 func (c choice) advice() report.Advice {
 	figure := "stay serial"
@@ -51,7 +21,7 @@ func (c choice) advice() report.Advice {
 		Topic:  c.name,
 		Figure: figure,
 		Text: curve.Sentences(c.task(), c.payoff(), c.batch(),
-			c.compared(goroutines, "A goroutine for each task"), c.compared(selfSized, "grain.For with default options")),
+			c.compared(goroutines, "A goroutine for each task"), c.compared(selfSized, "grain.For with default options"), c.bound(), c.memory(), c.sample()),
 		Code: c.code(),
 	}
 }
@@ -59,8 +29,17 @@ func (c choice) advice() report.Advice {
 // cpuShare is NaN where the system gives no CPU time.
 func (c choice) cpuShare() float64 { return min(1, c.loop.Median(protocol.UnitCPU)/c.loop.cost()) }
 
+// about marks a figure that is rough.
+func about(figure string, exact bool) string {
+	if exact {
+		return figure
+	}
+	return "about " + figure
+}
+
 func (c choice) task() string {
-	cost, share := curve.Nanos(c.loop.cost()), c.cpuShare()
+	nanos, exact := c.taskCost()
+	cost, share := about(curve.Nanos(nanos), exact), c.cpuShare()
 	kind := "partly computes and partly waits"
 	switch {
 	case math.IsNaN(share):
@@ -74,32 +53,21 @@ func (c choice) task() string {
 }
 
 func (c choice) payoff() string {
-	speedUp := curve.Times(c.chosen.rate.Median / c.loop.rate.Median)
-	switch c.chosen.Shape {
-	case protocol.Serial:
+	task, exact := c.taskCost()
+	speedUp := about(curve.Times(task*c.chosen.rate.Median/1e9), exact)
+	switch {
+	case c.undecided():
+		return fmt.Sprintf("No gain is shown: the best pool was %s as fast as a plain loop, which may be noise.", curve.Times(c.best.rate.Median/c.loop.rate.Median))
+	case c.chosen.Case == serial:
 		return "Parallel does not pay: no pool, with or without batches, clearly beats a plain loop."
-	case protocol.Grain:
-		return fmt.Sprintf("Parallel pays only with grain.For, which batches tasks by itself and is %s as fast as a plain loop; a channel pool costs what it gains.", speedUp)
+	case c.chosen.Case == selfSized:
+		return fmt.Sprintf("Parallel pays only with grain.For, which batches tasks by itself and is %s as fast as a plain loop; no channel pool clearly beats the loop.", speedUp)
 	}
 	text := fmt.Sprintf("Parallel pays: %d workers are %s as fast as a plain loop", c.workers, speedUp)
 	if c.stillRising() {
-		return text + ". That is the most that were tried and it was still gaining, so more may be better."
+		return text + ". That is the most that were tried and it was still gaining, so the best count is at least that."
 	}
 	return text + ", and are the fewest tried that come close to the best."
-}
-
-// stillRising reports whether the largest pool won, with items to spare.
-func (c choice) stillRising() bool {
-	pools := c.byWorkers()
-	return len(pools) > 0 && c.workers >= pools[len(pools)-1].Count && float64(c.workers) < c.items()
-}
-
-// items returns Sweep's n.
-func (c choice) items() float64 {
-	if n := c.loop.Median(protocol.UnitAllItems); curve.Positive(n) {
-		return n
-	}
-	return c.loop.Median(protocol.UnitItems)
 }
 
 func (c choice) batch() string {
@@ -111,36 +79,71 @@ func (c choice) batch() string {
 	}
 	text := fmt.Sprintf("Hand tasks over in batches of %d", c.chosen.Batch)
 	if single, ok := c.find(pool(c.workers, 1)); ok {
-		text += fmt.Sprintf(": one at a time takes %s as long", curve.Times(single.cost()/c.chosen.cost()))
+		text += fmt.Sprintf(": one at a time takes %s as long", c.slowdown(single))
 	}
 	return text + ". grain.For needs no batch size, as it picks its own."
 }
 
-// compared sets another case against the chosen one.
+// slowdown writes how many times as long as the chosen case another takes.
+func (c choice) slowdown(other measuredCase) string {
+	return about(curve.Times(other.cost()/c.chosen.cost()), !other.outrun && other.rate.N > 1)
+}
+
+// compared sets another case against the chosen one. On a skewed sample, all
+// that are wide enough would look alike.
 func (c choice) compared(other protocol.Case, name string) string {
 	m, ok := c.find(other)
 	switch {
-	case !ok || other == c.chosen.Case:
+	case !ok || other == c.chosen.Case || c.skewed():
 		return ""
-	case !curve.Near(m.rate, c.chosen.rate):
-		return fmt.Sprintf("%s loses: it takes %s as long.", name, curve.Times(m.cost()/c.chosen.cost()))
-	case !curve.Near(c.chosen.rate, m.rate):
-		return fmt.Sprintf("%s is %s as fast again.", name, curve.Times(c.chosen.cost()/m.cost()))
+	case m.beats(c.chosen):
+		return fmt.Sprintf("%s is better still: %s as fast.", name, curve.Times(c.chosen.cost()/m.cost()))
+	case m.keepsUpWith(c.chosen):
+		return name + " is as good."
+	case c.chosen.beats(m):
+		return fmt.Sprintf("%s loses: it takes %s as long.", name, c.slowdown(m))
 	default:
-		return name + " does about as well."
+		return fmt.Sprintf("%s took %s as long, which may be noise.", name, c.slowdown(m))
 	}
 }
 
+// bound is for a line that leaves the count to grain, which may go higher.
+func (c choice) bound() string {
+	if !c.defaultWillDo() || c.workers <= c.procs {
+		return ""
+	}
+	return fmt.Sprintf("So the line sets no count; add grain.Workers(%d) if more at once would do harm.", c.workers)
+}
+
+func (c choice) memory() string {
+	grew := func(m measuredCase) string { return report.Format(m.Median(protocol.UnitMemory), "B") }
+	if !c.chosen.Summary(protocol.UnitMemory).Known() {
+		return ""
+	}
+	text := fmt.Sprintf("Memory grew by about %s (%s)", grew(c.chosen), label(c.chosen.Case))
+	if each, ok := c.find(goroutines); ok && !each.outrun {
+		text += fmt.Sprintf(", and by %s with a goroutine for each of %.0f tasks", grew(each), each.items())
+	}
+	return text + "."
+}
+
+// sample says what the advice rests on, unless that is the whole list.
+func (c choice) sample() string {
+	if items, all := c.chosen.items(), c.chosen.allItems(); items < all && !c.mixedItems() {
+		return fmt.Sprintf("The cases were compared on the same %.0f of the %.0f items; a longer --duration takes more.", items, all)
+	}
+	return ""
+}
+
 func (c choice) code() string {
-	auto, ok := c.find(selfSized)
-	switch autoWillDo := ok && curve.Near(auto.rate, c.chosen.rate); {
+	switch {
 	case c.workers == 1:
 		return "for i := range n { if err := fn(ctx, i); err != nil { return err } }"
-	case autoWillDo && c.workers <= c.procs:
-		// Cores set the count, and the next machine may have more.
+	case c.defaultWillDo():
 		return "err := grain.For(ctx, n, fn)"
 	case c.chosen.Batch > 1:
-		return fmt.Sprintf("err := grain.Chunks(ctx, n, func(ctx context.Context, lo, hi int) error { /* items lo to hi-1 */ }, grain.Workers(%d))", c.workers)
+		return "err := grain.Chunks(ctx, n, func(ctx context.Context, lo, hi int) error { " +
+			fmt.Sprintf("for i := lo; i < hi; i++ { if err := fn(ctx, i); err != nil { return err } }; return nil }, grain.Workers(%d))", c.workers)
 	default:
 		return fmt.Sprintf("err := grain.For(ctx, n, fn, grain.Workers(%d))", c.workers)
 	}
@@ -158,9 +161,9 @@ func (c choice) littleNote() string {
 	if !(busy*float64(m.Batch) >= shortestTimed) {
 		return law + "not checked, as the tasks are too short to time one by one."
 	}
-	underWay := curve.Little(m.rate.Median, busy)
+	underWay := curve.Little(m.passRate.Median, busy)
 	text := fmt.Sprintf(law+"%s × %s in the function = %s under way, on %s. ",
-		report.Format(m.rate.Median, "tasks/s"), curve.Nanos(busy), report.Format(underWay, ""), workerCount(m.Workers))
+		report.Format(m.passRate.Median, "tasks/s"), curve.Nanos(busy), report.Format(underWay, ""), workerCount(m.Workers))
 	switch {
 	case curve.ObeysLittle(underWay, m.Workers):
 		return text + "The figures agree."

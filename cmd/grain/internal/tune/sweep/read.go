@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
 
 	"github.com/grain/grain/cmd/grain/internal/result"
 	"github.com/grain/grain/cmd/grain/internal/tune/curve"
@@ -21,11 +22,26 @@ type measuredSweep struct {
 type measuredCase struct {
 	protocol.Case
 	curve.Figures
-	rate result.Summary // tasks each second
+	times *result.Series // of protocol.UnitTime
+	// Tasks each second: as measured, and as expected on the whole list.
+	passRate, rate result.Summary
+	// An outrun case was far behind on a smaller sample, and ran no larger one.
+	outrun bool
 }
 
 // cost returns the elapsed nanoseconds for each task.
 func (c measuredCase) cost() float64 { return c.Median(protocol.UnitTime) }
+
+// items returns how many a pass had.
+func (c measuredCase) items() float64 { return c.Median(protocol.UnitItems) }
+
+// allItems returns Sweep's n.
+func (c measuredCase) allItems() float64 {
+	if n := c.Median(protocol.UnitAllItems); curve.Positive(n) {
+		return n
+	}
+	return c.items()
+}
 
 // In reports whether the set holds results of a sweep.
 func In(set *result.Set) bool { return slices.ContainsFunc(set.Series, isSweepTime) }
@@ -46,7 +62,7 @@ func readSweeps(set *result.Set) []measuredSweep {
 		procs     int
 	}
 	var order []key
-	found := map[key]map[protocol.Case]curve.Figures{}
+	found := map[key]map[protocol.Case][]*result.Series{}
 	namesakes := map[string]int{}
 	for _, series := range set.Series {
 		name, ok := protocol.ParseName(series.Name)
@@ -55,19 +71,22 @@ func readSweeps(set *result.Set) []measuredSweep {
 		}
 		k := key{series.Package, name.Sweep, name.Procs}
 		if found[k] == nil {
-			found[k] = map[protocol.Case]curve.Figures{}
+			found[k] = map[protocol.Case][]*result.Series{}
 			order = append(order, k)
 			namesakes[k.name]++
 		}
-		if found[k][name.Case] == nil {
-			found[k][name.Case] = curve.Figures{}
+		found[k][name.Case] = append(found[k][name.Case], series)
+	}
+	compared := map[string]float64{}
+	for _, note := range set.Notes {
+		if items, err := strconv.Atoi(note.Text); note.Kind == noteCompared && err == nil {
+			compared[note.Name] = float64(items)
 		}
-		found[k][name.Case][series.Unit] = series.Values
 	}
 
 	var sweeps []measuredSweep
 	for _, k := range order {
-		s := measuredSweep{name: "Benchmark" + k.name, procs: k.procs, cases: timedCases(found[k])}
+		s := measuredSweep{name: "Benchmark" + k.name, procs: k.procs, cases: timedCases(found[k], compared[k.name])}
 		if namesakes[k.name] > 1 {
 			s.name = curve.Sentences(k.pkg, fmt.Sprintf("%s-%d", s.name, k.procs))
 		}
@@ -78,17 +97,24 @@ func readSweeps(set *result.Set) []measuredSweep {
 	return sweeps
 }
 
-func timedCases(all map[protocol.Case]curve.Figures) []measuredCase {
+// timedCases takes the size of the sample that the cases share, or 0 if unknown.
+func timedCases(all map[protocol.Case][]*result.Series, compared float64) []measuredCase {
 	var cases []measuredCase
-	for c, f := range all {
-		var rates []float64
-		for _, cost := range f[protocol.UnitTime] {
-			if rate := 1e9 / cost; curve.Positive(rate) {
-				rates = append(rates, rate)
+	for c, series := range all {
+		m := measuredCase{Case: c, Figures: curve.Figures{}}
+		for _, s := range series {
+			m.Figures[s.Unit] = s.Values
+			if s.Unit == protocol.UnitTime {
+				m.times = s
 			}
 		}
-		if len(rates) > 0 {
-			cases = append(cases, measuredCase{c, f, result.Summarize(rates, result.Confidence)})
+		m.passRate = m.perSecond(func(i int) float64 { return m.At(protocol.UnitTime, i) })
+		m.rate = m.perSecond(func(i int) float64 {
+			return listCost(c, func(unit string) float64 { return m.At(unit, i) })
+		})
+		m.outrun = m.items() < min(compared, m.allItems())
+		if m.rate.Known() {
+			cases = append(cases, m)
 		}
 	}
 	shapes := []protocol.Shape{protocol.Serial, protocol.Goroutines, protocol.Pool, protocol.Grain}
@@ -98,6 +124,17 @@ func timedCases(all map[protocol.Case]curve.Figures) []measuredCase {
 	return cases
 }
 
+// perSecond summarises the rates that the samples' costs come to.
+func (c measuredCase) perSecond(cost func(sample int) float64) result.Summary {
+	var rates []float64
+	for i := range c.Figures[protocol.UnitTime] {
+		if rate := 1e9 / cost(i); curve.Positive(rate) {
+			rates = append(rates, rate)
+		}
+	}
+	return result.Summarize(rates, result.Confidence)
+}
+
 func (s measuredSweep) find(c protocol.Case) (measuredCase, bool) {
 	if i := slices.IndexFunc(s.cases, func(m measuredCase) bool { return m.Case == c }); i >= 0 {
 		return s.cases[i], true
@@ -105,11 +142,12 @@ func (s measuredSweep) find(c protocol.Case) (measuredCase, bool) {
 	return measuredCase{}, false
 }
 
-// byWorkers returns the curve of the pools that do not batch.
-func (s measuredSweep) byWorkers() curve.Curve {
+// byWorkers returns the curve of the pools that do not batch: the outrun
+// ones, or the others.
+func (s measuredSweep) byWorkers(outrun bool) curve.Curve {
 	var c curve.Curve
 	for _, m := range s.cases {
-		if m.Batch == 1 {
+		if m.Batch == 1 && m.outrun == outrun {
 			c = append(c, curve.Point{Count: m.Workers, Rate: m.rate})
 		}
 	}

@@ -13,8 +13,11 @@ import (
 var method = []string{
 	"Each case of a sweep is a Go benchmark that runs the function over the items, pass after pass. A pass includes starting its workers. " +
 		"A pool is workers that take batches of items from one buffered channel. Time per task is elapsed time divided by tasks done.",
-	"Under grain tune, a first round adds workers until they have long stopped gaining, and later rounds repeat those cases in shuffled order, " +
-		"each round in a new process. Where a whole pass would be slow, a case runs an evenly spread part of the items.",
+	"Under grain tune, a first round adds workers until they have long stopped gaining, and later rounds repeat the cases that are not far behind, " +
+		"in shuffled order, each round in a new process. Cases are compared on the same items: the whole list or, where that would be slow, one sample from all over it. " +
+		"A case that took over 2.5 times as long as the best on a smaller sample keeps that result, which is shown with its number of items and is never advised.",
+	"Memory is how much more the Go runtime held after a case than before it, stacks and garbage included. The runtime gives memory back slowly, so that is close to the peak.",
+	beatsRule,
 }
 
 // Describe adds the advice for each sweep in a set to doc.
@@ -41,21 +44,18 @@ func (s measuredSweep) addTo(doc *report.Document) {
 		Question: fmt.Sprintf("Which way of running the function is fastest, with GOMAXPROCS=%d?", s.procs),
 	}
 	c, ok := s.choose()
+	task := math.NaN()
 	if ok {
+		task, _ = c.taskCost()
 		doc.Advice = append(doc.Advice, c.advice())
 		doc.Tunings = append(doc.Tunings, report.Tuning{Name: s.name, Workers: c.workers})
-		section.Notes = []string{curve.DescribeUSL(s.byWorkers()), c.littleNote()}
-		switch rate := c.chosen.rate; {
-		case rate.N < minRounds:
-			doc.Warnings = append(doc.Warnings, fmt.Sprintf("%s has fewer than %d samples of a case, so its advice is provisional", s.name, minRounds))
-		case curve.Noisy(rate):
-			doc.Warnings = append(doc.Warnings, s.name+" varied widely between rounds: repeat it on a quieter machine, or for longer")
-		}
+		section.Notes = []string{curve.DescribeUSL(s.byWorkers(false)), c.littleNote()}
+		doc.Warnings = append(doc.Warnings, c.doubts()...)
 	} else {
 		doc.Warnings = append(doc.Warnings, s.name+" gets no advice: that takes results for the serial loop and for a pool of 2 or more")
 	}
-	section.Tables = []report.Table{s.table(c.chosen.Case)}
-	section.Plots = []report.Plot{s.workersPlot(c.workers), s.casesPlot(c.chosen.Case)}
+	section.Tables = []report.Table{s.table(c.chosen.Case, task)}
+	section.Plots = []report.Plot{s.workersPlot(c.workers, task), s.casesPlot(c.chosen.Case)}
 	doc.Sections = append(doc.Sections, section)
 }
 
@@ -74,16 +74,29 @@ func label(c protocol.Case) string {
 	}
 }
 
-func (s measuredSweep) table(chosen protocol.Case) report.Table {
-	loop, _ := s.find(serial)
-	table := report.Table{Columns: []string{"Case", "Time per task", "Speed-up", "CPU per task", "Allocs per task"}}
+// fewerItems marks a case that did not run the shared sample.
+func (c measuredCase) fewerItems() string {
+	if !c.outrun {
+		return ""
+	}
+	return fmt.Sprintf("(%s items)", report.Format(c.items(), ""))
+}
+
+// table takes the nanoseconds of a task in a plain loop.
+func (s measuredSweep) table(chosen protocol.Case, task float64) report.Table {
+	table := report.Table{Columns: []string{"Case", "Time per task", "Speed-up", "CPU per task", "Allocs per task", "Memory"}}
 	for _, c := range s.cases {
+		speedUp := task / c.cost()
+		if c.outrun { // it did other work
+			speedUp = math.NaN()
+		}
 		table.Rows = append(table.Rows, report.Row{Highlight: c.Case == chosen, Cells: []report.Cell{
-			report.Text(label(c.Case)),
+			report.Text(curve.Sentences(label(c.Case), c.fewerItems())),
 			report.Measured(c.Summary(protocol.UnitTime), "ns"),
-			report.Number(loop.cost()/c.cost(), "x"),
+			report.Number(speedUp, "x"),
 			report.Number(c.Median(protocol.UnitCPU), "ns"),
 			report.Number(math.Round(100*c.perItem("allocs/op"))/100, ""),
+			report.Number(c.Median(protocol.UnitMemory), "B"),
 		}})
 	}
 	return table
@@ -99,11 +112,14 @@ func (c measuredCase) perItem(unit string) float64 {
 	return result.Summarize(each, result.Confidence).Median
 }
 
-func (s measuredSweep) workersPlot(advised int) report.Plot {
-	plot := s.byWorkers().Plot("workers", "tasks", advised)
-	plot.Caption = "Channel pools that hand over one task at a time."
-	if loop, ok := s.find(serial); ok {
-		plot.Marks = append(plot.Marks, report.Mark{Label: label(serial), Value: loop.rate.Median})
+func (s measuredSweep) workersPlot(advised int, task float64) report.Plot {
+	plot := s.byWorkers(false).Plot("workers", "tasks", advised)
+	plot.Caption = "Channel pools that hand over one task at a time. On a sample, the wait for the last item counts once for the whole list."
+	if outrun := s.byWorkers(true); len(outrun) > 0 {
+		plot.Series = append(plot.Series, outrun.Series("on fewer items"))
+	}
+	if curve.Positive(task) {
+		plot.Marks = append(plot.Marks, report.Mark{Label: label(serial), Value: 1e9 / task})
 	}
 	return plot
 }
@@ -114,7 +130,7 @@ func (s measuredSweep) casesPlot(chosen protocol.Case) report.Plot {
 	bars := report.Series{Name: "measured"}
 	for _, c := range s.cases {
 		if c.Batch != 1 || c.Case == chosen || c.Workers == s.procs {
-			bars.Points = append(bars.Points, report.Point{Label: label(c.Case), Y: c.rate, Highlight: c.Case == chosen})
+			bars.Points = append(bars.Points, report.Point{Label: curve.Sentences(label(c.Case), c.fewerItems()), Y: c.passRate, Highlight: c.Case == chosen})
 		}
 	}
 	return report.Plot{

@@ -1,13 +1,17 @@
 package sweep
 
 import (
+	"cmp"
 	"errors"
 	"math"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"gonum.org/v1/gonum/floats"
 
 	"github.com/grain/grain/cmd/grain/internal/report"
 	"github.com/grain/grain/cmd/grain/internal/result"
@@ -19,14 +23,18 @@ import (
 type model struct {
 	n, procs int
 	task     time.Duration
-	slots    int     // if not 0, the task waits for one of so many and uses no CPU
-	noise    float64 // each sample is slower by up to this share
-	failAt   int     // if not 0, the number of the sample that fails
+	slots    int                       // if not 0, the task waits for one of so many and uses no CPU
+	item     func(i int) time.Duration // if not nil, in place of task: each item waits for so long
+	noise    float64                   // each sample is slower by up to this share
+	budget   time.Duration             // if not the default
+	failAt   int                       // if not 0, the number of the sample that fails
 
 	random  *rand.Rand
 	plans   []protocol.Plan
 	samples int
 }
+
+const ms = time.Millisecond
 
 var errModel = errors.New("the model broke")
 
@@ -50,6 +58,22 @@ func (m *model) pass(c protocol.Case, items int) float64 {
 	return wake + waves(batches, c.Workers)*float64(c.Batch)*work + float64(batches)*send
 }
 
+// unevenPass gives each of some items from all over the list to the first free
+// worker. It returns the pass's nanoseconds, and a worker's mean wait at its end.
+func (m *model) unevenPass(c protocol.Case, items int) (pass, idle float64) {
+	workers := map[protocol.Shape]int{protocol.Serial: 1, protocol.Pool: c.Workers, protocol.Grain: 64, protocol.Goroutines: items}[c.Shape]
+	done := make([]float64, min(workers, items))
+	for i, next := 0, 0; i < items; i++ {
+		if batch := max(1, c.Batch); i/batch < len(done) {
+			next = i / batch
+		} else if i%batch == 0 {
+			next = slices.Index(done, slices.Min(done))
+		}
+		done[next] += float64(m.item(i * m.n / items))
+	}
+	return slices.Max(done), slices.Max(done) - floats.Sum(done)/float64(len(done))
+}
+
 func (m *model) run(plan protocol.Plan, atLeast time.Duration) ([]sample, error) {
 	m.plans = append(m.plans, slices.Clone(plan))
 	var samples []sample
@@ -58,7 +82,11 @@ func (m *model) run(plan protocol.Plan, atLeast time.Duration) ([]sample, error)
 			return samples, errModel
 		}
 		items := min(step.Items, m.n)
-		pass := m.pass(step.Case, items) * (1 + m.noise*m.random.Float64())
+		pass, idle := m.pass(step.Case, items), 0.0
+		if m.item != nil {
+			pass, idle = m.unevenPass(step.Case, items)
+		}
+		pass *= 1 + m.noise*m.random.Float64()
 		time.Sleep(time.Duration(pass * max(1, math.Ceil(float64(atLeast)/pass))))
 		cpu, busy := float64(m.task), float64(m.task)
 		if m.slots > 0 {
@@ -68,6 +96,7 @@ func (m *model) run(plan protocol.Plan, atLeast time.Duration) ([]sample, error)
 		name, _ := protocol.ParseName(line)
 		samples = append(samples, sample{name, line, []result.Value{
 			{Value: pass / float64(items), Unit: protocol.UnitTime},
+			{Value: idle / float64(items), Unit: protocol.UnitIdle},
 			{Value: cpu, Unit: protocol.UnitCPU},
 			{Value: busy, Unit: protocol.UnitBusy},
 			{Value: float64(items), Unit: protocol.UnitItems},
@@ -85,7 +114,7 @@ func (m *model) tune(t *testing.T, seed uint64) (doc *report.Document, took time
 		m.random = rand.New(rand.NewPCG(seed, 0))
 		first, _ := m.run(protocol.Plan{{Case: serial, Items: 1}}, 0)
 		doc, err = tunetest.ThroughFile(t, Describe, func(w *result.Writer) error {
-			s := sweeper{run: m.run, progress: func(int, time.Duration) {}, w: w, budget: 20 * time.Second, ceiling: protocol.Ceiling(m.procs), shuffle: m.random}
+			s := sweeper{run: m.run, progress: func(int, time.Duration) {}, w: w, budget: cmp.Or(m.budget, 20*time.Second), ceiling: protocol.Ceiling(m.procs), shuffle: m.random}
 			return s.measure(first[0])
 		})
 		took = time.Since(start)
@@ -94,7 +123,6 @@ func (m *model) tune(t *testing.T, seed uint64) (doc *report.Document, took time
 }
 
 func TestSweepFindsKnownAnswers(t *testing.T) {
-	const ms = time.Millisecond
 	for name, test := range map[string]struct {
 		model   model
 		workers int
@@ -110,10 +138,10 @@ func TestSweepFindsKnownAnswers(t *testing.T) {
 		"50 µs on one core":  {model{n: 1000, procs: 1, task: 50 * time.Microsecond}, 1, nil},
 		"12 slots, 60 items": {model{n: 60, procs: 2, task: 5 * ms, slots: 12}, 12, nil},
 		"12 slots of 5 ms": {model{n: 1e6, procs: 2, task: 5 * ms, slots: 12}, 12,
-			[]string{"it waits", "grain.Workers(12)", "the fit is poor", "on 12 workers. The figures agree"}},
+			[]string{"it waits", "A goroutine for each task is as good", "default options is as good", "add grain.Workers(12)", "err := grain.For(ctx, n, fn)", "the same 192 of the 1000000 items", "the fit is poor", "on 12 workers. The figures agree"}},
 		"20 slots, off the ladder": {model{n: 1e6, procs: 2, task: 5 * ms, slots: 20}, 20, nil},
 		"one slot":                 {model{n: 1000, procs: 8, task: 5 * ms, slots: 1}, 1, []string{"it waits", "does not pay"}},
-		"no limit":                 {model{n: 1e6, procs: 2, task: 20 * ms, slots: 1e6}, 256, []string{"still gaining"}},
+		"no limit":                 {model{n: 1e6, procs: 2, task: 20 * ms, slots: 1e6}, 256, []string{"still gaining", "default options loses", "fn, grain.Workers(256))"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			for seed := range uint64(5) {
@@ -135,18 +163,81 @@ func TestSweepFindsKnownAnswers(t *testing.T) {
 	}
 }
 
+func TestUnevenListsGetAdviceForAllTheirItems(t *testing.T) {
+	long := func(d time.Duration, is func(i int) bool) func(int) time.Duration {
+		return func(i int) time.Duration {
+			if is(i) {
+				return d
+			}
+			return ms
+		}
+	}
+	for name, item := range map[string]func(int) time.Duration{
+		"one in 37":  long(50*ms, func(i int) bool { return i%37 == 13 }),
+		"one in 500": long(time.Second, func(i int) bool { return i%500 == 0 }),
+		"the first":  long(200*ms, func(i int) bool { return i == 0 }),
+		"a cluster":  long(50*ms, func(i int) bool { return i%1000 > 950 }),
+		"a ramp":     func(i int) time.Duration { return time.Duration(1+i%1000) * 20 * time.Microsecond },
+	} {
+		for _, n := range []int{1000, 10_000} {
+			for _, budget := range []time.Duration{time.Second, 20 * time.Second} {
+				m := model{n: n, procs: 2, item: item, budget: budget, noise: 0.03}
+				doc, _, err := m.tune(t, 1)
+				if err != nil {
+					t.Fatal(err)
+				}
+				workers := doc.Tunings[0].Workers
+				got, _ := m.unevenPass(pool(workers, 1), n)
+				if best, _ := m.unevenPass(pool(256, 1), n); got > 1.4*best {
+					t.Errorf("%s, %d items in %v: %d workers take %.1f times as long as 256:\n%s", name, n, budget, workers, got/best, tunetest.Prose(doc))
+				}
+				if text := tunetest.Prose(doc); strings.Contains(text, "different parts") {
+					t.Errorf("%s, %d items in %v:\n%s", name, n, budget, text)
+				}
+			}
+		}
+	}
+}
+
+func TestSampleThatOneItemDominatesCannotDecide(t *testing.T) {
+	m := model{n: 1e6, procs: 2, item: func(i int) time.Duration {
+		if i == 0 {
+			return time.Second
+		}
+		return ms
+	}}
+	doc, _, err := m.tune(t, 1)
+	if err != nil {
+		t.Fatal(err)
+	}
+	text := tunetest.Prose(doc)
+	tunetest.WantText(t, text, "the time allowed cannot decide", "--duration of about", "fn, grain.Workers(")
+	if strings.Contains(text, "as good") {
+		t.Errorf("cases that merely waited for the same item are called as good:\n%s", text)
+	}
+}
+
+func TestNoiseIsNoGain(t *testing.T) {
+	for seed := range uint64(30) {
+		m := model{n: 100, procs: 2, task: ms, slots: 1, noise: 0.5}
+		doc, _, err := m.tune(t, seed)
+		if err != nil {
+			t.Fatal(err)
+		}
+		tunetest.WantAdvice(t, doc, 1)
+	}
+}
+
 func TestRoundsInterleaveTheCases(t *testing.T) {
 	m := model{n: 1000, procs: 2, task: 50 * time.Microsecond}
 	if _, _, err := m.tune(t, 1); err != nil {
 		t.Fatal(err)
 	}
 	orders := map[string]bool{}
-	for _, plan := range m.plans {
-		if len(plan) > 1 {
-			orders[plan.String()] = true
-			if last := m.plans[len(m.plans)-1]; len(plan) != len(last) {
-				t.Errorf("one round has %d cases and another %d", len(plan), len(last))
-			}
+	for _, plan := range m.plans[len(m.plans)-(maxRounds-1):] {
+		orders[plan.String()] = true
+		if last := m.plans[len(m.plans)-1]; len(plan) != len(last) {
+			t.Errorf("one round has %d cases and another %d", len(plan), len(last))
 		}
 	}
 	if len(orders) != maxRounds-1 {
@@ -165,6 +256,6 @@ func TestSweepKeepsSamplesBeforeAFailure(t *testing.T) {
 
 func TestSweepThatVanishes(t *testing.T) {
 	s := sweeper{name: "Model", run: func(protocol.Plan, time.Duration) ([]sample, error) { return nil, nil }}
-	_, err := s.samples(protocol.Plan{{Case: serial, Items: 1}}, 0)
+	_, err := s.samples(protocol.Plan{{Case: serial, Items: 1}})
 	tunetest.WantError(t, err, "0 of the 1 results")
 }

@@ -1,0 +1,79 @@
+package service
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/grain/grain/cmd/grain/internal/report"
+	"github.com/grain/grain/cmd/grain/internal/tune/curve"
+)
+
+const (
+	// leastQueue lets a service that is 80% busy refuse under 1 in 1,000 random
+	// arrivals. The worst case is one worker, which by the M/M/1/K queue refuses
+	// 0.2 × 0.8³³ of them. Room for as many as run would refuse a tenth at 45%.
+	leastQueue = 32
+	// longestStall is a pause, as for a collection, that the queue should ride out.
+	longestStall = 100 * time.Millisecond
+	// maxQueue bounds the memory of the requests that wait.
+	maxQueue = 10_000
+)
+
+// queue returns how many requests should be allowed to wait.
+func (s measuredStep) queue() int {
+	return max(leastQueue, s.clients, int(min(s.Median(unitThroughput)*longestStall.Seconds(), maxQueue)))
+}
+
+func (s measuredService) advice(sound curve.Curve) report.Advice {
+	knee, top := s.at(sound.Knee().Count), s.at(sound[len(sound)-1].Count)
+	rate := func(step measuredStep) string { return report.Format(step.Median(unitThroughput), unitThroughput) }
+	latency := func(step measuredStep, p float64) string { return curve.Nanos(step.Median(percentileUnit(p))) }
+	figures := fmt.Sprintf("%s, with a median latency of %s and a p99 of %s", rate(knee), latency(knee, 50), latency(knee, 99))
+
+	var failure string
+	if onset, ok := s.onset(); ok {
+		failure = fmt.Sprintf("Errors rose with the load at %d, where %s of requests failed, which ended the climb.", onset.clients, report.Format(100*onset.tally().share(), "%"))
+	}
+	var text string
+	switch {
+	case knee.clients < top.clients:
+		text = fmt.Sprintf("The knee is at a concurrency of %d: %s. More only wait: %d get %s, with a median latency of %s. %s",
+			knee.clients, figures, top.clients, rate(top), latency(top, 50), curve.Sentences(failure, fmt.Sprintf("Set the limit to %d.", knee.clients)))
+	case failure != "":
+		text = fmt.Sprintf("A concurrency of %d gets %s. %s Set the limit to %[1]d.", knee.clients, figures, failure)
+	default:
+		text = fmt.Sprintf("No knee was found: the highest concurrency tried, %d, did best, and gets %s. The service takes at least that many, and a higher --concurrency may find its limit.", knee.clients, figures)
+	}
+	return report.Advice{
+		Topic:  s.name,
+		Figure: fmt.Sprint(knee.clients, " at once"),
+		Text: text + fmt.Sprintf(" A queue of %d takes bursts, and adds up to about %s of waiting before requests are refused.",
+			knee.queue(), curve.Nanos(1e9*float64(knee.queue())/knee.Median(unitThroughput))),
+		Code: fmt.Sprintf("handler = grainhttp.Limit(handler, grain.NewLimiter(grain.Workers(%d), grain.Queue(%d)))", knee.clients, knee.queue()),
+	}
+}
+
+// strayErrors warns of the errors that do not bound the limit.
+func (s measuredService) strayErrors() []string {
+	var sum tally
+	var worst measuredStep
+	onset, rose := s.onset()
+	for _, step := range s.steps {
+		if rose && step.clients >= onset.clients {
+			break
+		}
+		sum = sum.plus(step.tally())
+		if step.tally().errors > worst.tally().errors {
+			worst = step
+		}
+	}
+	if sum.errors <= 0 {
+		return nil
+	}
+	text := fmt.Sprintf("%.0f of %.0f requests (%s) failed without a sign that the load was the cause, so they do not set the limit",
+		sum.errors, sum.requests, report.Format(100*sum.share(), "%"))
+	if worst.causes != "" {
+		text += fmt.Sprintf("; at concurrency %d: %s", worst.clients, worst.causes)
+	}
+	return []string{text}
+}

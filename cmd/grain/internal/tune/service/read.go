@@ -1,0 +1,108 @@
+package service
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/grain/grain/cmd/grain/internal/result"
+	"github.com/grain/grain/cmd/grain/internal/tune/curve"
+)
+
+// A measuredService is what a results file holds of a URL.
+type measuredService struct {
+	name  string
+	steps []measuredStep // by concurrency
+}
+
+type measuredStep struct {
+	clients int
+	curve.Figures
+	causes     string // of its errors
+	overloaded bool   // its errors rose above those of the steps below
+}
+
+func (s measuredStep) tally() tally { return tally{s.Total(unitRequests), s.Total(unitErrors)} }
+
+func (s measuredStep) underWay() float64 {
+	return curve.Little(s.Median(unitThroughput), s.Median(unitLatency))
+}
+
+// byConcurrency returns the figures of the benchmarks whose names have a prefix.
+func byConcurrency(set *result.Set, prefix string) map[int]curve.Figures {
+	found := map[int]curve.Figures{}
+	for _, series := range set.Series {
+		count, ok := strings.CutPrefix(series.Name, prefix)
+		if clients, err := strconv.Atoi(count); ok && err == nil && clients > 0 {
+			if found[clients] == nil {
+				found[clients] = curve.Figures{}
+			}
+			found[clients][series.Unit] = series.Values
+		}
+	}
+	return found
+}
+
+// tallies returns one for each visit.
+func tallies(f curve.Figures) []tally {
+	var all []tally
+	for i, requests := range f[unitRequests] {
+		if t := (tally{requests, f.At(unitErrors, i)}); t.possible() {
+			all = append(all, t)
+		}
+	}
+	return all
+}
+
+func readService(set *result.Set) measuredService {
+	found := byConcurrency(set, stepPrefix)
+	causes := map[string][]string{}
+	for _, note := range set.Notes {
+		if note.Kind == noteErrors {
+			causes[note.Name] = append(causes[note.Name], note.Text)
+		}
+	}
+	h := newHistory()
+	for clients, f := range found {
+		h.visits[clients] = tallies(f)
+	}
+	for clients, f := range byConcurrency(set, recheckPrefix) {
+		for _, t := range tallies(f) {
+			h.rechecks[clients] = t
+		}
+	}
+	s := measuredService{name: cmp.Or(set.Value(urlKey), "URL")}
+	for _, clients := range h.steps() {
+		s.steps = append(s.steps, measuredStep{clients, found[clients], strings.Join(causes[fmt.Sprint(stepPrefix, clients)], ", then "), h.overloaded(clients)})
+	}
+	return s
+}
+
+// sound returns the curve of the steps that were not overloaded.
+func (s measuredService) sound() curve.Curve {
+	var c curve.Curve
+	for _, step := range s.steps {
+		if rate := step.Summary(unitThroughput); curve.Positive(rate.Median) && !step.overloaded {
+			c = append(c, curve.Point{Count: step.clients, Rate: rate})
+		}
+	}
+	return c
+}
+
+// onset returns the step from which on all are overloaded, if there is one.
+func (s measuredService) onset() (measuredStep, bool) {
+	i := len(s.steps)
+	for i > 0 && s.steps[i-1].overloaded {
+		i--
+	}
+	if i == len(s.steps) {
+		return measuredStep{}, false
+	}
+	return s.steps[i], true
+}
+
+func (s measuredService) at(clients int) measuredStep {
+	return s.steps[slices.IndexFunc(s.steps, func(step measuredStep) bool { return step.clients == clients })]
+}

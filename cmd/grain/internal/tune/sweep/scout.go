@@ -1,0 +1,275 @@
+package sweep
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/grain/grain/cmd/grain/internal/result"
+	"github.com/grain/grain/cmd/grain/internal/tune/curve"
+	protocol "github.com/grain/grain/internal/sweep"
+)
+
+const (
+	// The whole list is run if the leader needs at most this share of the
+	// budget for it, or at most wholeAnyway.
+	wholeShare  = 0.01
+	wholeAnyway = 100 * time.Millisecond
+
+	// farBehind is how many times the leader's time a case takes to have lost.
+	farBehind = 2.5
+	// maxGrowth bounds a step of the sample's growth, as the items seen so far
+	// may be much cheaper than the rest.
+	maxGrowth = 64
+
+	// Guesses at what handing a task over costs, for sizing a first pass.
+	sendNanos, spawnNanos = 100, 500
+	// longBatch is a batch so long that a larger one could save nothing.
+	longBatch = float64(time.Millisecond)
+)
+
+// A scout finds the cases that matter, and the items to compare them on.
+//
+// Items differ, so only passes over the same ones can be compared. But a list
+// that fills a wide pool would take a plain loop all day. So the rivals share
+// one sample, which starts at a single item and grows as faster and wider cases
+// turn up. Whenever it grows they all run it again, except those that were far
+// behind on the last one and would take long: they keep that result.
+type scout struct {
+	run          func(protocol.Plan) ([]sample, error)
+	n, procs     int
+	slice, whole float64 // nanoseconds for the leader's pass over a sample, and over the list
+
+	items  int     // in the shared sample
+	trials []trial // one for each case so far
+}
+
+// A trial is the latest run of a case.
+type trial struct {
+	sample
+	items int // that it was asked to run
+}
+
+func (t trial) cost() float64 { return max(listCost(t.Case, t.value), 0.1) } // a coarse clock may have seen no time pass
+
+func newScout(first sample, budget time.Duration, run func(protocol.Plan) ([]sample, error)) *scout {
+	return &scout{
+		run:    run,
+		n:      int(max(first.value(protocol.UnitAllItems), first.value(protocol.UnitItems))),
+		procs:  first.Procs,
+		slice:  float64(budget) / slicesPerBudget,
+		whole:  max(wholeShare*float64(budget), float64(wholeAnyway)),
+		items:  1,
+		trials: []trial{{first, 1}},
+	}
+}
+
+func (s *scout) explore(ceiling int) error {
+	if err := s.climb(ceiling); err != nil {
+		return err
+	}
+	pools := s.pools()
+	if err := s.batch(min(s.procs, ceiling)); err != nil {
+		return err
+	}
+	if err := s.grow(1, 2); err != nil {
+		return err
+	}
+	if err := s.refine(); err != nil {
+		return err
+	}
+	if err := s.add(selfSized, 0); err != nil {
+		return err
+	}
+	// Where a backend suffers from a crowd, the widest pool has shown it.
+	return s.add(goroutines, max(spawnNanos, 1e9/pools[len(pools)-1].Rate.Median))
+}
+
+// climb adds workers until they have long stopped gaining.
+func (s *scout) climb(ceiling int) error {
+	var busy float64 // worker time for each item, in the last pool
+	for _, workers := range protocol.Workers(s.n, s.procs, ceiling) {
+		if err := s.grow(workers, 4); err != nil {
+			return err
+		}
+		if err := s.add(pool(workers, 1), max(sendNanos, busy/float64(workers))); err != nil {
+			return err
+		}
+		if s.pools().Levelled(max(16, 4*s.procs)) {
+			break
+		}
+		busy = s.trials[len(s.trials)-1].cost() * float64(workers)
+	}
+	return nil
+}
+
+func (s *scout) batch(workers int) error {
+	task := s.trials[0].cost()
+	for _, size := range protocol.Batches(s.n, workers) {
+		if task*float64(size) > longBatch {
+			break
+		}
+		if err := s.grow(workers*size, 4); err != nil {
+			return err
+		}
+		if err := s.add(pool(workers, size), sendNanos/float64(size)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// refine fills in the counts around the knee. It also gives the next count down
+// a pass over the shared sample, so that the advice never rests on a case having
+// lost on other items, or in one stall of the machine.
+func (s *scout) refine() error {
+	if s.lost(1e9 / s.pools().Best().Rate.Median) {
+		return nil // the tasks are too small to hand over one by one
+	}
+	for _, workers := range s.pools().Midpoints() {
+		if err := s.add(pool(workers, 1), 0); err != nil {
+			return err
+		}
+	}
+	var tried []protocol.Case
+	for {
+		pools, below := s.pools(), serial
+		if knee := slices.Index(pools, pools.Knee()); knee > 1 { // a pool of 1 is never advised
+			below = pool(pools[knee-1].Count, 1)
+		}
+		if slices.Contains(tried, below) || s.contends(s.trials[s.index(below)]) {
+			return nil
+		}
+		tried = append(tried, below)
+		if err := s.try(protocol.Plan{{Case: below, Items: s.items}}); err != nil {
+			return err
+		}
+	}
+}
+
+// grow enlarges the sample until it has two items for each of width, and is
+// within a factor of slack of what the leader has time for.
+func (s *scout) grow(width int, slack float64) error {
+	for s.items < s.n {
+		cost := s.leader()
+		want := max(s.slice/cost, 2*float64(width))
+		switch n := float64(s.n); {
+		case cost*n <= s.whole || 1.5*want >= n:
+			want = n
+		case s.items/2 >= width && slack*float64(s.items) > want:
+			return nil
+		}
+		items := s.round(min(want, maxGrowth*float64(s.items)))
+		var plan protocol.Plan
+		for _, t := range s.trials {
+			if t.items == s.items && !s.slow(t.cost(), items) {
+				plan = append(plan, protocol.Step{Case: t.Case, Items: items})
+			}
+		}
+		if err := s.try(plan); err != nil {
+			return err
+		}
+		s.items = items
+	}
+	return nil
+}
+
+// round raises a number of items to 3, 6, 12, 24 or the like. Each narrower pool
+// of the ladder runs those in whole waves, so none idles merely because the
+// list was cut short.
+func (s *scout) round(items float64) int {
+	if items = 3 * math.Exp2(max(0, math.Ceil(math.Log2(items/3)))); items < float64(s.n) {
+		return int(items)
+	}
+	return s.n
+}
+
+// add runs a case for the first time. One that, by a guess at its nanoseconds
+// for each item, has lost already gets a short pass in which to show otherwise.
+func (s *scout) add(c protocol.Case, guess float64) error {
+	if s.lost(guess) {
+		if items := s.round(max(s.slice/guess/2, 2*float64(c.Workers)*float64(c.Batch))); items < s.items {
+			if err := s.try(protocol.Plan{{Case: c, Items: items}}); err != nil || s.lost(s.trials[s.index(c)].cost()) {
+				return err
+			}
+		}
+	}
+	return s.try(protocol.Plan{{Case: c, Items: s.items}})
+}
+
+// try runs a plan, and keeps all of its results or none.
+func (s *scout) try(plan protocol.Plan) error {
+	samples, err := s.run(plan)
+	if err != nil {
+		return err
+	}
+	for i, got := range samples {
+		if t, at := (trial{got, plan[i].Items}), s.index(got.Case); at >= 0 {
+			s.trials[at] = t
+		} else {
+			s.trials = append(s.trials, t)
+		}
+	}
+	return nil
+}
+
+func (s *scout) index(c protocol.Case) int {
+	return slices.IndexFunc(s.trials, func(t trial) bool { return t.Case == c })
+}
+
+// leader returns the cost of the fastest loop or pool on the shared sample.
+func (s *scout) leader() float64 {
+	least := math.Inf(1)
+	for _, t := range s.trials {
+		if t.items == s.items && t.Case != goroutines && t.Case != selfSized {
+			least = min(least, t.cost())
+		}
+	}
+	return least
+}
+
+// slow reports whether a case of that cost is not worth a pass over so many items.
+func (s *scout) slow(cost float64, items int) bool {
+	return cost > farBehind*s.leader() && cost*float64(items) > 2*s.slice
+}
+
+func (s *scout) lost(cost float64) bool { return s.slow(cost, s.items) }
+
+func (s *scout) contends(t trial) bool { return t.items == s.items && !s.lost(t.cost()) }
+
+// pools returns the curve of the pools that do not batch. One that has lost
+// stays far behind on it, however easy its own items were.
+func (s *scout) pools() curve.Curve {
+	var c curve.Curve
+	for _, t := range s.trials {
+		cost := t.cost()
+		if t.items < s.items {
+			cost = max(cost, farBehind*s.leader())
+		}
+		if t.Case.Batch == 1 {
+			c = append(c, curve.Point{Count: t.Case.Workers, Rate: result.Summary{Median: 1e9 / cost}})
+		}
+	}
+	slices.SortFunc(c, func(a, b curve.Point) int { return cmp.Compare(a.Count, b.Count) })
+	return c
+}
+
+func (s *scout) latest() []sample {
+	samples := make([]sample, len(s.trials))
+	for i, t := range s.trials {
+		samples[i] = t.sample
+	}
+	return samples
+}
+
+// plan returns what is worth repeating: all but the pools that have lost.
+func (s *scout) plan() protocol.Plan {
+	var plan protocol.Plan
+	for _, t := range s.trials {
+		if t.Case.Shape != protocol.Pool || s.contends(t) {
+			plan = append(plan, protocol.Step{Case: t.Case, Items: t.items})
+		}
+	}
+	return plan
+}
