@@ -27,15 +27,21 @@ var (
 	screenshots = flag.String("screenshots", "", "save a picture of every view of every page in this folder")
 )
 
+// wideFont is what a machine without Arial and Liberation Sans may fall back on.
+const wideFont = `"DejaVu Sans", Verdana, monospace`
+
 var views = []struct {
 	name, media, scheme string
 	width               int64
+	font                string // in place of the page's own
 }{
-	{"phone-light", "screen", "light", 375},
-	{"phone-dark", "screen", "dark", 375},
-	{"wide-light", "screen", "light", 1200},
-	{"wide-dark", "screen", "dark", 1200},
-	{"paper", "print", "dark", 720}, // paper is white whatever the screen prefers
+	{"phone-light", "screen", "light", 375, ""},
+	{"phone-dark", "screen", "dark", 375, ""},
+	{"wide-light", "screen", "light", 1200, ""},
+	{"wide-dark", "screen", "dark", 1200, ""},
+	{"paper", "print", "dark", 720, ""}, // paper is white whatever the screen prefers
+	{"phone-other-font", "screen", "light", 375, wideFont},
+	{"wide-other-font", "screen", "light", 1200, wideFont},
 }
 
 // An inspection is what testdata/inspect.js finds in a page.
@@ -156,7 +162,7 @@ func checkPage(browser context.Context, t *testing.T, path, script string) (plot
 		if err != nil {
 			t.Fatal(err)
 		}
-		found, err := chromedp.Run(ctx, chromedp.Evaluate[inspection](script))
+		found, err := chromedp.Run(ctx, chromedp.Evaluate[inspection](fmt.Sprintf("(%s)(%q)", script, view.font)))
 		if err != nil {
 			t.Fatal(err)
 		}

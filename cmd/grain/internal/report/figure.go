@@ -215,10 +215,31 @@ var (
 	fixedStyle     = regexp.MustCompile(`#0000[0-9A-F]{2}|font-family:[^;]*;|font-(?:variant|weight|style):normal;`)
 )
 
+// A measuringCanvas notes how wide each text is in the font of the layout.
+type measuringCanvas struct {
+	*vgsvg.Canvas
+	widths []vg.Length
+}
+
+func (c *measuringCanvas) FillString(face font.Face, at vg.Point, text string) {
+	c.widths = append(c.widths, face.Width(text))
+	c.Canvas.FillString(face, at, text)
+}
+
+// fixWidths makes the browser fit each text to its width, so that a reader who
+// lacks that font sees no label clipped or on top of another.
+func (c *measuringCanvas) fixWidths(body string) string {
+	parts := strings.Split(body, "<text ")
+	for i, width := range c.widths {
+		parts[i+1] = fmt.Sprintf(`textLength="%.1f" lengthAdjust="spacingAndGlyphs" `, width) + parts[i+1]
+	}
+	return strings.Join(parts, "<text ")
+}
+
 // svg draws p as an element for the page.
 func svg(p *plot.Plot, height vg.Length) (template.HTML, error) {
 	const margin = 4
-	canvas := vgsvg.New(plotWidth, height)
+	canvas := &measuringCanvas{Canvas: vgsvg.New(plotWidth, height)}
 	p.Draw(draw.Crop(draw.New(canvas), margin, -margin, margin, -margin))
 	var out strings.Builder
 	if _, err := canvas.WriteTo(&out); err != nil {
@@ -234,5 +255,5 @@ func svg(p *plot.Plot, height vg.Length) (template.HTML, error) {
 			return ""
 		})
 	})
-	return template.HTML(fmt.Sprintf(`<svg viewBox="0 0 %.0f %.0f"><g %s`, plotWidth, height, body)), nil
+	return template.HTML(fmt.Sprintf(`<svg viewBox="0 0 %.0f %.0f"><g %s`, plotWidth, height, canvas.fixWidths(body))), nil
 }

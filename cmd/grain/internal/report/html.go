@@ -60,7 +60,7 @@ type pageTable struct {
 // script.
 func HTML(w io.Writer, doc *Document) error {
 	// Parsed here, not at start-up, which each of the lab's children would pay for.
-	tmpl, err := template.New("page").Funcs(template.FuncMap{"sentence": sentence, "long": long}).Parse(pageSource)
+	tmpl, err := template.New("page").Funcs(template.FuncMap{"sentence": sentence, "long": long, "unbroken": unbroken}).Parse(pageSource)
 	if err != nil {
 		return err
 	}
@@ -183,3 +183,7 @@ func anchor(id string) string {
 
 // long reports whether a headline figure needs smaller type.
 func long(figure string) bool { return utf8.RuneCountInString(figure) > 14 }
+
+// unbroken reports whether a cell has a word so long that it may be split
+// anywhere, rather than widen its column.
+func unbroken(text string) bool { return slices.ContainsFunc(strings.Fields(text), long) }

@@ -4,6 +4,7 @@ import (
 	"io"
 	"math"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -39,12 +40,26 @@ func compare(t *testing.T, first *report.Document, later ...*report.Document) *r
 	return doc
 }
 
+func compareBy(t *testing.T, key string, set *result.Set) *report.Document {
+	t.Helper()
+	all, runs, err := result.Query{By: key}.Split(set)
+	if err != nil {
+		t.Fatal(err)
+	}
+	doc, err := report.CompareBy(key, all, runs)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return doc
+}
+
 // sampleDocuments returns one document of each kind.
 func sampleDocuments(t *testing.T) map[string]*report.Document {
 	before, after := report.Benchmarks(load(t, "old.txt")), report.Benchmarks(load(t, "new.txt"))
 	return map[string]*report.Document{
 		"plain":      before,
 		"comparison": compare(t, before, after),
+		"by key":     compareBy(t, "/format", before.Set),
 		"awkward":    awkwardDocument(),
 	}
 }
@@ -87,6 +102,7 @@ func awkwardDocument() *report.Document {
 		wide.Rows[0].Cells = append(wide.Rows[0].Cells, report.Measured(around(1234567), "B/op"))
 	}
 	words := report.Table{Rows: []report.Row{{Cells: []report.Cell{report.Text(markup), report.Text(long)}}}}
+	headings := report.Table{Columns: []string{"case", "goroutines", "collections", "allocations", "time", "p"}, Rows: []report.Row{{Cells: slices.Repeat([]report.Cell{report.Number(5, "ns")}, 6)}}}
 	return &report.Document{
 		Title: markup, Subtitle: long,
 		Facts:    []report.Fact{{Name: markup, Value: long}},
@@ -97,7 +113,7 @@ func awkwardDocument() *report.Document {
 			{ID: "orphan", Experiment: "absent", Verdict: verdict.Untested},
 		},
 		Sections: []report.Section{
-			{ID: markup, Title: markup, Question: long, Plots: plots, Tables: []report.Table{wide, words, {}}, Notes: []string{markup}, Method: []string{markup}},
+			{ID: markup, Title: markup, Question: long, Plots: plots, Tables: []report.Table{wide, words, headings, {}}, Notes: []string{markup}, Method: []string{markup}},
 			{},
 		},
 		Method:  []string{markup},

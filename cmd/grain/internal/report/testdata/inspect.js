@@ -1,5 +1,7 @@
-// Lists what a reader would see wrong with the page as it is now laid out.
-(() => {
+// Lists what a reader would see wrong with the page as it is now laid out, in
+// its own fonts or in another.
+font => {
+  for (const element of document.querySelectorAll("body, .plot text, .axis")) element.style.fontFamily = font;
   const faults = [];
   const root = document.documentElement;
   const ground = getComputedStyle(document.body).backgroundColor;
@@ -10,6 +12,20 @@
     if (table.scrollWidth > table.clientWidth + 1) faults.push(`a table scrolls sideways: ${table.innerText.slice(0, 60)}`);
   }
   if (document.querySelector("script, img, iframe")) faults.push("text from the results became an element");
+
+  // A word of ordinary length stays on one line, and inside its cell.
+  for (const element of document.querySelectorAll("header, h2, h3, .data th, .data td")) {
+    const frame = element.getBoundingClientRect();
+    for (const texts = document.createTreeWalker(element, NodeFilter.SHOW_TEXT); texts.nextNode();) {
+      for (const word of texts.currentNode.data.matchAll(/(?<!\S)[\p{L}\d.,()]{2,14}(?!\S)/gu)) {
+        const range = new Range();
+        range.setStart(texts.currentNode, word.index);
+        range.setEnd(texts.currentNode, word.index + word[0].length);
+        const boxes = [...range.getClientRects()].filter(box => box.width > 0);
+        if (boxes.length > 1 || boxes.some(box => box.right > frame.right + 1)) faults.push(`"${word[0]}" is broken in a ${element.localName}`);
+      }
+    }
+  }
 
   const plots = document.querySelectorAll("figure svg");
   for (const svg of plots) {
@@ -38,4 +54,4 @@
     });
   }
   return { Plots: plots.length, Dark: brightness(ground) < 128, Faults: faults };
-})()
+}
