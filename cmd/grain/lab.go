@@ -27,9 +27,10 @@ func newLabCommand() *cobra.Command {
 each published claim by a stated rule, and says what to do on this machine.
 
 It runs all experiments unless you name some. On two cores that takes about
-five minutes; close other programs first. Tables, verdicts and advice go to
-standard output. The samples (results.txt) and a page with plots (report.html)
-go to a new folder. Ctrl-C stops the run and reports what it has measured.
+five minutes; close other programs first. Advice and verdicts go to standard
+output, followed by the tables if you name experiments or give --tables. The
+samples (results.txt) and a page with everything (report.html) go to a new
+folder. Ctrl-C stops the run and reports what it has measured.
 
 The exit code is 1 if a case failed, 2 for a usage error and 130 after Ctrl-C.
 A claim that differs is no failure.`,

@@ -74,10 +74,10 @@ func TestAStoppedLabKeepsItsSamplesAndLeavesNoProcess(t *testing.T) {
 }
 
 func TestTooFewDescriptorsLeaveClaimsUntested(t *testing.T) {
-	lab := exec.CommandContext(t.Context(), "sh", "-c", `ulimit -n 100 && exec grain lab server --quick --out "$0"`, t.TempDir())
+	lab := exec.CommandContext(t.Context(), "sh", "-c", `ulimit -n 100 && exec grain lab server --out "$0"`, t.TempDir())
 	out, err := lab.CombinedOutput()
 	words := strings.Join(strings.Fields(string(out)), " ")
-	if err != nil || !strings.Contains(words, "untested A server runs") || !strings.Contains(words, "raise it with ulimit -n 1032") {
+	if err != nil || !strings.Contains(words, "untested A server with") || !strings.Contains(words, "raise it with ulimit -n") {
 		t.Errorf("%v:\n%s", err, out)
 	}
 }

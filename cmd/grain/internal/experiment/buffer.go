@@ -103,12 +103,12 @@ func showBuffer(v *view) {
 	}
 	v.bars("Wall time, by buffer", linear("wall time", "ns"), ours, theirs)
 
-	gain := fig(v.ratio(bufferNone, bufferFull), "x")
-	v.note(sentence("Unbuffered takes %s the time of a full buffer, against C's 4.3×.", gain),
+	full := v.compare(bufferFull, bufferNone)
+	v.note(sentence("A channel with room for all is %s an unbuffered one; C found it 4.3× as fast.", full),
 		when(v.plan.Procs < 8, sentence("At most %d senders run at once here and contend for the channel; C had 8.", v.plan.Procs)))
-	rule := "A buffer buys little here: size it for the burst that you must absorb, not for speed."
-	if gain.value > 1.25 {
+	rule := "Size a buffer for the burst that it must absorb, not for speed."
+	if full.outcome == better && v.over(full.factor, 2) {
 		rule = "Give a channel with many senders room for their burst."
 	}
-	v.asides = advice("Channel buffers", gain, sentence("That is the time of 100K sends with no buffer over that with room for all; with room for a tenth it is %s.", fig(v.ratio(bufferTenth, bufferFull), "x")), rule)
+	v.asides = advice("What a channel's buffer saves per send", full.saving(bufferSenders).headline(), sentence("With 100K senders, room for all is %s no buffer.", full), rule)
 }

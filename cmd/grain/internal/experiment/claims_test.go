@@ -7,13 +7,14 @@ import (
 	"testing"
 
 	"github.com/grain/grain/cmd/grain/internal/probe"
+	"github.com/grain/grain/cmd/grain/internal/report"
 	"github.com/grain/grain/cmd/grain/internal/result"
 	"github.com/grain/grain/cmd/grain/internal/runner"
 	"github.com/grain/grain/cmd/grain/internal/verdict"
 )
 
 // fourCores can test every claim.
-var fourCores = Plan{Size: Default, Procs: 4, Cores: 4}
+var fourCores = Plan{Edition: edition, Size: Default, Procs: 4, Cores: 4}
 
 // figures are made-up values, by a pattern for "name unit". All others are 100.
 type figures map[string]float64
@@ -64,7 +65,7 @@ var edges = []edge{
 	{"cores-are-best", "workers=64 ", 92, 90, nil},
 	{"too-many-workers-hurt", "workers=4096", 111, 109, nil},
 	{"io-wants-more-workers", "workers=4 ", 205, 195, nil},
-	{"pool-bounds-memory", "goroutine peak-rss", 205, 195, nil},
+	{"pool-bounds-memory", "goroutine peak-rss-growth", 205, 195, nil},
 	{"pool-steadies-latency", "120pct.*goroutine p99", 102, 98, nil},
 	{"pool-adds-delay", "shape=pool p50", 102, 98, nil},
 	{"one-core-slower", "off.*goroutine/procs=1", 152, 148, nil},
@@ -79,14 +80,15 @@ var edges = []edge{
 	{"ten-thousand-in-42-mb", "live-heap", 62e6, 64e6, nil},
 	{"fasthttp-faster", "kept/server=nethttp cpu", 102, 98, nil},
 	{"net-http-allocates-20", "allocs", 20.1, 19.9, nil},
-	{"worker-pool-is-minor", "worker-pool", 86, 84, figures{"switch=all": 0}},
+	{"worker-pool-is-minor", "=new.*worker-pool", 86, 84, figures{"switch=all": 0}},
+	{"worker-pool-is-minor", "=new.*worker-pool", 114, 116, figures{"switch=all": 0}},
 }
 
 // samples has a round for each of values, which the figures that match the edge's pattern take.
-func (ed edge) samples(c claim, values []float64) *result.Set {
+func (ed edge) samples(c *claim, values []float64) *result.Set {
 	set := new(result.Set)
-	for _, name := range c.rule.Cases() {
-		for _, unit := range []string{probe.Time, probe.Allocs, probe.P50, probe.P99, residentEach, taskRate, peakGoroutines, peakResident, liveHeap, serverCPU} {
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(c.rule.Cases()))) {
+		for _, unit := range []string{probe.Time, probe.Allocs, probe.P50, probe.P99, residentEach, taskRate, peakGoroutines, peakResident, peakGrowth, liveHeap, serverCPU} {
 			matches := func(pattern string) bool { return regexp.MustCompile(pattern).MatchString(name + " " + unit) }
 			steady := 100.0
 			for pattern, value := range ed.others {
@@ -108,7 +110,7 @@ func (ed edge) samples(c claim, values []float64) *result.Set {
 
 func rounds(values ...float64) []float64 { return slices.Repeat(values, verdict.MinRounds) }
 
-func eachClaim(p Plan, fn func(*experiment, claim)) {
+func eachClaim(p Plan, fn func(*experiment, *claim)) {
 	for _, e := range p.build() {
 		for _, c := range e.claims {
 			fn(e, c)
@@ -118,7 +120,7 @@ func eachClaim(p Plan, fn func(*experiment, claim)) {
 
 func TestEveryRuleGivesEachVerdictAtItsThresholds(t *testing.T) {
 	claims := 0
-	eachClaim(fourCores, func(e *experiment, c claim) {
+	eachClaim(fourCores, func(e *experiment, c *claim) {
 		claims++
 		own := slices.DeleteFunc(slices.Clone(edges), func(ed edge) bool { return ed.claim != c.id })
 		if len(own) == 0 {
@@ -131,8 +133,8 @@ func TestEveryRuleGivesEachVerdictAtItsThresholds(t *testing.T) {
 				verdict.Inconclusive: rounds(ed.holds, ed.differs),
 				verdict.Untested:     nil,
 			} {
-				if got, reason := e.judge(c, fourCores, ed.samples(c, values)); got != want {
-					t.Errorf("%s with %q at %v: %s (%s), want %s", c.id, ed.pattern, values, got, reason, want)
+				if got := e.judge(c, fourCores, ed.samples(c, values)); got.Verdict != want {
+					t.Errorf("%s with %q at %v: %s (%s), want %s", c.id, ed.pattern, values, got.Verdict, got.Reason, want)
 				}
 			}
 		}
@@ -145,7 +147,7 @@ func TestEveryRuleGivesEachVerdictAtItsThresholds(t *testing.T) {
 func TestWhatStandsInTheWayOfAVerdict(t *testing.T) {
 	ed := edge{claim: "four-cores-faster", pattern: "goroutine"}
 	e := cpu(fourCores)
-	c := e.claims[slices.IndexFunc(e.claims, func(c claim) bool { return c.id == ed.claim })]
+	c := e.claims[slices.IndexFunc(e.claims, func(c *claim) bool { return c.id == ed.claim })]
 	noted := func(kind, text string) func(*result.Set) {
 		return func(set *result.Set) {
 			set.Notes = append(set.Notes, result.Note{Kind: kind, Name: c.rule.Cases()[0], Text: text})
@@ -155,6 +157,13 @@ func TestWhatStandsInTheWayOfAVerdict(t *testing.T) {
 		set.Add(noiseA, 1, result.Value{Value: 100, Unit: probe.Time})
 		set.Add(noiseB, 1, result.Value{Value: 110, Unit: probe.Time})
 	}
+	given := func(cores float64) func(*result.Set) {
+		return func(set *result.Set) {
+			for round := range verdict.MinRounds {
+				set.Add(allCores, round+1, result.Value{Value: cores, Unit: coresGiven})
+			}
+		}
+	}
 	for name, test := range map[string]struct {
 		cores  int
 		values []float64
@@ -162,20 +171,63 @@ func TestWhatStandsInTheWayOfAVerdict(t *testing.T) {
 		want   verdict.Verdict
 		says   string
 	}{
-		"too few cores":      {2, rounds(50), nil, verdict.Untested, "needs 4 cores and this machine has 2"},
-		"too few rounds":     {4, rounds(50)[1:], nil, verdict.Inconclusive, "only 6 of the 7 rounds"},
-		"within the noise":   {4, rounds(95), noisy, verdict.Inconclusive, "noise of 10%"},
-		"clear of the noise": {4, rounds(85), noisy, verdict.Holds, "0.85×"},
-		"skipped":            {4, nil, noted(runner.Skipped, "needs 9 GB"), verdict.Untested, "needs 9 GB"},
-		"skipped late":       {4, rounds(50), noted(runner.Skipped, "needs 9 GB"), verdict.Holds, "0.5×"},
-		"failed late":        {4, rounds(50), noted(runner.Failed, "wrong checksum"), verdict.Untested, "wrong checksum"},
+		"too few cores":                {2, rounds(50), nil, verdict.Untested, "needs 4 cores and this machine has 2"},
+		"too few rounds":               {4, rounds(50)[1:], nil, verdict.Inconclusive, "only 6 of the 7 rounds"},
+		"within the noise":             {4, rounds(95), noisy, verdict.Inconclusive, "noise of 10%"},
+		"clear of the noise":           {4, rounds(85), noisy, verdict.Holds, "0.85×"},
+		"a neighbour":                  {4, rounds(150), given(3), verdict.Inconclusive, "other programs took 25% of the cores"},
+		"near, with a small neighbour": {4, rounds(105), given(3.6), verdict.Inconclusive, "the 10% of its cores"},
+		"far, with a small neighbour":  {4, rounds(150), given(3.6), verdict.Differs, "1.5×"},
+		"skipped":                      {4, nil, noted(runner.Skipped, "needs 9 GB"), verdict.Untested, "needs 9 GB"},
+		"skipped late":                 {4, rounds(50), noted(runner.Skipped, "needs 9 GB"), verdict.Holds, "0.5×"},
+		"failed late":                  {4, rounds(50), noted(runner.Failed, "wrong checksum"), verdict.Untested, "wrong checksum"},
 	} {
 		set := ed.samples(c, test.values)
 		if test.change != nil {
 			test.change(set)
 		}
-		if got, reason := e.judge(c, Plan{Procs: 4, Cores: test.cores}, set); got != test.want || !strings.Contains(reason, test.says) {
-			t.Errorf("%s: %s (%s), want %s (%s)", name, got, reason, test.want, test.says)
+		if got := e.judge(c, Plan{Procs: 4, Cores: test.cores}, set); got.Verdict != test.want || !strings.Contains(got.Reason, test.says) {
+			t.Errorf("%s: %s (%s), want %s (%s)", name, got.Verdict, got.Reason, test.want, test.says)
+		}
+	}
+}
+
+func TestWhatCouldChangeTheAnswerLeavesAClaimOpen(t *testing.T) {
+	quick, firstQuick, firstDefault := fourCores, fourCores, fourCores
+	quick.Size, firstQuick.Size = Quick, Quick
+	firstQuick.Edition, firstDefault.Edition = 1, 1
+	for _, test := range []struct {
+		why            string
+		plan           Plan
+		claim, pattern string
+		value, cores   float64
+		want           verdict.Verdict
+	}{
+		{"1,000 connections are not C's", quick, "goroutine-per-connection", "peak", 2000, 4, verdict.Untested},
+		{"a cold start is no cost per task", quick, "linear-in-n", "n=5000/", 100, 4, verdict.Untested},
+		{"fewer tasks, near the threshold", quick, "pool-twice-as-fast", "goroutine", 190, 4, verdict.Inconclusive},
+		{"fewer tasks, far from it", quick, "pool-twice-as-fast", "goroutine", 300, 4, verdict.Holds},
+		{"the default's jobs", quick, "large-tasks-scale", "loop", 160, 4, verdict.Differs},
+		{"short jobs scale badly", firstQuick, "large-tasks-scale", "loop", 160, 4, verdict.Inconclusive},
+		{"short jobs scale even so", firstQuick, "large-tasks-scale", "loop", 180, 4, verdict.Holds},
+		{"sizes hide a growth", firstDefault, "pool-bounds-memory", "goroutine peak-rss-B", 180, 4, verdict.Inconclusive},
+		{"sizes show one even so", firstDefault, "pool-bounds-memory", "goroutine peak-rss-B", 220, 4, verdict.Holds},
+		{"two cores act as one", fourCores, "two-cores-still-slower", "goroutine", 150, 1.3, verdict.Inconclusive},
+		{"one core is all it needs", fourCores, "one-core-slower", "goroutine", 100, 1.3, verdict.Differs},
+		{"bytes need no cores", fourCores, "under-a-kilobyte", "rss", 2770, 0.5, verdict.Differs},
+	} {
+		var got report.Claim
+		eachClaim(test.plan, func(e *experiment, c *claim) {
+			if c.id == test.claim {
+				set := edge{pattern: test.pattern}.samples(c, rounds(test.value))
+				for round := range verdict.MinRounds {
+					set.Add(allCores, round+1, result.Value{Value: test.cores, Unit: coresGiven})
+				}
+				got = e.judge(c, test.plan, set)
+			}
+		})
+		if got.Verdict != test.want {
+			t.Errorf("%s: %s is %q (%s), want %s", test.why, test.claim, got.Verdict, got.Reason, test.want)
 		}
 	}
 }
@@ -184,9 +236,9 @@ func TestWhatStandsInTheWayOfAVerdict(t *testing.T) {
 func TestEveryClaimHasItsCases(t *testing.T) {
 	for _, size := range []Size{Default, Full} {
 		for _, procs := range []int{4, 10, 64} {
-			p := Plan{Size: size, Procs: procs, Cores: procs}
-			eachClaim(p, func(e *experiment, c claim) {
-				if why := e.undecidable(c, p); why != "" {
+			p := Plan{Edition: edition, Size: size, Procs: procs, Cores: procs}
+			eachClaim(p, func(e *experiment, c *claim) {
+				if _, why := e.undecidable(c, p); why != "" {
 					t.Errorf("%s at the %s size, P=%d: %s", c.id, size, procs, why)
 				}
 			})

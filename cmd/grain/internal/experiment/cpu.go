@@ -98,7 +98,7 @@ func (v *view) loopAgainstRivals(title string, name func(shape string, procs int
 		}
 		cells = append(cells, report.Measured(relative(procs), "x"))
 		if loop != nil {
-			cells = append(cells, report.Text(sentence("%s / %s = %s", fig(goroutines.at(procs), "ms"), fig(loop.at(procs), "ms"), figure{goroutines[procs] / loop[procs], "x"})))
+			cells = append(cells, report.Text(fmt.Sprintf("%s / %s = %s", format(goroutines[procs], "ms"), format(loop[procs], "ms"), format(goroutines[procs]/loop[procs], "x"))))
 		}
 		v.row(name(loopKey, procs), v.procsLabel(procs), cells...)
 	}
@@ -118,7 +118,7 @@ func showCPU(v *view) {
 	v.plotAgainstLoop(linear("goroutines / loop", "x"), cpuLoopPublished, cpuGoroutinePublished, line("collector off", oneTwoFour, off), line("collector on", oneTwoFour, on))
 
 	loop, goroutines := cpuName("off")(loopKey, 1), cpuName("off")(goroutineKey, 1)
-	v.note(sentence("On one core goroutines take %s the loop's time, against E's 2.2×. A factorial averages %s here, and the two shapes allocate %s and %s in a run.",
-		fig(off(1), "x"), fig(v.time(loop).Scale(1.0/factorials), "ns"), fig(v.get(loop, probe.Bytes), "B"), fig(v.get(goroutines, probe.Bytes), "B")),
-		when(off(1).Median < 1.5, "E's figure would mean some 46 µs of overhead for each goroutine, which starting one does not explain."))
+	v.note(sentence("On one core goroutines are %s the loop, where E found them 2.2× as slow. A factorial averages %s here, and the two shapes allocate %s and %s in a run.",
+		v.compare(goroutines, loop), fig(v.time(loop).Scale(1.0/factorials), "ns"), fig(v.get(loop, probe.Bytes), "B"), fig(v.get(goroutines, probe.Bytes), "B")),
+		when(v.under(fig(off(1), "x"), 1.5), "E's figure would mean some 46 µs of overhead for each goroutine, which starting one does not explain."))
 }

@@ -12,11 +12,19 @@ import (
 
 	"github.com/grain/grain/cmd/grain/internal/report"
 	"github.com/grain/grain/cmd/grain/internal/result"
+	"github.com/grain/grain/cmd/grain/internal/runner"
 )
 
 // The files in testdata/format1 were written by the first release. Never edit or
-// regenerate them: every later version must give the same verdicts on them.
+// regenerate them: every later version must give the same verdicts on them,
+// but for those in corrected.
 const keptResults, keptVerdicts = "testdata/format1/results.txt", "testdata/format1/verdicts.txt"
+
+// corrected has the kept verdicts that were wrong, each with the right one.
+var corrected = strings.NewReplacer(
+	// It held on a loss of 92%, and on kept connections, where a pool has nothing to do.
+	"worker-pool-is-minor holds", "worker-pool-is-minor inconclusive",
+)
 
 func readFile(tb testing.TB, path string) []byte {
 	tb.Helper()
@@ -37,13 +45,32 @@ func TestKeptResultsGiveTheSameVerdicts(t *testing.T) {
 	for _, c := range doc.Claims {
 		fmt.Fprintln(&got, c.ID, c.Verdict)
 	}
-	if want := string(readFile(t, keptVerdicts)); got.String() != want {
+	if want := corrected.Replace(string(readFile(t, keptVerdicts))); got.String() != want {
 		t.Errorf("verdicts:\n%s\nwant:\n%s", &got, want)
 	}
 	for _, s := range doc.Sections {
 		if len(s.Tables) == 0 || len(s.Plots) == 0 {
 			t.Errorf("%s has %d tables and %d plots", s.ID, len(s.Tables), len(s.Plots))
 		}
+	}
+}
+
+func TestAWholeRunLeadsWithItsAnswer(t *testing.T) {
+	set, err := result.Load(keptResults)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for n := range 14 {
+		set.Notes = append(set.Notes, result.Note{Kind: runner.Skipped, Name: fmt.Sprint("Case", n), Text: fmt.Sprintf("needs %d MB of memory", 100*n)})
+	}
+	var out strings.Builder
+	if err := report.Terminal(&out, Document(set)); err != nil {
+		t.Fatal(err)
+	}
+	text := out.String()
+	advice, verdicts := strings.Index(text, "\nOn this machine"), strings.Index(text, "\nVerdicts")
+	if lines := strings.Count(text, "\n"); lines > 150 || advice < 0 || verdicts < advice || strings.Count(text, "MB of memory") != 1 {
+		t.Errorf("want advice, then verdicts, then each warning once, in 150 lines; got %d:\n%s", lines, text)
 	}
 }
 
@@ -56,7 +83,9 @@ func TestReportsOnPartOfARunShowNoMissingFigure(t *testing.T) {
 			t.Fatal(err)
 		}
 		var text bytes.Buffer
-		if err := report.Terminal(&text, Document(set)); err != nil {
+		doc := Document(set)
+		doc.Brief = false
+		if err := report.Terminal(&text, doc); err != nil {
 			t.Fatal(err)
 		}
 		if line := garbage.Find(text.Bytes()); line != nil {

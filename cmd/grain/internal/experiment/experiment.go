@@ -37,15 +37,11 @@ type experiment struct {
 	title    string
 	question string
 	cases    []runner.Case
-	claims   []claim
+	claims   []*claim
 	method   []string
-	show     func(*view) // adds tables, plots, notes and advice
-}
-
-// A claim is a published statement and our rule for it.
-type claim struct {
-	id, source, statement string
-	rule                  verdict.Rule
+	// sharesCores says that its client and server cannot each have their own.
+	sharesCores bool
+	show        func(*view) // adds tables, plots, notes and advice
 }
 
 // add appends a case, unless it is there already, as happens where P equals one
@@ -64,8 +60,10 @@ func (e *experiment) find(name string) *runner.Case {
 }
 
 // claim adds a claim that holds when all the checks do.
-func (e *experiment) claim(id, source, statement string, checks ...verdict.Check) {
-	e.claims = append(e.claims, claim{id, source, statement, checks})
+func (e *experiment) claim(id, source, statement string, checks ...verdict.Check) *claim {
+	c := &claim{id: id, source: source, statement: statement, rule: checks}
+	e.claims = append(e.claims, c)
+	return c
 }
 
 // feature gives every round to cases that no claim needs but the advice or a
@@ -76,19 +74,6 @@ func (e *experiment) feature(names ...string) {
 			c.Priority = runner.Key
 		}
 	}
-}
-
-// undecidable says why the plan cannot decide a claim, or "".
-func (e *experiment) undecidable(c claim, p Plan) string {
-	for _, name := range c.rule.Cases() {
-		switch found := e.find(name); {
-		case found == nil:
-			return fmt.Sprintf("the %s size leaves out %s; a larger size runs it", p.Size, name)
-		case found.Procs > p.Cores:
-			return fmt.Sprintf("needs %d cores and this machine has %d", found.Procs, p.Cores)
-		}
-	}
-	return ""
 }
 
 // build returns the plan's experiments, with every round given to the cases
@@ -106,7 +91,7 @@ func (p Plan) build() []*experiment {
 			}
 		}
 		for _, c := range e.claims {
-			if e.undecidable(c, p) == "" {
+			if _, why := e.undecidable(c, p); why == "" {
 				e.feature(c.rule.Cases()...)
 			}
 		}
@@ -125,7 +110,7 @@ type Entry struct {
 // List returns all the experiments.
 func List() []Entry {
 	var entries []Entry
-	for _, e := range (Plan{Size: Default, Procs: 1, Cores: 1}).build() {
+	for _, e := range (Plan{Edition: edition, Size: Default, Procs: 1, Cores: 1}).build() {
 		entry := Entry{Name: e.name, Question: e.question}
 		for _, c := range e.claims {
 			entry.Claims = append(entry.Claims, c.id)

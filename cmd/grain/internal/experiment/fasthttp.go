@@ -55,9 +55,10 @@ func fastHTTP(p Plan) *experiment {
 		title:    "Why fasthttp is fast",
 		question: "Is fasthttp faster than net/http, and is its worker pool the reason?",
 		method: []string{"Each server runs in its own process with half the processors, and 16 clients in another have the rest. After a warm-up they send a fixed number of requests with four header fields and check every answer. " +
-			"The figures are the server's own: its user and system CPU time, and its allocations, per request. The claims are judged with connections kept alive.",
+			"The figures are the server's own: its user and system CPU time, and its allocations, per request. The real servers are judged with connections kept alive, and the worker pool with a new connection for each request, which is where it has work to do.",
 			"The small server is the lab's, and can switch on each of fasthttp's four techniques alone. Its kept-alive requests are pipelined 32 deep: no switch changes the cost of a system call, which would otherwise drown what they do change."},
-		show: showFastHTTP,
+		show:        showFastHTTP,
+		sharesCores: 2*p.halfProcs() > p.Cores,
 	}
 	scale := pick(p, 1, 6, 100)
 	add := func(s httpServer, connections string, traffic loopback.Traffic) {
@@ -76,16 +77,19 @@ func fastHTTP(p Plan) *experiment {
 		add(s, newConnection, loopback.Traffic{Clients: 16, Writes: 10 * scale, Pipeline: 1, Redial: true})
 	}
 
-	cpu := func(server string) verdict.Term { return term(httpName(server, keptAlive), serverCPU) }
+	cpu := func(server, connections string) verdict.Term { return term(httpName(server, connections), serverCPU) }
 	e.claim("fasthttp-faster", "A", "fasthttp needs less CPU per request than net/http.",
-		verdict.Ratio("CPU time, net/http / fasthttp", cpu("nethttp"), cpu("fasthttp")).Above(1))
+		verdict.Ratio("CPU time, net/http / fasthttp", cpu("nethttp", keptAlive), cpu("fasthttp", keptAlive)).Above(1))
 	e.claim("net-http-allocates-20", "A", "net/http allocates 20 or more objects per request.",
 		verdict.Value("objects per request", term(httpName("nethttp", keptAlive), probe.Allocs)).Above(20))
 	e.claim("worker-pool-is-minor", "A", "The worker pool is a small part of fasthttp's gain.",
-		verdict.Formula("CPU time saved by the worker pool alone, of that saved by all four", "%",
+		verdict.Formula("its share of the CPU time that all four techniques save on new connections", savedShare,
 			// A round in which all four saved nothing must not turn the sign.
 			func(v []float64) float64 { return 100 * (v[0] - v[1]) / max(v[0]-v[2], v[0]/100) },
-			cpu(plainSmall), cpu(workerPool), cpu(allFour)).Below(15))
+			cpu(plainSmall, newConnection), cpu(workerPool, newConnection), cpu(allFour, newConnection)).Between(-15, 15))
+	if !p.quick() {
+		e.feature(httpName(plainSmall, keptAlive), httpName(allFour, keptAlive))
+	}
 	return e
 }
 
@@ -112,9 +116,6 @@ func costPerRequest(server *loopback.Server, traffic loopback.Traffic) (probe.Sa
 }
 
 func showFastHTTP(v *view) {
-	cpu := func(server, connections string) figure {
-		return fig(v.get(httpName(server, connections), serverCPU), "ns")
-	}
 	table := func(title string, servers []httpServer) (kept, fresh report.Series) {
 		kept.Name, fresh.Name = "kept alive", "new connections"
 		v.table(title, "server", "CPU, kept alive", "allocations", "CPU, new connection", "allocations")
@@ -131,13 +132,13 @@ func showFastHTTP(v *view) {
 	kept, _ = table("The small server, per request", smallServers)
 	v.bars("One technique at a time, kept alive and pipelined", axis, kept)
 
-	saved := func(server, connections string) figure {
-		return figure{cpu(plainSmall, connections).value - cpu(server, connections).value, "ns"}
+	saved := func(server, connections string) saving {
+		return v.compareIn(serverCPU, httpName(server, connections), httpName(plainSmall, connections)).saving(1)
 	}
+	plain := func(connections string) figure { return v.figure(httpName(plainSmall, connections), serverCPU) }
 	v.note(sentence("net/http allocates %s objects per request here, where A counts 20 or more; the number depends on the header fields that a request has.",
-		fig(v.get(httpName("nethttp", keptAlive), probe.Allocs), "")))
-	v.note(sentence("On a kept connection all four techniques save %s of %s, and the worker pool alone %s: it can save only a goroutine's start, once per connection.",
-		saved(allFour, keptAlive), cpu(plainSmall, keptAlive), saved(workerPool, keptAlive)),
-		sentence("With a new connection for each request it saves %s of %s.", saved(workerPool, newConnection), cpu(plainSmall, newConnection)))
-	v.noteSharedCores(v.plan.halfProcs(), v.plan.halfProcs())
+		v.figure(httpName("nethttp", keptAlive), probe.Allocs)))
+	v.note(sentence("On a kept connection a request takes %s, and using all four techniques %s.", plain(keptAlive), saved(allFour, keptAlive)),
+		sentence("On a new connection it takes %s; using all four %s, and the worker pool alone %s. A worker pool can save only a goroutine's start, once per connection.",
+			plain(newConnection), saved(allFour, newConnection), saved(workerPool, newConnection)))
 }

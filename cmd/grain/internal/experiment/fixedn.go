@@ -57,14 +57,16 @@ func fixedN(p Plan) *experiment {
 		}
 	}
 
+	// Runs of the quick size are mostly a cold start, whose cost is the very thing that fades with N.
+	most := max(large, 1_000_000)
 	perTaskGrowth := func(key, label string) verdict.Check {
-		return verdict.Formula(fmt.Sprintf("%s, cost per task at %s / at %s", label, count(large), count(small)), "x",
-			func(v []float64) float64 { return v[0] / v[1] / 10 }, timeOf(fixedNName(key, large)), timeOf(fixedNName(key, small))).Within(0.25)
+		return verdict.Formula(fmt.Sprintf("%s, cost per task at %s / at %s", label, count(most), count(most/10)), "x",
+			func(v []float64) float64 { return v[0] / v[1] / 10 }, timeOf(fixedNName(key, most)), timeOf(fixedNName(key, most/10))).Within(0.25)
 	}
 	e.claim("linear-in-n", "A", "The cost per task does not depend on the number of tasks.",
 		perTaskGrowth(goroutineKey, "goroutine per task"), perTaskGrowth(fixedNPool, "pool of 10"))
 	e.claim("pool-twice-as-fast", "A", "A pool of 10 is more than twice as fast as a goroutine per task.",
-		timeRatio("at "+count(large)+", goroutine per task / pool of 10", fixedNName(goroutineKey, large), fixedNName(fixedNPool, large)).Above(2))
+		timeRatio("at "+count(large)+", goroutine per task / pool of 10", fixedNName(goroutineKey, large), fixedNName(fixedNPool, large)).Above(2)).reduced = p.quick()
 	return e
 }
 
@@ -84,6 +86,6 @@ func showFixedN(v *view, variants []variant, sizes []int) {
 		}
 	}
 	v.lines("Cost per task against the number of tasks", logarithmic("tasks", ""), linear("time per task", "ns"), series)
-	v.note(sentence("At %s a goroutine per task takes %s the time of the pool of 10; A found 2.7× at 1M. Both times include a send and a receive on the channel of answers: spawn separates that from the goroutine.",
-		count(sizes[1]), fig(v.ratio(fixedNName(goroutineKey, sizes[1]), fixedNName(fixedNPool, sizes[1])), "x")))
+	v.note(sentence("At %s a goroutine per task is %s the pool of 10; A found it 2.7× as slow at 1M. Both times include a send and a receive on the channel of answers: spawn separates that from the goroutine.",
+		count(sizes[1]), v.compare(fixedNName(goroutineKey, sizes[1]), fixedNName(fixedNPool, sizes[1]))))
 }

@@ -36,11 +36,15 @@ func ioBound(p Plan) *experiment {
 		question: "Do goroutines speed up HTTP requests, and do they need many cores for it?",
 		method: []string{"A run is 100 GETs of a hello-world net/http server in another process on loopback. The client is net/http's, keeps 100 idle connections, which a warm-up opens, and has its collector off. " +
 			"P is the client's. Every answer is checked. The second server sleeps 5 ms in its handler."},
-		show: showIO,
+		show:        showIO,
+		sharesCores: 1+p.Procs > p.Cores,
 	}
-	runs := pick(p, 2, 10, 200)
+	runs := pick(p, 4, 10, 200)
 	for _, delay := range []time.Duration{0, ioSlowDelay} {
 		for _, procs := range oneTwoFour {
+			if p.quick() && delay > 0 && procs > 1 {
+				continue // each loop takes half a second
+			}
 			for _, s := range loopAndRivals {
 				runs, each := runs, 3*time.Millisecond+delay
 				if s.key == loopKey && delay > 0 {
@@ -103,7 +107,9 @@ func showIO(v *view) {
 	fast := v.loopAgainstRivals("100 GETs, answered at once", ioName(0), ioLoopPublished, ioGoroutinePublished)
 	slow := v.loopAgainstRivals("100 GETs, answered after 5 ms", ioName(ioSlowDelay), nil, nil)
 	v.plotAgainstLoop(logarithmic("goroutines / loop", "x"), ioLoopPublished, ioGoroutinePublished, line("answered at once", oneTwoFour, fast), line("answered after 5 ms", oneTwoFour, slow))
-	v.note(sentence("On one core goroutines are %s as fast as the loop when the server answers at once, and %s when it takes 5 ms.", figure{1 / fast(1).Median, "x"}, figure{1 / slow(1).Median, "x"}),
-		when(slow(1).Median < fast(1).Median/2, "A hello-world request on loopback is mostly CPU work in the client, the server and the kernel. Goroutines gain by overlapping waits, so the gain grows with the wait."))
-	v.noteSharedCores(1, v.plan.Procs)
+	onOneCore := func(delay time.Duration) comparison {
+		return v.compare(ioName(delay)(goroutineKey, 1), ioName(delay)(loopKey, 1))
+	}
+	v.note(sentence("On one core goroutines are %s the loop when the server answers at once, and %s it when the server takes 5 ms.", onOneCore(0), onOneCore(ioSlowDelay)),
+		when(slow(1).Median < fast(1).Median/plainRatio, "A hello-world request on loopback is mostly CPU work in the client, the server and the kernel. Goroutines gain by overlapping waits, so the gain grows with the wait."))
 }

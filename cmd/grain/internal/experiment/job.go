@@ -38,20 +38,20 @@ func NewJob(p Plan, load func() (*result.Set, error)) runner.Job {
 			return openClaims(p, set), nil
 		},
 	}
-	for _, e := range append([]*experiment{noiseProbe(p)}, p.build()...) {
+	for _, e := range append([]*experiment{controls(p)}, p.build()...) {
 		job.Groups = append(job.Groups, runner.Group{Name: e.name, Cases: e.cases})
 	}
 	return job
 }
 
-// openClaims returns the cases of each inconclusive claim. The noise is part of
-// every verdict, so it is measured along with them.
+// openClaims returns the cases of each inconclusive claim. The controls are part
+// of every verdict, so they are measured along with them.
 func openClaims(p Plan, set *result.Set) [][]string {
 	var open [][]string
 	for _, e := range p.build() {
 		for _, c := range e.claims {
-			if v, _ := e.judge(c, p, set); v == verdict.Inconclusive {
-				open = append(open, c.rule.Cases())
+			if e.judge(c, p, set).Verdict == verdict.Inconclusive {
+				open = append(open, append(c.rule.Cases(), allCores))
 			}
 		}
 	}
@@ -68,7 +68,7 @@ func Sample(group, name, encodedPlan string, stdout io.Writer) error {
 		return fmt.Errorf("reading the plan: %w", err)
 	}
 	p.Experiments = []string{group}
-	for _, e := range append(p.build(), noiseProbe(p)) {
+	for _, e := range append(p.build(), controls(p)) {
 		if c := e.find(name); c != nil {
 			return runner.Serve(*c, stdout)
 		}

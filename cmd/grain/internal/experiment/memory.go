@@ -75,9 +75,10 @@ func growthPerTask(n int, hold func()) (probe.Sample, error) {
 	hold()
 	after, errAfter := probe.ReadMemory()
 	s := probe.Sample{Iterations: n}
-	s.Add((after.Stack-before.Stack)/float64(n), stackEach)
-	s.Add((after.Heap-before.Heap)/float64(n), heapEach)
-	s.Add((after.Resident-before.Resident)/float64(n), residentEach)
+	growth := after.Since(before)
+	s.Add(growth.Stack/float64(n), stackEach)
+	s.Add(growth.Heap/float64(n), heapEach)
+	s.Add(growth.Resident/float64(n), residentEach)
 	return s, errors.Join(errBefore, errAfter)
 }
 
@@ -166,15 +167,15 @@ func showMemory(v *view, counts []int) {
 	stack := fig(each(parkedKey, stackEach)(n), "B")
 	v.note(sentence("C's method gives %s here, where a parked goroutine takes %s. It counts heap allocations, and the %s of stack is not one. It also divides by all 100K goroutines, of which %s were alive at the peak.",
 		fig(cMethod(n), "B"), fig(resident(n), "B"), stack, fig(each(cMethodKey, peakGoroutines)(n), "")))
-	v.note(when(stack.value < 4000, sentence("B's 4 kB is more than a whole goroutine's first stack today, which is %s.", stack)))
-	v.advice = advice("Memory per goroutine", fig(resident(n), "B"),
-		sentence("That is resident memory while it waits, %s of it stack; deep calls add more. Budget %s for every 100K.", stack, fig(resident(n).Scale(1e5), "B")))
+	v.note(when(v.under(stack, 4000), sentence("B's 4 kB is more than a whole goroutine's first stack today, which is %s.", stack)))
+	v.advice = advice("Memory per goroutine", fig(resident(n), "B"), sentence("That is resident while it waits, and %s of it is stack. Deep calls add more.", stack))
 	tier := func(n int, rule string) string {
-		if !resident(n).Known() {
-			return ""
+		held := fig(resident(n).Scale(float64(n)), "B")
+		if !held.Known() {
+			return fmt.Sprintf("Up to %s, %s.", count(n), rule)
 		}
-		return paragraph(sentence("Up to %s, %s: they hold %s", count(n), rule, fig(resident(n).Scale(float64(n)), "B")),
-			sentence("and take %s to start and finish", fig(v.time(memoryName(cMethodKey, n)), "ns"))) + "."
+		return fmt.Sprintf("Up to %s, %s: %s while they wait%s.", count(n), rule, held, sentence(", %s to run if short", v.figure(memoryName(cMethodKey, n), probe.Time)))
 	}
-	v.asides = advice("How many goroutines", "10K freely", tier(1e4, "start them freely"), tier(1e5, "watch memory"), tier(1e6, "set a bound"), "More than a million at once is not advised.")
+	v.asides = advice("How many goroutines", when(resident(1e4).Known(), "10K freely"),
+		tier(1e4, "freely"), tier(1e5, "watch memory"), tier(1e6, "set a bound"), "More is not advised.")
 }

@@ -23,6 +23,7 @@ const (
 	boundedPoolKey = grainPoolKey + "/queue=bounded"
 
 	peakResident = "peak-rss-B"
+	peakGrowth   = "peak-rss-growth-B"
 	refusedShare = "refused-%"
 
 	// Arrival rates, in percent of capacity.
@@ -91,7 +92,8 @@ type arrival struct {
 
 func (p Plan) addServiceCases(e *experiment) {
 	room := queuePerWorker * p.Procs
-	flooded := tasks{pick(p, 20_000, 50_000, 500_000), p.spin(10 * time.Microsecond), 10 * time.Microsecond / time.Duration(p.Procs)}
+	const floodGap = 5 * time.Microsecond // between completions, so that the producer outruns any number of cores
+	flooded := tasks{pick(p, 20_000, 50_000, 500_000), p.spin(floodGap * time.Duration(p.Procs)), floodGap}
 	trickled := tasks{pick(p, 25, 100, 2000), workload.Add, 1100 * time.Microsecond}
 	period := pick(p, 80*time.Millisecond, 250*time.Millisecond, 5*time.Second)
 
@@ -132,12 +134,13 @@ const floodPayload = 1 << 10
 func flood(t tasks, start intake) (probe.Sample, error) {
 	var sum atomic.Uint64
 	var done sync.WaitGroup
+	runtime.GC() // the collector's own threads and code are part of the idle process
+	idle, failure := probe.ReadMemory()
 	offer := start(func(a arrival) {
 		sum.Add(t.task(a.i) + uint64(a.payload[0]-byte(a.i)))
 		done.Done()
 	})
 	var resident probe.Peak
-	var failure error
 	observe := func() {
 		m, err := probe.ReadMemory()
 		resident.Observe(int64(m.Resident))
@@ -157,6 +160,7 @@ func flood(t tasks, start intake) (probe.Sample, error) {
 	observe()
 	s := probe.Sample{Iterations: t.n, Checksum: sum.Load()}
 	s.Add(resident.Value(), peakResident)
+	s.Add(resident.Value()-idle.Resident, peakGrowth)
 	return s, failure
 }
 

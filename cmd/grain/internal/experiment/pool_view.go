@@ -1,8 +1,8 @@
 package experiment
 
 import (
+	"cmp"
 	"fmt"
-	"math"
 	"slices"
 
 	"github.com/grain/grain/cmd/grain/internal/probe"
@@ -26,8 +26,8 @@ func showPublishedPool(v *view) {
 		name := sweepName(hashJob, r.key)
 		v.row(name, r.label, v.cell(name, probe.Time), v.cell(name, probe.Bytes), v.cell(name, probe.Allocs), report.Text(r.published))
 	}
-	v.note(sentence("A goroutine each takes %s the time of the pool of 10; D found 1.4×. The job itself is only about %s, so most of that is the cost of the goroutine.",
-		fig(v.ratio(sweepName(hashJob, goroutineKey), sweepName(hashJob, poolKey(10))), "x"), fig(v.time(sweepName(hashJob, poolKey(1))).Scale(1.0/poolJobs), "ns")))
+	v.note(sentence("A goroutine each is %s the pool of 10; D found it 1.4× as slow.", v.compare(sweepName(hashJob, goroutineKey), sweepName(hashJob, poolKey(10)))),
+		sentence("In a plain loop the job itself takes %s.", fig(v.time(sweepName(hashJob, loopKey)).Scale(1.0/poolJobs), "ns")))
 }
 
 func showSweeps(v *view) {
@@ -49,41 +49,59 @@ func showSweeps(v *view) {
 		row(poolKey(workers), count(workers))
 	}
 	row(goroutineKey, "goroutine each")
+	row(loopKey, "plain loop")
 	row(forKey, forKey)
 	v.lines("Time per job against the number of workers", logarithmic("workers", ""), logarithmic("time per job", "ns"), []report.Series{
 		line("hash", counts, byWorkers(hashJob)), line("sleep 1 ms", counts, byWorkers(sleepJob)), line("reread 256 KiB", counts, byWorkers(cacheJob)),
 	}, report.Mark{Label: "P", Value: float64(procs), OnX: true})
 
-	against := func(job string, a, b int) figure {
-		return fig(v.ratio(sweepName(job, poolKey(a)), sweepName(job, poolKey(b))), "x")
+	against := func(job string, a, b int) comparison {
+		return v.compare(sweepName(job, poolKey(a)), sweepName(job, poolKey(b)))
 	}
-	cache := against(cacheJob, 256, procs)
-	v.note(sentence("With a 256 KiB buffer each, 256 workers take %s the time of P.", cache),
-		when(cache.value < 1.25, "Locality matters little here: a worker keeps its processor for many jobs in a row, so few buffers are in use however many there are."))
+	v.note(sentence("With a 256 KiB buffer each, 256 workers are %s P.", against(cacheJob, 256, procs)),
+		when(v.under(fig(v.ratio(sweepName(cacheJob, poolKey(256)), sweepName(cacheJob, poolKey(procs))), "x"), 1.25),
+			"Locality matters little here: a worker keeps its processor for many jobs in a row, so few buffers are in use however many there are."))
 
-	best, enough := fewestWorkers(counts, byWorkers(hashJob), 1), fewestWorkers(counts, byWorkers(sleepJob), 1.1)
 	v.advice = slices.Concat(
-		advice("Workers for CPU work", procs, sentence("Start from one per processor. On jobs as short as a hash the best count was %s, P took %s its time, and 4,096 took %s that of P.",
-			best, against(hashJob, procs, int(best.value)), against(hashJob, 4096, procs)),
-			sentence("grain.For, with no options, took %s the time of P workers.", fig(v.ratio(sweepName(hashJob, forKey), sweepName(hashJob, poolKey(procs))), "x"))),
-		advice("Workers for waiting work", enough, sentence("Jobs that wait 1 ms kept gaining up to about this many; %d workers were already %s as fast as %d. Use the rate that you need times the wait, within what the other side can bear.",
-			16*procs, against(sleepJob, procs, 16*procs), procs)))
+		advice("Workers for CPU work", v.fewestWorkers(hashJob, procs), "That is for jobs as short as a hash.",
+			sentence("4,096 are %s %d.", against(hashJob, 4096, procs), procs),
+			sentence("grain.For is %s a pool of %d.", v.compare(sweepName(hashJob, forKey), sweepName(hashJob, poolKey(procs))), procs)),
+		advice("Workers for waiting work", v.fewestWorkers(sleepJob, 1), "That is for 1 ms waits, flat out. Use the rate that you need times the wait, within what the other side can bear.",
+			sentence("%d are %s %d.", 16*procs, against(sleepJob, 16*procs, procs), procs)))
 }
 
-// fewestWorkers returns the smallest count whose time is within slack times the best.
-func fewestWorkers(counts []int, timeAt func(int) result.Summary, slack float64) figure {
-	best := math.Inf(1)
+// asGood is how much slower than the best a count may be and still be as good.
+const asGood = 1.1
+
+// fewestWorkers writes the smallest count that is as good as the best, or "".
+//
+// Noise leaves a range: from the smallest count that is not shown to be worse,
+// to the smallest that is shown to be as good. Of those it takes the nearest to
+// usual, so that runs on one machine agree.
+func (v *view) fewestWorkers(job string, usual int) string {
+	name := func(workers int) string { return sweepName(job, poolKey(workers)) }
+	counts := slices.DeleteFunc(v.plan.workerCounts(), func(workers int) bool { return !v.time(name(workers)).Known() })
+	if len(counts) < 2 {
+		return ""
+	}
+	best := slices.MinFunc(counts, func(a, b int) int { return cmp.Compare(v.time(name(a)).Median, v.time(name(b)).Median) })
+	behind := func(workers int) result.Summary { return v.ratio(name(workers), name(best)) }
+	var chosen int
 	for _, workers := range counts {
-		if t := timeAt(workers); t.Known() {
-			best = min(best, t.Median)
+		r := behind(workers)
+		slower := !r.Known() || r.Median > asGood && (!r.HasInterval() || v.over(fig(r, "x"), 1))
+		if slower {
+			continue
+		}
+		if chosen = workers; workers >= usual || workers == best || r.HasInterval() && r.High <= asGood {
+			break
 		}
 	}
-	for _, workers := range counts {
-		if timeAt(workers).Median <= slack*best {
-			return figure{float64(workers), ""}
-		}
+	text := count(chosen)
+	if r := behind(chosen); !r.HasInterval() || r.High > asGood || v.margin > crowded {
+		text = "roughly " + text
 	}
-	return figure{math.NaN(), ""}
+	return when(chosen == counts[len(counts)-1], "at least ") + text
 }
 
 func showService(v *view) {
@@ -91,9 +109,10 @@ func showService(v *view) {
 		{key: goroutineKey, label: "goroutine each"}, {key: plainPoolKey, label: "pool of P, short queue"},
 		{key: grainPoolKey, label: grainPoolKey}, {key: boundedPoolKey, label: grainPoolKey + " of P, short queue"},
 	}
-	v.table("A fast producer, and a light load", "shape", "peak resident", "delay to start, p50", "p99")
+	peak, peakLabel := v.plan.memoryUnit(peakGrowth, peakResident, "peak memory")
+	v.table("A fast producer, and a light load", "shape", peakLabel, "delay to start, p50", "p99")
 	for _, s := range shapes {
-		v.row(delayName(s.key), s.label, v.cell(floodName(s.key), peakResident), v.cell(delayName(s.key), probe.P50), v.cell(delayName(s.key), probe.P99))
+		v.row(delayName(s.key), s.label, v.cell(floodName(s.key), peak), v.cell(delayName(s.key), probe.P50), v.cell(delayName(s.key), probe.P99))
 	}
 	var tails []report.Series
 	v.table("Latency at a fixed arrival rate", "shape", "load", "p50", "p99", "refused")
@@ -108,12 +127,10 @@ func showService(v *view) {
 	}
 	v.bars("The slowest 1% of accepted jobs", logarithmic("p99 latency", "ns"), tails...)
 
-	of := func(name, unit string) figure { return fig(v.get(name, unit), unit) }
 	v.note(sentence("At 120%% of capacity the pool's p99 is %s and a goroutine each has %s, but the pool refused %s of the jobs. No shape can do more than capacity: the excess either waits or is turned away.",
-		of(arrivalName(overload, plainPoolKey), probe.P99), of(arrivalName(overload, goroutineKey), probe.P99), of(arrivalName(overload, plainPoolKey), refusedShare)))
-	saved := figure{(v.time(sweepName(hashJob, goroutineKey)).Median - v.time(sweepName(hashJob, poolKey(10))).Median) / poolJobs, "ns"}
-	v.asides = advice("What a pool saves per job", saved,
-		sentence("With few jobs or a light load that is not worth a pool: an idle one started a job in %s and a new goroutine in %s, and a busy one makes jobs queue, so avoid it where no delay is allowed.",
-			of(delayName(plainPoolKey), probe.P50), of(delayName(goroutineKey), probe.P50)),
-		sentence("Use one for its bound: under a fast producer it held %s against %s.", of(floodName(plainPoolKey), peakResident), of(floodName(goroutineKey), peakResident)))
+		v.figure(arrivalName(overload, plainPoolKey), probe.P99), v.figure(arrivalName(overload, goroutineKey), probe.P99), v.figure(arrivalName(overload, plainPoolKey), refusedShare)))
+	v.note(sentence("At light load a pool is %s a new goroutine to start a job.", v.compareIn(probe.P50, delayName(plainPoolKey), delayName(goroutineKey))))
+	saved := v.compare(sweepName(hashJob, poolKey(10)), sweepName(hashJob, goroutineKey)).saving(poolJobs)
+	v.asides = advice("What a pool saves per job", saved.headline(), "Skip it for few jobs, a light load, or where no job may queue.",
+		sentence("Use it for its bound: a fast producer added %s with it and %s without.", v.figure(floodName(plainPoolKey), peakGrowth), v.figure(floodName(goroutineKey), peakGrowth)))
 }

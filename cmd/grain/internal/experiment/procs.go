@@ -16,7 +16,7 @@ var (
 )
 
 func procs(p Plan) *experiment {
-	n := pick(p, 20_000, 100_000, 1_000_000)
+	n := pick(p.unreduced(), 20_000, 100_000, 1_000_000)
 	name := func(shape string, procs int) string {
 		return fmt.Sprintf("Procs/n=%d/shape=%s/procs=%d", n, shape, procs)
 	}
@@ -39,7 +39,7 @@ func procs(p Plan) *experiment {
 		}
 	}
 	e.claim("sublinear-in-procs", "C", "More processors help, but by less than their number.",
-		timeRatio(fmt.Sprintf("P=1 / P=%d", widest), name(goroutineKey, 1), name(goroutineKey, widest)).Between(1, float64(widest)))
+		timeRatio(fmt.Sprintf("P=1 / P=%d", widest), name(goroutineKey, 1), name(goroutineKey, widest)).Between(1, float64(widest))).reduced = p.unreduced().quick()
 	return e
 }
 
@@ -57,9 +57,11 @@ func showProcs(v *view, name func(shape string, procs int) string, widest int) {
 	v.lines("Speed-up over one processor", logarithmic("GOMAXPROCS", ""), linear("speed-up", "x"),
 		[]report.Series{line("goroutine each", procsCounts, speedUp), asPublished(line("goroutine each", procsCounts, theirs))},
 		report.Mark{Label: "cores here", Value: float64(v.plan.Cores), OnX: true})
-	of := func(procs int, unit string) figure { return fig(v.get(name(goroutineKey, procs), unit), unit) }
-	v.note(sentence("At P=1 up to %s goroutines were alive and the process took %s from the system; at P=%d, %s and %s.",
-		of(1, peakGoroutines), of(1, probe.System), widest, of(widest, peakGoroutines), of(widest, probe.System)),
-		when(of(1, peakGoroutines).value > 1.5*of(widest, peakGoroutines).value, "More processors therefore also save work: goroutines finish sooner, and their stacks are used again."),
+	of := func(procs int, unit string) figure { return v.figure(name(goroutineKey, procs), unit) }
+	system, systemLabel := v.plan.memoryUnit(probe.SystemGrowth, probe.System, "memory from the system")
+	alive := v.compareIn(peakGoroutines, name(goroutineKey, widest), name(goroutineKey, 1))
+	v.note(sentence("At P=1 the most goroutines alive were %s (%s: %s); at P=%d, %s (%s).",
+		of(1, peakGoroutines), systemLabel, of(1, system), widest, of(widest, peakGoroutines), of(widest, system)),
+		when(alive.outcome == better, "More processors therefore also save work: goroutines finish sooner, and their stacks are used again."),
 		"One goroutine starts all the others, and no number of processors speeds that part up.")
 }

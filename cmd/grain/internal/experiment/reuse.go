@@ -37,6 +37,10 @@ const (
 	reuseLocal   = "Reuse/shape=" + forKey + "/buffer=Local"
 )
 
+// reuseTasks is the same at every size: in a shorter run, new buffers would
+// mostly be new pages.
+const reuseTasks = 10_000
+
 type reuseRow struct {
 	variant
 	task workload.Task
@@ -64,11 +68,11 @@ func reuse(p Plan) *experiment {
 		show: func(v *view) { showReuse(v, rows) },
 	}
 	for _, r := range rows {
-		e.add(p.timed(r.key, tasks{pick(p, 3000, 15_000, 200_000), r.task, 500}, r.shape))
+		e.add(p.timed(r.key, tasks{reuseTasks, r.task, 500}, r.shape))
 	}
-	e.feature(reuseNeither)
+	e.feature(reuseNeither, reuseLocal)
 	e.claim("object-reuse-matters-most", "A", "Reusing objects saves more time than reusing goroutines.",
-		timeRatio("with the worker pool alone / with sync.Pool alone", reuseWorkers, reuseObjects).Above(1))
+		timeRatio("with the worker pool alone / with sync.Pool alone", reuseWorkers, reuseObjects).Above(1)).reduced = p.unreduced().quick()
 	return e
 }
 
@@ -80,9 +84,13 @@ func showReuse(v *view, rows []reuseRow) {
 		times.Points = append(times.Points, v.bar(r.label, r.key, probe.Time))
 	}
 	v.bars("Time per task", linear("time per task", "ns"), times)
-	saved := func(name string) figure { return figure{v.time(reuseNeither).Median - v.time(name).Median, "ns"} }
-	v.note(sentence("Of %s per task, sync.Pool alone saves %s, the worker pool alone %s, and both %s.", fig(v.time(reuseNeither), "ns"), saved(reuseObjects), saved(reuseWorkers), saved(reuseBoth)))
-	v.asides = advice("What reusing 4 KiB saves", saved(reuseObjects),
-		sentence("That is per task, with a sync.Pool; a worker pool alone saved %s. Reuse buffers of kilobytes when tasks last only a few microseconds; in longer tasks the saving is lost.", saved(reuseWorkers)),
-		sentence("grain.For with a Local took %s per task.", fig(v.time(reuseLocal), "ns")))
+	saved := func(name string) saving { return v.compare(name, reuseNeither).saving(1) }
+	v.note(sentence("Of %s per task, sync.Pool alone %s, and the worker pool alone %s.", v.figure(reuseNeither, probe.Time), saved(reuseObjects), saved(reuseWorkers)),
+		sentence("The pair %s.", saved(reuseBoth)))
+	rule := "Allocate plainly, unless a profile says otherwise."
+	if saved(reuseObjects).outcome == better {
+		rule = "Use a sync.Pool where that is a real share of a task."
+	}
+	v.asides = advice("What reusing 4 KiB saves per task", saved(reuseObjects).headline(), rule,
+		sentence("A worker pool alone %s.", saved(reuseWorkers)), sentence("grain.For with a Local %s.", saved(reuseLocal)))
 }

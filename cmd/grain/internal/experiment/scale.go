@@ -103,11 +103,12 @@ func showScale(v *view) {
 	eachRun(func(_ scaleWork, _ int, name, label string) {
 		v.row(name, label, v.cell(name, peakGoroutines), v.cell(name, probe.Collections), v.cell(name, probe.CollectorCPU), v.cell(name, probe.WaitP50), v.cell(name, probe.WaitP99))
 	})
-	v.table("Memory, with the sleep", "tasks", "allocated", "published (C)", "from the system", "published (C)")
+	system, systemLabel := v.plan.memoryUnit(probe.SystemGrowth, probe.System, "from the system")
+	v.table("Memory, with the sleep", "tasks", "allocated", "published (C)", systemLabel, "published (C)")
 	for _, n := range scaleCounts {
 		ours, grains := scaleName("sleep", n, goroutineKey), scaleName("sleep", n, forKey)
-		v.row(ours, count(n)+", goroutine each", v.cell(ours, probe.Bytes), scaleAllocated.cell(n, "MB"), v.cell(ours, probe.System), scaleSystem.cell(n, "MB"))
-		v.row(grains, count(n)+", "+forKey, v.cell(grains, probe.Bytes), report.Text(""), v.cell(grains, probe.System), report.Text(""))
+		v.row(ours, count(n)+", goroutine each", v.cell(ours, probe.Bytes), scaleAllocated.cell(n, "MB"), v.cell(ours, system), scaleSystem.cell(n, "MB"))
+		v.row(grains, count(n)+", "+forKey, v.cell(grains, probe.Bytes), report.Text(""), v.cell(grains, system), report.Text(""))
 	}
 
 	of := func(work, unit string) func(int) result.Summary {
@@ -123,12 +124,12 @@ func showScale(v *view) {
 	v.lines("Goroutines finished per second", logarithmic("goroutines started", ""), logarithmic("rate", taskRate), rates)
 	v.lines("The most goroutines alive at once", logarithmic("goroutines started", ""), logarithmic("alive", ""), alive)
 
-	peak := of("sleep", peakGoroutines)(1e6)
-	v.note(sentence("Of the million, %s were alive at the peak.", fig(peak, "")),
-		when(peak.Median < 500_000, "The first finish while the last are still to be started, so this program measures turnover. The memory experiment holds a million at once."))
+	peak := fig(of("sleep", peakGoroutines)(1e6), "")
+	v.note(sentence("Of the million, %s were alive at the peak.", peak),
+		when(v.under(peak, 500_000), "The first finish while the last are still to be started, so this program measures turnover. The memory experiment holds a million at once."))
 	growth := func(work string) figure {
 		return fig(v.ratio(scaleName(work, 1e5, goroutineKey), scaleName(work, 1e4, goroutineKey)), "x")
 	}
 	v.note(sentence("Ten times the goroutines, from 10K to 100K, take %s the time with fib(20) and %s with no work; C found 9.9× and 6.8×.", growth("fib20"), growth("none")),
-		when(growth("none").value < 9 && growth("fib20").value < 11, "So work scales in step with the count. It is the empty run that looks better, as its one-off costs are spread over more goroutines."))
+		when(v.under(growth("none"), 9) && v.under(growth("fib20"), 11), "So work scales in step with the count. It is the empty run that looks better, as its one-off costs are spread over more goroutines."))
 }

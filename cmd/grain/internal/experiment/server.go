@@ -15,11 +15,12 @@ import (
 
 // The units of a server case, beside those of probe.Latencies.
 const (
-	requestRate   = "req/s"
-	requestErrors = "errors"
-	liveHeap      = "live-heap-B"
-	stackBytes    = "stack-B"
-	residentBytes = "rss-B"
+	requestRate    = "req/s"
+	requestErrors  = "errors"
+	liveHeap       = "live-heap-B"
+	stackBytes     = "stack-B"
+	residentBytes  = "rss-B"
+	residentGrowth = "rss-growth-B"
 	// littleRatio is rate × mean latency / connections, which Little's law makes 1.
 	littleRatio = "little-x"
 )
@@ -49,23 +50,17 @@ func withServer(spec loopback.Spec, measure func(*loopback.Server) (probe.Sample
 	}
 }
 
-// noteSharedCores says so if a client and a server with these P cannot each have their own.
-func (v *view) noteSharedCores(client, server int) {
-	v.note(when(client+server > v.plan.Cores,
-		sentence("Client and server had to share this machine's cores (%d), so each took CPU time from the other: rates are lower and latencies higher than between two machines.", v.plan.Cores)))
-}
-
 func server(p Plan) *experiment {
 	counts := pick(p, []int{100, 1000}, []int{100, 1000, 10_000}, []int{100, 1000, 10_000})
-	largest := counts[len(counts)-1]
 	e := &experiment{
 		name:     "server",
 		title:    "A server under many connections",
 		question: "What does net/http need to hold 10,000 busy connections?",
 		method: []string{"A net/http server whose handler sleeps 10 ms runs in one process, and the load in another. Each connection sends its next request as soon as the last is answered, and every answer is checked. " +
-			"Rate and latency are taken over a window that opens when every connection has had an answer; at the full size it lasts 30 s. Handlers count the goroutines. Memory is read after a collection at the end of the window, still under load. " +
+			"Rate and latency are taken over a window that opens when every connection has had an answer; at the full size it lasts 30 s. Handlers count the goroutines. Memory is read after a collection at the end of the window, still under load, and is the growth over the same server at rest. " +
 			"By Little's law, rate × mean latency must equal the number of connections; every run is checked against it."},
-		show: func(v *view) { showServer(v, counts) },
+		show:        func(v *view) { showServer(v, counts) },
+		sharesCores: 2*p.Procs > p.Cores,
 	}
 	for _, n := range counts {
 		window := pick(p, 120*time.Millisecond, max(250*time.Millisecond, time.Duration(n)*75*time.Microsecond), 30*time.Second)
@@ -75,15 +70,20 @@ func server(p Plan) *experiment {
 			Measure: withServer(spec, func(s *loopback.Server) (probe.Sample, error) { return holdConnections(s, n, window) }),
 		})
 	}
-	e.claim("goroutine-per-connection", "C", "A server runs about one goroutine per connection.",
-		verdict.Formula("at "+count(largest)+" connections, peak goroutines / connections", "x",
-			func(v []float64) float64 { return v[0] / float64(largest) }, term(serverName(largest), peakGoroutines)).Between(0.9, 1.2))
+	// Only C's count can decide: with fewer, the cores keep up, and every connection is in its handler with a second goroutine.
+	e.claim("goroutine-per-connection", "C", "A server with 10,000 connections runs about one goroutine for each.",
+		verdict.Formula("peak goroutines / connections", "x",
+			func(v []float64) float64 { return v[0] / 10_000 }, term(serverName(10_000), peakGoroutines)).Between(0.9, 1.2))
 	e.claim("ten-thousand-in-42-mb", "C", "10,000 connections take about 42 MB of heap.",
 		verdict.Value("live heap at 10K connections", term(serverName(10_000), liveHeap)).Below(63e6))
 	return e
 }
 
 func holdConnections(server *loopback.Server, connections int, window time.Duration) (probe.Sample, error) {
+	rest, err := server.Stats(true)
+	if err != nil {
+		return probe.Sample{}, err
+	}
 	held, err := server.Hold(connections, window)
 	if err != nil {
 		return probe.Sample{}, err
@@ -94,13 +94,16 @@ func holdConnections(server *loopback.Server, connections int, window time.Durat
 	s.Add(rate*held.Latencies.Mean().Seconds()/float64(connections), littleRatio)
 	s.Add(float64(held.Errors), requestErrors)
 	s.Add(held.Server.PeakGoroutines, peakGoroutines)
-	s.Add(held.Server.Memory.LiveHeap, liveHeap)
-	s.Add(held.Server.Memory.Stack, stackBytes)
+	growth := held.Server.Memory.Since(rest.Memory)
+	s.Add(growth.LiveHeap, liveHeap)
+	s.Add(growth.Stack, stackBytes)
+	s.Add(growth.Resident, residentGrowth)
 	s.Add(held.Server.Memory.Resident, residentBytes)
 	return s, nil
 }
 
 func showServer(v *view, counts []int) {
+	resident, residentLabel := v.plan.memoryUnit(residentGrowth, residentBytes, "resident")
 	columns := []string{"connections"}
 	for _, n := range counts {
 		columns = append(columns, count(n))
@@ -108,7 +111,7 @@ func showServer(v *view, counts []int) {
 	v.table("net/http with a handler that sleeps 10 ms", append(columns, "published at 10K (C)")...)
 	for _, r := range [][2]string{
 		{"requests", requestRate}, {"mean latency", probe.Mean}, {"p50", probe.P50}, {"p90", probe.P90}, {"p99", probe.P99}, {"errors", requestErrors},
-		{"rate × latency / connections", littleRatio}, {"peak goroutines", peakGoroutines}, {"live heap", liveHeap}, {"stacks", stackBytes}, {"resident", residentBytes},
+		{"rate × latency / connections", littleRatio}, {"peak goroutines", peakGoroutines}, {"live heap", liveHeap}, {"stacks", stackBytes}, {residentLabel, resident},
 	} {
 		var cells []report.Cell
 		for _, n := range counts {
@@ -126,7 +129,7 @@ func showServer(v *view, counts []int) {
 	x := logarithmic("connections", "")
 	v.lines("Latency", x, logarithmic("latency", "ns"), []report.Series{line("mean", counts, of(probe.Mean)), line("p99", counts, of(probe.P99)), theirs("mean", probe.Mean)})
 	v.lines("The server's memory", x, logarithmic("memory", "B"), []report.Series{
-		line("live heap", counts, of(liveHeap)), line("stacks", counts, of(stackBytes)), line("resident", counts, of(residentBytes)), theirs("live heap", liveHeap),
+		line("live heap", counts, of(liveHeap)), line("stacks", counts, of(stackBytes)), line(residentLabel, counts, of(resident)), theirs("live heap", liveHeap),
 	})
 
 	var little []float64
@@ -135,15 +138,19 @@ func showServer(v *view, counts []int) {
 	}
 	if len(little) > 0 {
 		low, high := slices.Min(little), slices.Max(little)
-		v.note(sentence("Little's law: over all %d runs, rate × mean latency came to between %s and %s the connections.", len(little), figure{low, "x"}, figure{high, "x"}),
+		v.note(sentence("Little's law: over all %d runs, rate × mean latency came to between %s and %s the connections.", len(little), format(low, "x"), format(high, "x")),
 			when(low < 0.75 || high > 1.25, "A run that far from 1× was not in a steady state, so distrust its rate and latency."),
 			"C's figures miss it tenfold: 10,000 connections at 102 ms would make 98,000 requests a second, not 9,800, so only about 1,000 of them can have been busy.")
 	}
 	n := counts[len(counts)-1]
 	each := func(unit string) figure { return fig(of(unit)(n).Scale(1/float64(n)), unit) }
 	v.note(sentence("At %s connections each has %s goroutines at the peak, %s of live heap and %s of stack.", count(n), each(peakGoroutines), each(liveHeap), each(stackBytes)),
-		when(each(peakGoroutines).value > 1.2, "While a handler runs, net/http keeps a second goroutine reading the connection, to notice a client that leaves."))
-	v.noteSharedCores(v.plan.Procs, v.plan.Procs)
-	v.asides = advice("Memory per busy connection", each(residentBytes),
-		sentence("That is the resident memory of a net/http server at %s connections. Size a server by it, not by the live heap, which is %s each.", count(n), each(liveHeap)))
+		when(each(peakGoroutines).Median > 1.2, "While a handler runs, net/http keeps a second goroutine reading the connection, to notice a client that leaves."))
+	cost := each(resident)
+	if resident == residentBytes { // the idle process cancels out between two counts
+		cost.Summary = v.summary(verdict.Formula("", resident, func(v []float64) float64 { return (v[0] - v[1]) / float64(n-counts[0]) },
+			term(serverName(n), resident), term(serverName(counts[0]), resident)))
+	}
+	v.asides = advice("Memory per busy connection", cost, sentence("That is what each of %s adds to a net/http server's resident memory.", count(n)),
+		sentence("Size a server by it, not by the live heap: %s each.", each(liveHeap)))
 }

@@ -52,6 +52,9 @@ func spawn(p Plan) *experiment {
 		{variant{"Spawn/shape=" + grainPoolKey, grainPoolKey, onWaitGroup(withGrainPool)}, nil},
 	}
 	additions := tasks{n: pick(p, 20_000, 100_000, 1_000_000), task: workload.Add}
+	if p.Edition > 1 {
+		additions.n = 50_000 // at every size: how far the producer gets ahead changes what a goroutine costs
+	}
 	e := &experiment{
 		name:     "spawn",
 		title:    "The cost of starting a goroutine",
@@ -79,6 +82,9 @@ func spawn(p Plan) *experiment {
 		verdict.Formula("of pool, semaphore and hand split, slowest / fastest", "x",
 			func(v []float64) float64 { return slices.Max(v) / slices.Min(v) },
 			timeOf(spawnPoolP), timeOf(spawnSemaphore), timeOf(spawnSplit)).Below(1.5))
+	for _, c := range e.claims {
+		c.reduced = p.unreduced().quick()
+	}
 	return e
 }
 
@@ -98,15 +104,13 @@ func showSpawn(v *view, rows []spawnRow) {
 	}
 	v.bars("Time per task, by shape", logarithmic("time per task", probe.Time), ours, theirs)
 
-	goroutine, pool := v.time(spawnWaitGroup), v.time(spawnPoolP)
-	v.note(sentence("Changing one thing at a time: answering on a channel takes %s the time of a WaitGroup with a goroutine each, and %s in a pool; a goroutine each takes %s the time of a pool when both use a WaitGroup.",
-		fig(v.ratio(spawnChannel, spawnWaitGroup), "x"), fig(v.ratio(spawnPoolChannel, spawnPoolP), "x"), fig(v.ratio(spawnWaitGroup, spawnPoolP), "x")),
-		sentence("A's channel shape allocated 160 B per task and ours, which shares one channel, %s.", fig(v.get(spawnChannel, probe.Bytes), "B")))
-	v.note(sentence("The pool of P takes %s the time of grain.For, and grain.For %s that of the hand split.",
-		fig(v.ratio(spawnPoolP, spawnFor), "x"), fig(v.ratio(spawnFor, spawnSplit), "x")),
-		when(v.ratio(spawnPoolP, spawnSplit).Median > 1.5, "All three run on P goroutines: the difference is a handoff for every task against one for every share."))
-	v.note(when(v.time(spawnSerial).Median > 0.5, sentence("The serial addition takes %s here, through a func value that the compiler cannot remove. A's 0.23 ns is about one cycle, so its addition was probably optimised away.",
-		fig(v.time(spawnSerial), "ns"))))
-	v.advice = advice("Cost of a goroutine", fig(goroutine, "ns"),
-		sentence("That is to start one and wait for it. Handing a task to a pool costs %s, and to grain.For %s.", fig(pool, "ns"), fig(v.time(spawnFor), "ns")))
+	v.note(sentence("Changing one thing at a time: with a goroutine each, answering on a channel is %s a WaitGroup; in a pool it is %s one. When both use a WaitGroup, a goroutine each is %s a pool.",
+		v.compare(spawnChannel, spawnWaitGroup), v.compare(spawnPoolChannel, spawnPoolP), v.compare(spawnWaitGroup, spawnPoolP)),
+		sentence("A's channel shape allocated 160 B per task and ours, which shares one channel, %s.", v.figure(spawnChannel, probe.Bytes)))
+	v.note(sentence("grain.For is %s the pool of P, and %s the hand split.", v.compare(spawnFor, spawnPoolP), v.compare(spawnFor, spawnSplit)),
+		when(v.over(fig(v.ratio(spawnPoolP, spawnSplit), "x"), 1.5), "All three run on P goroutines: the difference is a handoff for every task against one for every share."))
+	addition := v.figure(spawnSerial, probe.Time)
+	v.note(when(addition.Median > 0.5, sentence("The serial addition takes %s here, through a func value that the compiler cannot remove. A's 0.23 ns is about one cycle, so its addition was probably optimised away.", addition)))
+	v.advice = advice("Cost of a goroutine", v.figure(spawnWaitGroup, probe.Time), "That is to start one and wait for it.",
+		sentence("A task costs %s in a pool, and %s in grain.For.", v.figure(spawnPoolP, probe.Time), v.figure(spawnFor, probe.Time)))
 }

@@ -42,10 +42,16 @@ func (t sizedTask) overhead() verdict.Measure {
 	return t.against("overhead at "+t.label, goroutineKey, loopKey, 1)
 }
 
+// bareKey is the shape that only calls the task: no signal, no collection.
+const bareKey = "bare"
+
 func batchKey(size int) string { return fmt.Sprintf("batch/size=%d", size) }
 
 // sized takes as many tasks as fill a job of a fixed length, up to B's 700,000.
 func (p Plan) sized(key, label string, task workload.Task, each time.Duration) sizedTask {
+	if each >= shortTask {
+		p = p.unreduced() // in a shorter job, the collection and waking a second core would decide
+	}
 	fit := int(pick(p, 4*time.Millisecond, 10*time.Millisecond, 300*time.Millisecond) / each)
 	n := min(max(fit, pick(p, 2, 4, 8)*p.Procs), pick(p, 5000, 30_000, 700_000))
 	return sizedTask{key, label, tasks{n, task, each}}
@@ -141,9 +147,15 @@ func taskSize(p Plan) *experiment {
 	for _, t := range []sizedTask{few, many} {
 		addBoth(t, 1)
 	}
-	if p.Size != Quick { // the break-even lengths lie around these
-		for _, t := range []sizedTask{p.calibratedTask(time.Microsecond), p.calibratedTask(10 * time.Microsecond)} {
-			e.feature(t.name(loopKey, 1), t.name(goroutineKey, 1), t.name(loopKey, p.Procs), t.name(goroutineKey, p.Procs))
+	for _, t := range []sizedTask{ten, p.rootsTask(1000)} {
+		c := p.timed(t.name(bareKey, 1), t.tasks, serial)
+		c.Procs = 1
+		e.add(c)
+	}
+	for _, length := range []time.Duration{time.Microsecond, 10 * time.Microsecond} { // the break-even lengths lie around these
+		t := p.calibratedTask(length)
+		for _, procs := range pick(p, []int{p.Procs}, []int{1, p.Procs}, []int{1, p.Procs}) {
+			e.feature(t.name(loopKey, procs), t.name(goroutineKey, procs))
 		}
 	}
 
@@ -153,16 +165,18 @@ func taskSize(p Plan) *experiment {
 	speedUp := func(t sizedTask) verdict.Check {
 		return t.against("at "+t.label+" and P=2, loop / goroutines", loopKey, goroutineKey, 2).Above(1.7)
 	}
-	e.claim("ten-roots-is-enough", "B", "Ten square roots are enough work to keep a goroutine's overhead under 80%.", ten.overhead().Below(1.8))
+	e.claim("ten-roots-is-enough", "B", "Ten square roots are enough work to keep a goroutine's overhead under 80%.", ten.overhead().Below(1.8)).reduced = p.quick()
 	e.claim("overhead-fades", "B", "The overhead is a few percent at most for tasks of 45 µs and more.", short.overhead().Below(1.05), long.overhead().Below(1.05))
 	e.claim("count-independent", "B", "The overhead does not depend on the number of goroutines.",
 		verdict.Formula(fmt.Sprintf("at 45 µs, overhead with %s tasks / with %s", count(many.n), count(few.n)), "x",
 			func(v []float64) float64 { return (v[0] / v[1]) / (v[2] / v[3]) },
-			timeOf(many.name(goroutineKey, 1)), timeOf(many.name(loopKey, 1)), timeOf(few.name(goroutineKey, 1)), timeOf(few.name(loopKey, 1))).Within(0.1))
+			timeOf(many.name(goroutineKey, 1)), timeOf(many.name(loopKey, 1)), timeOf(few.name(goroutineKey, 1)), timeOf(few.name(loopKey, 1))).Within(0.1)).
+		aside = func(*view) string { return "B went to 700K." }
 	e.claim("batching-helps", "B", "Tiny tasks run much faster in batches.",
-		ten.against("at 10 roots and P=1, unbatched / batches of 100", goroutineKey, batchKey(100), 1).Above(1.5))
-	e.claim("tiny-tasks-lose-on-two-cores", "B", "A second core makes tiny goroutines slower.", secondCore(one), secondCore(ten))
-	e.claim("large-tasks-scale", "B", "Long tasks run nearly twice as fast on two cores.", speedUp(short), speedUp(long))
+		ten.against("at 10 roots and P=1, unbatched / batches of 100", goroutineKey, batchKey(100), 1).Above(1.5)).reduced = p.quick()
+	e.claim("tiny-tasks-lose-on-two-cores", "B", "A second core makes tiny goroutines slower.", secondCore(one), secondCore(ten)).reduced = p.quick()
+	e.claim("large-tasks-scale", "B", "Long tasks run nearly twice as fast on two cores.", speedUp(short), speedUp(long)).
+		understated = when(p.unreduced().quick(), "its jobs were too short to hide the time that a second core takes to wake")
 	e.claim("microsecond-rule", "B", "A goroutine does not pay for well under a microsecond of work, and is free at a millisecond.",
 		tiny.against("at 100 ns and full P, goroutines / loop", goroutineKey, loopKey, p.Procs).Above(1),
 		p.calibratedTask(time.Millisecond).overhead().Below(1.05))

@@ -62,38 +62,59 @@ func showTaskSize(v *view) {
 	v.lines("Time against a plain loop, by task length", logarithmic("task length", "ns"), logarithmic("time / the loop's time", "x"), series,
 		report.Mark{Label: "as fast as the loop", Value: 1})
 
-	tenPercent, twoPercent := breakEven(byLength(goroutineKey, 1), 1, 1.10), breakEven(byLength(goroutineKey, 1), 1, 1.02)
-	overhead := sentence("On one core its overhead falls under 10%% at %s and under 2%% at %s.", tenPercent, twoPercent)
-	v.note(sentence("Ten roots and their signal take %s here, and a goroutine adds %s. 1,000 roots take %s against B's 45 µs, so the same number of roots hides far less of a goroutine's cost.",
-		fig(v.time(ten.name(loopKey, 1)), "ns"), figure{v.time(ten.name(goroutineKey, 1)).Median - v.time(ten.name(loopKey, 1)).Median, "ns"},
-		fig(v.time(p.rootsTask(1000).name(loopKey, 1)), "ns")))
-	batching := sentence("Batches of 100 made tiny tasks %s as fast.", fig(v.ratio(ten.name(goroutineKey, 1), ten.name(batchKey(100), 1)), "x"))
+	tenPercent := breakEven(byLength(goroutineKey, 1), 1, 1.10)
+	overhead := sentence("On one core its overhead falls under 10%% at %s and under 2%% at %s.", tenPercent, breakEven(byLength(goroutineKey, 1), 1, 1.02))
+	v.note(sentence("Ten roots take %s here, and 1,000 take %s against B's 45 µs, so the same number of roots hides far less of a goroutine's cost.",
+		v.figure(ten.name(bareKey, 1), probe.Time), v.figure(p.rootsTask(1000).name(bareKey, 1), probe.Time)))
+	v.note(sentence("On ten roots, a goroutine %s against the loop.", v.compare(ten.name(goroutineKey, 1), ten.name(loopKey, 1)).saving(1)))
+	batching := sentence("For tiny tasks, batches of 100 are %s a goroutine each.", v.compare(ten.name(batchKey(100), 1), ten.name(goroutineKey, 1)))
 	const topic = "Shortest task worth a goroutine"
 	if cores := min(p.Procs, p.Cores); cores > 1 {
 		match := breakEven(byLength(goroutineKey, p.Procs), 1/float64(cores), 1)
 		v.note(sentence("Break-even: at P=%d a goroutine per task matches the loop at %s.", p.Procs, match), overhead)
-		v.advice = advice(topic, match, fmt.Sprintf("Below this a goroutine per task is slower than a plain loop, even with %d cores: batch such tasks or stay serial.", cores), batching, overhead)
+		v.advice = advice(topic, match, fmt.Sprintf("Below this a loop beats a goroutine each, even on %d cores: batch or stay serial.", cores), batching)
 	} else {
 		v.note(overhead)
-		v.advice = advice(topic, tenPercent, "With one core a goroutine never speeds up CPU work: batch or stay serial.", batching, overhead)
+		v.advice = advice(topic, tenPercent, "Below this a goroutine adds over 10%, and on one core it never speeds up CPU work: batch or stay serial.", batching)
 	}
 }
 
-// breakEven returns the task length at which ratio falls to target. It takes
-// ratio to be floor + cost/length, with the cost seen at the last length above
-// the target. Outside the lengths measured it gives only a bound, as a string.
-func breakEven(ratio func(time.Duration) result.Summary, floor, target float64) any {
+// breakEven writes the task length at which ratio falls to target, or "" if that
+// was not measured. Its interval is where the ends of the ratio's fall there.
+func breakEven(ratio func(time.Duration) result.Summary, floor, target float64) string {
+	along := func(value func(result.Summary) float64) float64 {
+		return crossing(func(length time.Duration) float64 { return value(ratio(length)) }, floor, target)
+	}
+	length := result.Summary{
+		Median: along(func(s result.Summary) float64 { return s.Median }),
+		Low:    along(func(s result.Summary) float64 { return s.Low }),
+		High:   along(func(s result.Summary) float64 { return s.High }),
+		N:      ratio(taskLengths[0]).N,
+	}
+	switch {
+	case math.IsInf(length.Median, -1):
+		return "roughly " + duration(taskLengths[0]) + " or less"
+	case math.IsInf(length.Median, 1):
+		return "roughly " + duration(taskLengths[len(taskLengths)-1]) + " or more"
+	}
+	return sentence("%s", fig(length, "ns"))
+}
+
+// crossing takes ratio to be floor + cost/length, with the cost seen at the last
+// length above target. It is infinite outside the lengths that were measured,
+// and NaN if it meets a ratio that is not known.
+func crossing(ratio func(time.Duration) float64, floor, target float64) float64 {
 	for i, length := range taskLengths {
 		switch r := ratio(length); {
-		case !r.Known():
-			return figure{math.NaN(), "ns"}
-		case r.Median > target:
+		case math.IsNaN(r) || math.IsInf(r, 0):
+			return math.NaN()
+		case r > target:
 		case i == 0:
-			return "under " + duration(length)
+			return math.Inf(-1)
 		default:
 			before := taskLengths[i-1]
-			return figure{min(float64(length), float64(before)*(ratio(before).Median-floor)/(target-floor)), "ns"}
+			return min(float64(length), float64(before)*(ratio(before)-floor)/(target-floor))
 		}
 	}
-	return "over " + duration(taskLengths[len(taskLengths)-1])
+	return math.Inf(1)
 }

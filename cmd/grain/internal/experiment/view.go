@@ -11,6 +11,7 @@ import (
 	"github.com/grain/grain/cmd/grain/internal/probe"
 	"github.com/grain/grain/cmd/grain/internal/report"
 	"github.com/grain/grain/cmd/grain/internal/result"
+	"github.com/grain/grain/cmd/grain/internal/verdict"
 )
 
 // A view is the report's section on one experiment, while it is being filled.
@@ -20,8 +21,13 @@ type view struct {
 	report.Section
 	set    *result.Set
 	plan   Plan
+	margin float64 // by which a figure must clear a threshold
 	advice []report.Advice
 	asides []report.Advice // advice that goes after that of all experiments
+}
+
+func newView(p Plan, set *result.Set) *view {
+	return &view{set: set, plan: p, margin: max(noise(set), p.runCoresLost(set))}
 }
 
 // nothing is the summary of what was not measured.
@@ -31,10 +37,12 @@ func (v *view) get(name, unit string) result.Summary { return v.set.Get(name, un
 
 func (v *view) time(name string) result.Summary { return v.get(name, probe.Time) }
 
+func (v *view) figure(name, unit string) figure { return fig(v.get(name, unit), unit) }
+
+func (v *view) summary(m verdict.Measure) result.Summary { return m.Summary(v.set, result.Confidence) }
+
 // ratio is the time of a over the time of b, round by round.
-func (v *view) ratio(a, b string) result.Summary {
-	return timeRatio("", a, b).Summary(v.set, result.Confidence)
-}
+func (v *view) ratio(a, b string) result.Summary { return v.summary(timeRatio("", a, b)) }
 
 func (v *view) cell(name, unit string) report.Cell { return report.Measured(v.get(name, unit), unit) }
 
@@ -108,39 +116,6 @@ func asPublished(s report.Series) report.Series {
 	return s
 }
 
-// A figure is a measured number on its way into a sentence.
-type figure struct {
-	value float64
-	unit  string
-}
-
-func fig(s result.Summary, unit string) figure { return figure{s.Median, unit} }
-
-func (f figure) String() string { return report.Format(f.value, f.unit) }
-
-// sentence is fmt.Sprintf, but gives "" if a figure among args is unknown.
-func sentence(format string, args ...any) string {
-	for _, arg := range args {
-		if f, ok := arg.(figure); ok && (math.IsNaN(f.value) || math.IsInf(f.value, 0)) {
-			return ""
-		}
-	}
-	return fmt.Sprintf(format, args...)
-}
-
-// paragraph joins the sentences that are not empty.
-func paragraph(sentences ...string) string {
-	return strings.Join(slices.DeleteFunc(sentences, func(s string) bool { return s == "" }), " ")
-}
-
-// when returns the sentence only if the measurements bear it out.
-func when(borneOut bool, sentence string) string {
-	if borneOut {
-		return sentence
-	}
-	return ""
-}
-
 // note adds a finding and what follows from it, unless the finding is empty.
 func (v *view) note(finding string, more ...string) {
 	if finding != "" {
@@ -148,13 +123,13 @@ func (v *view) note(finding string, more ...string) {
 	}
 }
 
-// advice returns one piece of advice, or none if its text is empty.
-func advice(topic string, headline any, text string, more ...string) []report.Advice {
-	figure := sentence("%v", headline)
+// advice returns one piece of advice, or none if its headline was not measured.
+func advice(topic string, headline any, sentences ...string) []report.Advice {
+	figure, text := sentence("%v", headline), paragraph(sentences...)
 	if text == "" || figure == "" {
 		return nil
 	}
-	return []report.Advice{{Topic: topic, Figure: figure, Text: paragraph(text, paragraph(more...))}}
+	return []report.Advice{{Topic: topic, Figure: figure, Text: text}}
 }
 
 // procsLabel names a GOMAXPROCS, and marks one that has too few cores.

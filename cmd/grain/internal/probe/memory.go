@@ -16,6 +16,11 @@ type Memory struct {
 	Resident float64 // all that the system keeps in RAM for it
 }
 
+// Since returns the growth from an earlier reading.
+func (m Memory) Since(before Memory) Memory {
+	return Memory{m.Stack - before.Stack, m.Heap - before.Heap, m.LiveHeap - before.LiveHeap, m.Resident - before.Resident}
+}
+
 // ReadMemory returns what the process holds now.
 func ReadMemory() (Memory, error) {
 	self := process.Process{Pid: int32(os.Getpid())}

@@ -10,6 +10,7 @@ import (
 // The units that Once reports beside Time and Bytes.
 const (
 	System       = "sys-B"
+	SystemGrowth = "sys-growth-B"
 	Collections  = "gc-cycles"
 	CollectorCPU = "gc-cpu-%"
 	WaitP50      = "sched-p50-ns"
@@ -29,6 +30,7 @@ func Once(run func()) Sample {
 	s.Add(float64(took), Time)
 	s.Add(float64(after.allocated-before.allocated), Bytes)
 	s.Add(float64(after.system), System)
+	s.Add(float64(after.system)-float64(before.system), SystemGrowth)
 	s.Add(float64(after.collections-before.collections), Collections)
 	s.Add(100*(after.collectorSeconds-before.collectorSeconds)/(took.Seconds()*float64(runtime.GOMAXPROCS(0))), CollectorCPU)
 	s.Add(1e9*quantileSince(before.waits, after.waits, 0.50), WaitP50)

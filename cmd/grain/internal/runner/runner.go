@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"regexp"
 	"slices"
 	"time"
 
@@ -60,6 +61,7 @@ type run struct {
 	planned bool // the size of the second batch is known
 	hurried bool // a Key case has lost samples to the time limit
 	failed  int
+	causes  []string // of lost cases, that the user has been told
 }
 
 func newRun(job Job) *run {
@@ -111,9 +113,6 @@ func (r *run) takeAll(ctx context.Context) error {
 		return err
 	}
 	// The longest come last, where an impatient user loses the least.
-	if err := r.keepToLimit(); err != nil {
-		return err
-	}
 	once := slices.DeleteFunc(slices.Clone(r.all), func(t *tally) bool { return t.Priority != Once || t.dropped })
 	slices.SortStableFunc(once, func(a, b *tally) int { return cmp.Compare(a.Cost, b.Cost) })
 	return r.takeRound(ctx, r.Schedule.Rounds+r.Schedule.MoreRounds+1, "single samples", once)
@@ -121,11 +120,6 @@ func (r *run) takeAll(ctx context.Context) error {
 
 func (r *run) takeRounds(ctx context.Context, first, last int) error {
 	for round := first; round <= last; round++ {
-		if round > 1 { // until then the costs are guesses
-			if err := r.keepToLimit(); err != nil {
-				return err
-			}
-		}
 		var order []*tally
 		for _, g := range r.shuffle.Perm(len(r.groups)) {
 			for _, i := range r.shuffle.Perm(len(r.groups[g])) {
@@ -173,6 +167,15 @@ func (r *run) takeRound(ctx context.Context, round int, stage string, order []*t
 		return err
 	}
 	for _, t := range order {
+		// In the first two rounds the costs are guesses, or may be bad luck.
+		if round > 2 || time.Since(r.start) > r.Schedule.Limit {
+			if err := r.keepToLimit(); err != nil {
+				return err
+			}
+		}
+		if t.remaining(r.Schedule) == 0 {
+			continue
+		}
 		r.meter.Update(stage+": "+r.groupOf[t], r.timeLeft())
 		if err := r.take(ctx, t); err != nil {
 			return err
@@ -201,8 +204,7 @@ func (r *run) take(ctx context.Context, t *tally) error {
 		r.failed++
 		return r.drop(t, Failed, err.Error())
 	}
-	t.samples++
-	t.spent += time.Since(start)
+	t.record(time.Since(start))
 	if s.Twin != nil {
 		err = r.out.Add(t.Twin, s.Twin.Iterations, s.Twin.Values...)
 	}
@@ -215,17 +217,27 @@ func (r *run) sample(ctx context.Context, t *tally) (probe.Sample, error) {
 
 func (r *run) drop(t *tally, kind, reason string) error {
 	t.dropped = true
-	r.meter.Printf("%s %s: %s", kind, t.Name, reason)
-	return r.out.Note(result.Note{Kind: kind, Name: t.Name, Text: reason})
+	note := result.Note{Kind: kind, Name: t.Name, Text: reason}
+	if cause := Cause(note); !slices.Contains(r.causes, cause) {
+		r.causes = append(r.causes, cause)
+		r.meter.Printf("%s %s: %s", kind, t.Name, reason)
+	}
+	return r.out.Note(note)
 }
 
-// openQuestions returns the open questions whose cases can all still be run.
+// Cause returns what the notes on cases that were lost in the same way have in
+// common: all but their numbers.
+func Cause(n result.Note) string { return n.Kind + ": " + quantity.ReplaceAllString(n.Text, "") }
+
+var quantity = regexp.MustCompile(`\d[\w.,]*( [kMGT]?B)?`)
+
+// openQuestions returns the open questions whose cases have had every round so far.
 func (r *run) openQuestions() ([][]*tally, error) {
 	open, err := r.Open()
 	var questions [][]*tally
 	for _, names := range open {
 		question := slices.DeleteFunc(slices.Clone(r.all), func(t *tally) bool { return !slices.ContainsFunc(names, t.Measures) })
-		if !slices.ContainsFunc(question, func(t *tally) bool { return t.dropped }) {
+		if !slices.ContainsFunc(question, func(t *tally) bool { return t.dropped || t.samples < r.Schedule.Rounds }) {
 			questions = append(questions, question)
 		}
 	}

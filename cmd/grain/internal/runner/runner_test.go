@@ -149,6 +149,22 @@ func TestAnInterruptedRunKeepsItsSamples(t *testing.T) {
 	wantRounds(t, set, "Open", 1, 2)
 }
 
+func TestACauseIsToldOnce(t *testing.T) {
+	job := newTestJob(Case{Name: "Huge", Memory: 1 << 30}, Case{Name: "Vast", Memory: 1 << 40}, Case{Name: "Wide", Files: 1000}, Case{Name: "Wider", Files: 20_000})
+	out, err := result.Create(t.TempDir(), result.Lab, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer out.Close()
+	var told strings.Builder
+	if _, err := job.Run(t.Context(), out, progress.New(&told)); err != nil {
+		t.Fatal(err)
+	}
+	if strings.Count(told.String(), "of memory") != 1 || strings.Count(told.String(), "file descriptors") != 1 {
+		t.Errorf("want one line on memory and one on descriptors:\n%s", &told)
+	}
+}
+
 func TestTheSeedDecidesTheOrder(t *testing.T) {
 	order := func(seed uint64) []string {
 		job := newTestJob(Case{Name: "A"}, Case{Name: "B"}, Case{Name: "C"}, Case{Name: "D"}, Case{Name: "E"})

@@ -21,17 +21,30 @@ type tally struct {
 	*Case
 	samples int
 	spent   time.Duration
-	limit   int  // its last round
-	dropped bool // skipped or failed
+	longest time.Duration // of the samples
+	limit   int           // its last round
+	dropped bool          // skipped or failed
 	want    *uint64
 }
 
-// cost is the expected time of one more sample.
+// cost is the expected time of one more sample. It leaves out the longest so
+// far: lost rounds cannot be made up, so a passing disturbance must not make
+// the run give them up.
 func (t *tally) cost() time.Duration {
-	if t.samples == 0 {
+	switch t.samples {
+	case 0:
 		return max(t.Cost, time.Millisecond)
+	case 1:
+		return t.spent
 	}
-	return t.spent / time.Duration(t.samples)
+	return (t.spent - t.longest) / time.Duration(t.samples-1)
+}
+
+// record counts a sample.
+func (t *tally) record(took time.Duration) {
+	t.samples++
+	t.spent += took
+	t.longest = max(t.longest, took)
 }
 
 // remaining is the number of samples that the case is still due.

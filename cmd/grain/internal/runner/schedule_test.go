@@ -8,7 +8,11 @@ import (
 
 // sampled is a case that has had some of its 7 rounds, each taking cost seconds.
 func sampled(priority Priority, samples int, cost time.Duration) *tally {
-	return &tally{Case: &Case{Priority: priority}, samples: samples, spent: time.Duration(samples) * cost * time.Second, limit: 7}
+	t := &tally{Case: &Case{Priority: priority}, limit: 7}
+	for range samples {
+		t.record(cost * time.Second)
+	}
+	return t
 }
 
 func limits(all []*tally) (limits []int) {
@@ -31,6 +35,14 @@ func TestSheddingSparesCheapKeyCasesLongest(t *testing.T) {
 		if got := limits(all); !slices.Equal(got, want) {
 			t.Errorf("with %d s left the cases end after rounds %v, want %v", left, got, want)
 		}
+	}
+}
+
+func TestOneSlowSampleCostsNoRounds(t *testing.T) {
+	unlucky := sampled(Key, 1, 30)
+	unlucky.record(time.Second)
+	if cut := (Schedule{Rounds: 7}).shed([]*tally{unlucky}, 5*time.Second); len(cut) > 0 {
+		t.Errorf("five samples of 1 s were cut to end after round %d", unlucky.limit)
 	}
 }
 

@@ -1,9 +1,7 @@
 package verdict
 
 import (
-	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/grain/grain/cmd/grain/internal/result"
 )
@@ -19,6 +17,9 @@ const (
 	Untested     Verdict = "untested"
 )
 
+// Decided reports whether v is Holds or Differs.
+func (v Verdict) Decided() bool { return v == Holds || v == Differs }
+
 const (
 	// Confidence is the level of one look at the samples. A run takes at most
 	// two, which together keep 95%.
@@ -27,46 +28,48 @@ const (
 	MinRounds = 7
 )
 
-// Judge applies the rule to the samples, and says what it found. Noise is the
-// share by which the run's measurements of one and the same case differed.
-func (r Rule) Judge(set *result.Set, noise float64, write Formatter) (v Verdict, reason string) {
-	verdicts, reasons := make([]Verdict, len(r)), make([]string, len(r))
-	for i, c := range r {
-		verdicts[i], reasons[i] = c.judge(c.Summary(set, Confidence), noise, write)
-		if len(r) > 1 {
-			reasons[i] = c.label + ": " + reasons[i]
-		}
-	}
-	reason = strings.Join(reasons, "; ")
-	for _, v := range []Verdict{Untested, Differs, Inconclusive} {
-		if slices.Contains(verdicts, v) {
-			return v, reason
-		}
-	}
-	return Holds, reason
+// A Finding is what the samples say of one check.
+type Finding struct {
+	result.Summary
+	Label, Unit string
+	Verdict     Verdict
+	TooNear     bool // only the margin keeps it inconclusive
 }
 
-func (c Check) judge(s result.Summary, noise float64, write Formatter) (Verdict, string) {
-	format := func(v float64) string { return write(v, c.unit) }
-	if !s.Known() {
-		return Untested, "no round has all the figures that it needs"
+// Judge applies the rule to the samples. Margin is the share by which a median
+// must clear a threshold. It returns the finding that settles the rule's
+// verdict, and those of all checks.
+func (r Rule) Judge(set *result.Set, margin float64) (settling Finding, all []Finding) {
+	for _, c := range r {
+		s := c.Summary(set, Confidence)
+		v := c.judge(s, margin)
+		all = append(all, Finding{s, c.label, c.unit, v, v != c.judge(s, 0)})
 	}
-	if !s.HasInterval() {
-		return Inconclusive, fmt.Sprintf("%s, but from only %d of the %d rounds that an interval needs", format(s.Median), s.N, MinRounds)
-	}
-	found := fmt.Sprintf("%s (%s to %s, %d rounds)", format(s.Median), format(s.Low), format(s.High), s.N)
+	precedence := []Verdict{Untested, Differs, Inconclusive, Holds}
+	return slices.MinFunc(all, func(a, b Finding) int {
+		return slices.Index(precedence, a.Verdict) - slices.Index(precedence, b.Verdict)
+	}), all
+}
 
-	above := func(threshold, noise float64) bool { return s.Low > threshold && s.Median > threshold*(1+noise) }
-	below := func(threshold, noise float64) bool { return s.High < threshold && s.Median < threshold/(1+noise) }
-	holds := func(noise float64) bool { return above(c.low, noise) && below(c.high, noise) }
-	differs := func(noise float64) bool { return below(c.low, noise) || above(c.high, noise) }
+func (c Check) judge(s result.Summary, margin float64) Verdict {
 	switch {
-	case holds(noise):
-		return Holds, found
-	case differs(noise):
-		return Differs, found
-	case holds(0) || differs(0):
-		return Inconclusive, fmt.Sprintf("%s, nearer the threshold than the run's noise of %s", found, write(100*noise, "%"))
+	case !s.Known():
+		return Untested
+	case Over(s, c.low, margin) && Under(s, c.high, margin):
+		return Holds
+	case Under(s, c.low, margin) || Over(s, c.high, margin):
+		return Differs
 	}
-	return Inconclusive, found + ", an interval that spans the threshold"
+	return Inconclusive
+}
+
+// Over reports whether all of an interval is above threshold, and its median
+// by more than the share margin.
+func Over(s result.Summary, threshold, margin float64) bool {
+	return s.HasInterval() && s.Low > threshold && s.Median > max(threshold*(1+margin), threshold/(1+margin))
+}
+
+// Under is the mirror of [Over].
+func Under(s result.Summary, threshold, margin float64) bool {
+	return s.HasInterval() && s.High < threshold && s.Median < min(threshold*(1+margin), threshold/(1+margin))
 }

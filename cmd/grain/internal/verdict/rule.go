@@ -47,6 +47,7 @@ func Ratio(label string, a, b Term) Measure {
 
 // RatioToLeast is the measure a / b, where b is the one of among with the
 // lowest median. Picking b anew in each round would mistake luck for merit.
+// Among must not hold a, whose ratio to itself would look certain.
 func RatioToLeast(label string, a Term, among ...Term) Measure {
 	return Measure{label, "x", append([]Term{a}, among...), func(rows [][]float64) []float64 {
 		column := func(j int) []float64 {
@@ -82,8 +83,8 @@ func (m Measure) Summary(set *result.Set, confidence float64) result.Summary {
 	return result.Summarize(values, confidence)
 }
 
-// A Check is the condition that a measure lies between two positive
-// thresholds, of which one may be absent.
+// A Check is the condition that a measure lies between two thresholds, of
+// which one may be absent.
 type Check struct {
 	Measure
 	low, high float64
@@ -128,15 +129,24 @@ func (r Rule) Describe(write Formatter) string {
 	return strings.Join(parts, "; and ")
 }
 
+// Terms returns the figures that the rule needs, each once.
+func (r Rule) Terms() []Term {
+	var terms []Term
+	for _, c := range r {
+		for _, t := range c.terms {
+			if !slices.Contains(terms, t) {
+				terms = append(terms, t)
+			}
+		}
+	}
+	return terms
+}
+
 // Cases returns the names of the cases that the rule needs.
 func (r Rule) Cases() []string {
 	var names []string
-	for _, c := range r {
-		for _, t := range c.terms {
-			if !slices.Contains(names, t.Case) {
-				names = append(names, t.Case)
-			}
-		}
+	for _, t := range r.Terms() {
+		names = append(names, t.Case)
 	}
 	return names
 }

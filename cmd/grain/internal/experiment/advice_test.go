@@ -1,0 +1,94 @@
+package experiment
+
+import (
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/grain/grain/cmd/grain/internal/probe"
+	"github.com/grain/grain/cmd/grain/internal/result"
+)
+
+// measurements are made-up samples, one for each round, by case.
+type measurements map[string][]float64
+
+// advised returns "figure. text" of the advice whose topic starts as given.
+func (m measurements) advised(p Plan, unit, topic string) string {
+	set := &result.Set{Config: append(p.Config(), result.Config{Key: "cores", Value: "4"})}
+	for name, values := range m {
+		for round, v := range values {
+			set.Add(name, round+1, result.Value{Value: v, Unit: unit})
+		}
+	}
+	for _, a := range Document(set).Advice {
+		if strings.HasPrefix(a.Topic, topic) {
+			return a.Figure + ". " + a.Text
+		}
+	}
+	return ""
+}
+
+// around returns seven rounds within 3% of v.
+func around(v float64) []float64 {
+	return []float64{0.97 * v, 0.98 * v, 0.99 * v, v, 1.01 * v, 1.02 * v, 1.03 * v}
+}
+
+// sweepOf gives each count of workers the samples of time.
+func sweepOf(job string, time func(workers float64) []float64) measurements {
+	m := measurements{}
+	for _, workers := range fourCores.workerCounts() {
+		m[sweepName(job, poolKey(workers))] = time(float64(workers))
+	}
+	return m
+}
+
+func TestAdviceMeetsTheStandardOfAVerdict(t *testing.T) {
+	const reusing, cpuWork, waiting, shortest = "What reusing", "Workers for CPU", "Workers for waiting", "Shortest task"
+	scattered := []float64{1500, 2600, 1700, 1800, 2300, 1900, 1850}
+	lengths := func(samples func(float64) []float64) measurements {
+		m := measurements{}
+		for _, length := range taskLengths {
+			task := fourCores.calibratedTask(length)
+			m[task.name(loopKey, 4)], m[task.name(goroutineKey, 4)] = samples(float64(length)), samples(float64(length)/4+1500)
+		}
+		return m
+	}
+	once := func(v float64) []float64 { return []float64{v} }
+	for name, test := range map[string]struct {
+		topic string
+		m     measurements
+		want  string
+	}{
+		"a saving":             {reusing, measurements{reuseNeither: around(2000), reuseObjects: around(500)}, `^1.5 µs ±\d%\. Use a sync.Pool`},
+		"a loss":               {reusing, measurements{reuseNeither: around(2000), reuseObjects: around(15_800), reuseWorkers: around(2500)}, `^a loss of 13.8 µs ±\d%\. Allocate plainly.* alone loses 500 ns`},
+		"within the interval":  {reusing, measurements{reuseNeither: around(2000), reuseObjects: scattered}, `^none\. Allocate plainly`},
+		"within the noise":     {reusing, measurements{reuseNeither: around(2000), reuseObjects: around(1900), noiseA: around(100), noiseB: around(110)}, `^none\.`},
+		"one sample, near":     {reusing, measurements{reuseNeither: {2000}, reuseObjects: {1500}}, `^roughly none\.`},
+		"one sample, far":      {reusing, measurements{reuseNeither: {2000}, reuseObjects: {500}}, `^roughly 1.5 µs\.`},
+		"a flat best":          {cpuWork, sweepOf(hashJob, func(w float64) []float64 { return around(1000/min(w, 4) - min(w, 256)/50) }), `^4\.`},
+		"one is enough":        {cpuWork, sweepOf(hashJob, func(w float64) []float64 { return around(1000 + w) }), `^1\.`},
+		"a knee":               {waiting, sweepOf(sleepJob, func(w float64) []float64 { return around(1e6/min(w, 512) - w/100) }), `^512\.`},
+		"the top of the sweep": {waiting, sweepOf(sleepJob, func(w float64) []float64 { return around(1e6 / w) }), `^at least 4,096\.`},
+		"single samples":       {waiting, sweepOf(sleepJob, func(w float64) []float64 { return once(1e6 / min(w, 512)) }), `^roughly 512\.`},
+		"a break-even":         {shortest, lengths(around), `^2 µs ±\d%\.`},
+		"a rough break-even":   {shortest, lengths(once), `^roughly 2 µs\.`},
+	} {
+		if got := test.m.advised(fourCores, probe.Time, test.topic); !regexp.MustCompile(test.want).MatchString(got) {
+			t.Errorf("%s: %q does not match %s", name, got, test.want)
+		}
+	}
+}
+
+func TestAConnectionIsNotChargedForTheIdleProcess(t *testing.T) {
+	const idle, each = 20e6, 25e3
+	first := fourCores
+	first.Edition = 1
+	for _, got := range []string{
+		measurements{serverName(10_000): {10_000 * each}}.advised(fourCores, residentGrowth, "Memory per busy"),
+		measurements{serverName(100): {idle + 100*each}, serverName(10_000): {idle + 10_000*each}}.advised(first, residentBytes, "Memory per busy"),
+	} {
+		if !strings.HasPrefix(got, "roughly 25 kB.") {
+			t.Errorf("got %q, want roughly 25 kB", got)
+		}
+	}
+}

@@ -1,0 +1,146 @@
+package experiment
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/grain/grain/cmd/grain/internal/probe"
+	"github.com/grain/grain/cmd/grain/internal/report"
+	"github.com/grain/grain/cmd/grain/internal/result"
+	"github.com/grain/grain/cmd/grain/internal/runner"
+	"github.com/grain/grain/cmd/grain/internal/verdict"
+)
+
+// A claim is a published statement and our rule for it.
+type claim struct {
+	id, source, statement string
+	rule                  verdict.Rule
+
+	// reduced says that the plan judges it on fewer tasks than the default size
+	// does, and that the figure depends on their number.
+	reduced bool
+	// understated says that the file's figure errs only against the claim, and
+	// why. It can then hold, but not differ.
+	understated string
+	// aside is a sentence that belongs beside its figure.
+	aside func(*view) string
+}
+
+// reducedMargin is the share by which a reduced claim must clear its threshold.
+const reducedMargin = 0.25
+
+// steadyUnits do not depend on how much CPU time a process gets.
+var steadyUnits = []string{residentEach, liveHeap, probe.Allocs}
+
+// judge gives a claim its verdict, with the figures or the obstacle behind it.
+func (e *experiment) judge(c *claim, p Plan, set *result.Set) report.Claim {
+	judged := report.Claim{ID: c.id, Experiment: e.name, Statement: c.statement, Source: c.source, Rule: c.rule.Describe(format)}
+	untested := func(gist, reason string) report.Claim {
+		judged.Verdict, judged.Figure, judged.Reason = verdict.Untested, gist, reason
+		return judged
+	}
+	if gist, reason := e.undecidable(c, p); reason != "" {
+		return untested(gist, reason)
+	}
+
+	lost := e.coresLost(c, set)
+	margin := c.margin(set, lost)
+	settling, findings := c.rule.Judge(set, margin.share)
+	for _, n := range set.Notes {
+		// A case that ran short of memory late keeps the verdict that it had
+		// earned. One that failed casts doubt on its earlier samples too.
+		if slices.Contains(c.rule.Cases(), n.Name) && (n.Kind == runner.Failed || n.Kind == runner.Skipped && !settling.Verdict.Decided()) {
+			return untested("Its case did not run; see the warnings.", describe(n))
+		}
+	}
+	if settling.Verdict == verdict.Untested {
+		return untested("Not measured.", "the run has no round with all the figures that it needs")
+	}
+
+	var reasons []string
+	for _, f := range findings {
+		reasons = append(reasons, explain(f, margin))
+	}
+	judged.Verdict, judged.Figure = settling.Verdict, fmt.Sprintf("Here, %s: %s.", settling.Label, fig(settling.Summary, settling.Unit).withEnds())
+	switch {
+	case lost > crowded:
+		judged.Verdict = verdict.Inconclusive
+		reasons = append(reasons, "other programs took "+percent(lost)+" of the cores that it needs")
+	case c.understated != "" && judged.Verdict == verdict.Differs:
+		judged.Verdict = verdict.Inconclusive
+		reasons = append(reasons, c.understated)
+	}
+	judged.Reason = strings.Join(reasons, "; ")
+	if c.aside != nil {
+		if aside := c.aside(newView(p, set)); aside != "" {
+			judged.Figure, judged.Reason = judged.Figure+" "+aside, judged.Reason+". "+aside
+		}
+	}
+	return judged
+}
+
+// undecidable says why the plan cannot decide a claim, briefly and in full, or "".
+func (e *experiment) undecidable(c *claim, p Plan) (gist, reason string) {
+	for _, name := range c.rule.Cases() {
+		switch found := e.find(name); {
+		case found == nil:
+			return "Needs a larger size.", fmt.Sprintf("the %s size leaves out %s; a larger size runs it", p.Size, name)
+		case found.Procs > p.Cores:
+			return fmt.Sprintf("Needs %d cores.", found.Procs), fmt.Sprintf("needs %d cores and this machine has %d", found.Procs, p.Cores)
+		}
+	}
+	return "", ""
+}
+
+// coresLost returns the share of a claim's cores that went to other programs,
+// or 0 where that cannot matter.
+func (e *experiment) coresLost(c *claim, set *result.Set) float64 {
+	terms, cores := c.rule.Terms(), 0
+	for _, t := range terms {
+		if !slices.Contains(steadyUnits, t.Unit) {
+			cores = max(cores, e.find(t.Case).Procs)
+		}
+	}
+	if cores == 0 {
+		return 0
+	}
+	return coresLost(set, cores, terms...)
+}
+
+// A margin is the share by which a median must clear its threshold, and why.
+type margin struct {
+	share float64
+	cause string
+}
+
+func (c *claim) margin(set *result.Set, coresLost float64) margin {
+	margins := []margin{{noise(set), "the run's noise of %s"}}
+	if coresLost <= crowded { // more is an obstacle of its own
+		margins = append(margins, margin{coresLost, "the %s of its cores that other programs took"})
+	}
+	if c.reduced {
+		margins = append(margins, margin{reducedMargin, "the %s that a run with fewer tasks can be off"})
+	}
+	return slices.MaxFunc(margins, func(a, b margin) int { return cmp.Compare(a.share, b.share) })
+}
+
+func explain(f verdict.Finding, m margin) string {
+	found := f.Label + ": " + format(f.Median, f.Unit)
+	if !f.HasInterval() {
+		return fmt.Sprintf("%s, but from only %d of the %d rounds that an interval needs", found, f.N, verdict.MinRounds)
+	}
+	found += fmt.Sprintf(" (%s to %s, %d rounds)", format(f.Low, f.Unit), format(f.High, f.Unit), f.N)
+	if f.TooNear {
+		found += ", nearer the threshold than " + fmt.Sprintf(m.cause, percent(m.share))
+	}
+	return found
+}
+
+func describe(n result.Note) string {
+	if n.Kind == runner.Skipped {
+		return fmt.Sprintf("%s was skipped: it %s", n.Name, n.Text)
+	}
+	return fmt.Sprintf("%s %s: %s", n.Name, n.Kind, n.Text)
+}
