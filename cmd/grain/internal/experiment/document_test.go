@@ -74,6 +74,22 @@ func TestAWholeRunLeadsWithItsAnswer(t *testing.T) {
 	}
 }
 
+func TestAWarningOnTheRunIsGivenOnce(t *testing.T) {
+	set, err := result.Load(keptResults)
+	if err != nil {
+		t.Fatal(err)
+	}
+	doc := Document(set)
+	doc.Brief = false
+	var out strings.Builder
+	if err := report.Terminal(&out, doc); err != nil {
+		t.Fatal(err)
+	}
+	if text := out.String(); strings.Count(text, "the machine is busy") != 1 || strings.Contains(text, "Left out") {
+		t.Errorf("the run's one warning is missing, repeated, or taken for a lost case:\n%s", text)
+	}
+}
+
 // An interrupted run leaves any prefix of a file.
 func TestReportsOnPartOfARunShowNoMissingFigure(t *testing.T) {
 	kept, garbage := readFile(t, keptResults), regexp.MustCompile(`.*(NaN|Inf\b|%!).*`)

@@ -21,7 +21,7 @@ func CoresGiven() (float64, error) {
 	spin := func(d time.Duration) {
 		end := time.Now().Add(d)
 		workload.Split(procs, procs, func(int, int) {
-			for time.Now().Before(end) { //nolint:revive // the waiting is the work
+			for time.Now().Before(end) {
 			}
 		})
 	}

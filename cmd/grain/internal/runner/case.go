@@ -28,7 +28,7 @@ type Case struct {
 }
 
 // Measures reports whether the case takes the samples of the named benchmark.
-func (c *Case) Measures(name string) bool { return name == c.Name || name == c.Twin }
+func (c *Case) Measures(name string) bool { return name == c.Name || c.Twin != "" && name == c.Twin }
 
 // A Priority says how many samples a case gets.
 type Priority int
