@@ -70,7 +70,7 @@ func TestChoosingACount(t *testing.T) {
 		"a large gain with a stall": {lines(loop, steady(190)...) + lines(two, 100, 100, 100, 100, 100, 300), 2, nil},
 		"a loss within the noise":   {lines(loop, 200) + lines(two, 100) + lines("X/shape=goroutines-4", 120), 2, []string{"took about 1.2× as long, which may be noise"}},
 		"memory": {lines(loop, 200) + "Benchmark" + two + " 1 100 ns/item 20000 peak-B\nBenchmarkX/shape=goroutines-4 1 100 ns/item 9000 items/op 25e6 peak-B\n", 2,
-			[]string{"A goroutine for each task is as good", "20 kB (pool of 2), and by 25 MB with a goroutine for each of 9000 tasks"}},
+			[]string{"A goroutine for each task is as good", "20 kB (pool of 2), against about 25 MB with a goroutine for each of 9000 tasks"}},
 		"different parts of a list": {"Benchmark" + loop + " 1 200 ns/item 4 items/op 100 all-items\n" + lines(two, 100), 2, []string{"different parts of the list"}},
 		"one worker is serial":      {lines(loop, 100) + lines("X/shape=pool/workers=1/batch=1-4", 80) + lines(two, 100), 1, nil},
 		"only grain pays":           {lines(loop, 100) + lines(two, 120) + lines("X/shape=grain-4", 50), 4, []string{"only with grain.For", "grain.For(ctx, n, fn)"}},
@@ -95,6 +95,20 @@ func TestPlainOutputWithSeveralSweeps(t *testing.T) {
 	tunetest.WantText(t, tunetest.Prose(doc), "BenchmarkC gets no advice")
 	if HasSweeps(read(t, other)) {
 		t.Error("a benchmark that is merely named like a case counts as a sweep")
+	}
+}
+
+func TestRunsOfDifferentConfigurationsAreNotMixed(t *testing.T) {
+	sweepOf := func(pooled float64) string {
+		return lines("X/shape=serial", 100) + lines("X/shape=pool/workers=2/batch=1", pooled)
+	}
+	serviceOf := func(rate int) string {
+		return fmt.Sprintf("BenchmarkURL/concurrency=1 1 100 req/s\nBenchmarkURL/concurrency=2 1 %d req/s\n", rate)
+	}
+	for _, text := range []string{"db: a\n" + sweepOf(100) + "db: b\n" + sweepOf(50), "url: a\n" + serviceOf(100) + "url: b\n" + serviceOf(200)} {
+		if got := Document(read(t, text)).Tunings; len(got) != 2 || got[0].Workers != 1 || got[1].Workers != 2 || got[0].Name == got[1].Name {
+			t.Errorf("advice is %v, want 1 and 2 under two names, for:\n%s", got, text)
+		}
 	}
 }
 

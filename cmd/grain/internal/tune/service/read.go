@@ -31,9 +31,9 @@ func (s measuredStep) underWay() float64 {
 }
 
 // byConcurrency returns the figures of the benchmarks whose names have a prefix.
-func byConcurrency(set *result.Set, prefix string) map[int]curve.Figures {
+func byConcurrency(all []*result.Series, prefix string) map[int]curve.Figures {
 	found := map[int]curve.Figures{}
-	for _, series := range set.Series {
+	for _, series := range all {
 		count, ok := strings.CutPrefix(series.Name, prefix)
 		if clients, err := strconv.Atoi(count); ok && err == nil && clients > 0 {
 			if found[clients] == nil {
@@ -56,10 +56,30 @@ func tallies(f curve.Figures) []tally {
 	return all
 }
 
-func readService(set *result.Set) measuredService {
-	found := byConcurrency(set, stepPrefix)
+// readServices returns one for each configuration, as files may have been joined.
+func readServices(set *result.Set) []measuredService {
+	var labels []string
+	runs := map[string][]*result.Series{}
+	for _, series := range set.Series {
+		label := result.Label(series.Variant)
+		if runs[label] == nil {
+			labels = append(labels, label)
+		}
+		runs[label] = append(runs[label], series)
+	}
+	var services []measuredService
+	for _, label := range labels {
+		if s := readService(cmp.Or(label, set.Value(urlKey), "URL"), runs[label], set.Notes); len(s.steps) > 0 {
+			services = append(services, s)
+		}
+	}
+	return services
+}
+
+func readService(name string, run []*result.Series, notes []result.Note) measuredService {
+	found := byConcurrency(run, stepPrefix)
 	causes := map[string][]string{}
-	for _, note := range set.Notes {
+	for _, note := range notes {
 		if note.Kind == noteErrors {
 			causes[note.Name] = append(causes[note.Name], note.Text)
 		}
@@ -68,12 +88,12 @@ func readService(set *result.Set) measuredService {
 	for clients, f := range found {
 		h.visits[clients] = tallies(f)
 	}
-	for clients, f := range byConcurrency(set, recheckPrefix) {
+	for clients, f := range byConcurrency(run, recheckPrefix) {
 		for _, t := range tallies(f) {
 			h.rechecks[clients] = t
 		}
 	}
-	s := measuredService{name: cmp.Or(set.Value(urlKey), "URL")}
+	s := measuredService{name: name}
 	for _, clients := range h.steps() {
 		s.steps = append(s.steps, measuredStep{clients, found[clients], strings.Join(causes[fmt.Sprint(stepPrefix, clients)], ", then "), h.overloaded(clients)})
 	}

@@ -26,8 +26,11 @@ func Describe(doc *report.Document, set *result.Set) {
 			doc.Warnings = append(doc.Warnings, note.Text)
 		}
 	}
-	if s := readService(set); len(s.steps) > 0 {
+	services := readServices(set)
+	for _, s := range services {
 		s.addTo(doc)
+	}
+	if len(services) > 0 {
 		doc.Subtitle = "How many requests at once the service takes before it only gets slower."
 		doc.Method = append(doc.Method, method...)
 	}
@@ -35,6 +38,9 @@ func Describe(doc *report.Document, set *result.Set) {
 
 func (s measuredService) addTo(doc *report.Document) {
 	section := report.Section{ID: "service", Title: s.name, Question: "What do throughput and latency do as more requests are sent at once?"}
+	if len(doc.Sections) > 0 {
+		section.ID += fmt.Sprint("-", len(doc.Sections)+1)
+	}
 	sound, limit := s.sound(), 0
 	if len(sound) > 0 {
 		knee := sound.Knee()

@@ -64,6 +64,9 @@ func (c choice) payoff() string {
 		return fmt.Sprintf("Parallel pays only with grain.For, which batches tasks by itself and is %s as fast as a plain loop; no channel pool clearly beats the loop.", speedUp)
 	}
 	text := fmt.Sprintf("Parallel pays: %d workers are %s as fast as a plain loop", c.workers, speedUp)
+	if c.skewed() {
+		text += ", by an estimate for the whole list"
+	}
 	if c.stillRising() {
 		return text + ". That is the most that were tried and it was still gaining, so the best count is at least that."
 	}
@@ -94,7 +97,7 @@ func (c choice) slowdown(other measuredCase) string {
 func (c choice) compared(other protocol.Case, name string) string {
 	m, ok := c.find(other)
 	switch {
-	case !ok || other == c.chosen.Case || c.skewed():
+	case !ok || other == c.chosen.Case || c.skewed() || c.undecided():
 		return ""
 	case m.beats(c.chosen):
 		return fmt.Sprintf("%s is better still: %s as fast.", name, curve.Times(c.chosen.cost()/m.cost()))
@@ -116,13 +119,18 @@ func (c choice) bound() string {
 }
 
 func (c choice) memory() string {
-	grew := func(m measuredCase) string { return report.Format(m.Median(protocol.UnitMemory), "B") }
+	grew := func(m measuredCase) string {
+		if bytes := m.Median(protocol.UnitMemory); bytes > 0 {
+			return "about " + report.Format(bytes, "B")
+		}
+		return "none"
+	}
 	if !c.chosen.Summary(protocol.UnitMemory).Known() {
 		return ""
 	}
-	text := fmt.Sprintf("Memory grew by about %s (%s)", grew(c.chosen), label(c.chosen.Case))
+	text := fmt.Sprintf("Extra memory: %s (%s)", grew(c.chosen), label(c.chosen.Case))
 	if each, ok := c.find(goroutines); ok && !each.outrun {
-		text += fmt.Sprintf(", and by %s with a goroutine for each of %.0f tasks", grew(each), each.items())
+		text += fmt.Sprintf(", against %s with a goroutine for each of %.0f tasks", grew(each), each.items())
 	}
 	return text + "."
 }

@@ -40,17 +40,21 @@ func (s measuredSweep) choose() (choice, bool) {
 		return choice{}, false
 	}
 	slices.SortFunc(options, func(a, b measuredCase) int { return cmp.Or(a.Workers-b.Workers, a.Batch-b.Batch) })
-	best := slices.MaxFunc(options, func(a, b measuredCase) int { return cmp.Compare(a.rate.Median, b.rate.Median) })
-	for _, c := range options {
-		if curve.Near(c.rate, best.rate) && c.beats(loop) {
-			return choice{s, loop, best, c, c.Workers}, true
-		}
+	best := fastest(options)
+	if winners := slices.DeleteFunc(options, func(c measuredCase) bool { return !c.beats(loop) }); len(winners) > 0 {
+		top := fastest(winners)
+		chosen := winners[slices.IndexFunc(winners, func(c measuredCase) bool { return curve.Near(c.rate, top.rate) })]
+		return choice{s, loop, best, chosen, chosen.Workers}, true
 	}
 	// grain starts workers more cheaply than a pool does, so it may pay where none does.
 	if auto, ok := s.find(selfSized); ok && s.procs > 1 && auto.beats(loop) {
 		return choice{s, loop, best, auto, s.procs}, true
 	}
 	return choice{s, loop, best, loop, 1}, true
+}
+
+func fastest(cases []measuredCase) measuredCase {
+	return slices.MaxFunc(cases, func(a, b measuredCase) int { return cmp.Compare(a.rate.Median, b.rate.Median) })
 }
 
 // taskCost returns what a task takes in a plain loop, and whether that was

@@ -55,11 +55,12 @@ func isSweepTime(s *result.Series) bool {
 }
 
 // readSweeps returns the sweeps of a set in order of appearance. One benchmark
-// name in several packages, or at several GOMAXPROCS, is several sweeps.
+// name in several packages or configurations, or at several GOMAXPROCS, is
+// several sweeps.
 func readSweeps(set *result.Set) []measuredSweep {
 	type key struct {
-		pkg, name string
-		procs     int
+		pkg, variant, name string
+		procs              int
 	}
 	var order []key
 	found := map[key]map[protocol.Case][]*result.Series{}
@@ -69,7 +70,7 @@ func readSweeps(set *result.Set) []measuredSweep {
 		if !ok {
 			continue
 		}
-		k := key{series.Package, name.Sweep, name.Procs}
+		k := key{series.Package, result.Label(series.Variant), name.Sweep, name.Procs}
 		if found[k] == nil {
 			found[k] = map[protocol.Case][]*result.Series{}
 			order = append(order, k)
@@ -80,7 +81,8 @@ func readSweeps(set *result.Set) []measuredSweep {
 	compared := map[string]float64{}
 	for _, note := range set.Notes {
 		if items, err := strconv.Atoi(note.Text); note.Kind == noteCompared && err == nil {
-			compared[note.Name] = float64(items)
+			// Of several runs in one file, the least: it makes no rival seem outrun.
+			compared[note.Name] = min(float64(items), cmp.Or(compared[note.Name], float64(items)))
 		}
 	}
 
@@ -88,7 +90,7 @@ func readSweeps(set *result.Set) []measuredSweep {
 	for _, k := range order {
 		s := measuredSweep{name: "Benchmark" + k.name, procs: k.procs, cases: timedCases(found[k], compared[k.name])}
 		if namesakes[k.name] > 1 {
-			s.name = curve.Sentences(k.pkg, fmt.Sprintf("%s-%d", s.name, k.procs))
+			s.name = curve.Sentences(k.pkg, fmt.Sprintf("%s-%d", s.name, k.procs), k.variant)
 		}
 		if len(s.cases) > 0 {
 			sweeps = append(sweeps, s)

@@ -23,8 +23,8 @@ const (
 	// may be much cheaper than the rest.
 	maxGrowth = 64
 
-	// Guesses at what handing a task over costs, for sizing a first pass.
-	sendNanos, spawnNanos = 100, 500
+	// The most that handing a task over is expected to cost.
+	sendNanos, spawnNanos = 500, 1500
 	// longBatch is a batch so long that a larger one could save nothing.
 	longBatch = float64(time.Millisecond)
 )
@@ -69,7 +69,6 @@ func (s *scout) explore(ceiling int) error {
 	if err := s.climb(ceiling); err != nil {
 		return err
 	}
-	pools := s.pools()
 	if err := s.batch(min(s.procs, ceiling)); err != nil {
 		return err
 	}
@@ -79,33 +78,39 @@ func (s *scout) explore(ceiling int) error {
 	if err := s.refine(); err != nil {
 		return err
 	}
-	if err := s.add(selfSized, 0); err != nil {
+	if err := s.recallLoop(); err != nil {
+		return err
+	}
+	if err := s.share(selfSized); err != nil {
 		return err
 	}
 	// Where a backend suffers from a crowd, the widest pool has shown it.
-	return s.add(goroutines, max(spawnNanos, 1e9/pools[len(pools)-1].Rate.Median))
+	pools, guess := s.pools(), float64(spawnNanos)
+	widest := s.trial(pool(pools[len(pools)-1].Count, 1))
+	if widest.items == s.items {
+		guess = max(guess, widest.cost())
+	}
+	return s.add(goroutines, widest.Case.Workers, guess)
 }
 
 // climb adds workers until they have long stopped gaining.
 func (s *scout) climb(ceiling int) error {
-	var busy float64 // worker time for each item, in the last pool
 	for _, workers := range protocol.Workers(s.n, s.procs, ceiling) {
 		if err := s.grow(workers, 4); err != nil {
 			return err
 		}
-		if err := s.add(pool(workers, 1), max(sendNanos, busy/float64(workers))); err != nil {
+		if err := s.add(pool(workers, 1), workers, sendNanos); err != nil {
 			return err
 		}
 		if s.pools().Levelled(max(16, 4*s.procs)) {
 			break
 		}
-		busy = s.trials[len(s.trials)-1].cost() * float64(workers)
 	}
 	return nil
 }
 
 func (s *scout) batch(workers int) error {
-	task := s.trials[0].cost()
+	task := s.trial(serial).cost()
 	for _, size := range protocol.Batches(s.n, workers) {
 		if task*float64(size) > longBatch {
 			break
@@ -113,7 +118,7 @@ func (s *scout) batch(workers int) error {
 		if err := s.grow(workers*size, 4); err != nil {
 			return err
 		}
-		if err := s.add(pool(workers, size), sendNanos/float64(size)); err != nil {
+		if err := s.add(pool(workers, size), workers*size, sendNanos/float64(size)); err != nil {
 			return err
 		}
 	}
@@ -128,24 +133,39 @@ func (s *scout) refine() error {
 		return nil // the tasks are too small to hand over one by one
 	}
 	for _, workers := range s.pools().Midpoints() {
-		if err := s.add(pool(workers, 1), 0); err != nil {
+		if err := s.share(pool(workers, 1)); err != nil {
 			return err
 		}
 	}
-	var tried []protocol.Case
-	for {
-		pools, below := s.pools(), serial
-		if knee := slices.Index(pools, pools.Knee()); knee > 1 { // a pool of 1 is never advised
-			below = pool(pools[knee-1].Count, 1)
-		}
-		if slices.Contains(tried, below) || s.contends(s.trials[s.index(below)]) {
+	for tried := map[int]bool{}; ; {
+		pools := s.pools()
+		below := pools[max(0, slices.Index(pools, pools.Knee())-1)].Count
+		if tried[below] || s.contends(s.trial(pool(below, 1))) {
 			return nil
 		}
-		tried = append(tried, below)
-		if err := s.try(protocol.Plan{{Case: below, Items: s.items}}); err != nil {
+		tried[below] = true
+		if err := s.share(pool(below, 1)); err != nil {
 			return err
 		}
 	}
+}
+
+// recallLoop brings the plain loop back to the shared sample unless it is far
+// behind a second time, and no pool's workers say otherwise. Whether parallel
+// pays must not rest on one stall either.
+func (s *scout) recallLoop() error {
+	if s.trial(serial).items == s.items {
+		return nil
+	}
+	if err := s.try(protocol.Plan{{Case: serial, Items: s.trial(serial).items}}); err != nil {
+		return err
+	}
+	if slices.ContainsFunc(s.trials, func(t trial) bool {
+		return (t.Case == serial || t.items == s.items) && !s.lost(t.cost()*float64(max(1, t.Case.Workers)))
+	}) {
+		return s.share(serial)
+	}
+	return nil
 }
 
 // grow enlarges the sample until it has two items for each of width, and is
@@ -185,18 +205,20 @@ func (s *scout) round(items float64) int {
 	return s.n
 }
 
-// add runs a case for the first time. One that, by a guess at its nanoseconds
-// for each item, has lost already gets a short pass in which to show otherwise.
-func (s *scout) add(c protocol.Case, guess float64) error {
-	if s.lost(guess) {
-		if items := s.round(max(s.slice/guess/2, 2*float64(c.Workers)*float64(c.Batch))); items < s.items {
-			if err := s.try(protocol.Plan{{Case: c, Items: items}}); err != nil || s.lost(s.trials[s.index(c)].cost()) {
-				return err
-			}
+// add runs a case that takes width items at once, for the first time. If the
+// items are so quick that a guess at its overhead for each would lose it the
+// race, it gets a short pass in which to show otherwise.
+func (s *scout) add(c protocol.Case, width int, overhead float64) error {
+	if items := s.round(max(s.slice/overhead, 2*float64(width))); s.lost(overhead) && items < s.items {
+		if err := s.try(protocol.Plan{{Case: c, Items: items}}); err != nil || s.lost(s.trial(c).cost()) {
+			return err
 		}
 	}
-	return s.try(protocol.Plan{{Case: c, Items: s.items}})
+	return s.share(c)
 }
+
+// share runs a case on the shared sample.
+func (s *scout) share(c protocol.Case) error { return s.try(protocol.Plan{{Case: c, Items: s.items}}) }
 
 // try runs a plan, and keeps all of its results or none.
 func (s *scout) try(plan protocol.Plan) error {
@@ -217,6 +239,9 @@ func (s *scout) try(plan protocol.Plan) error {
 func (s *scout) index(c protocol.Case) int {
 	return slices.IndexFunc(s.trials, func(t trial) bool { return t.Case == c })
 }
+
+// trial returns the latest run of a case that has had one.
+func (s *scout) trial(c protocol.Case) trial { return s.trials[s.index(c)] }
 
 // leader returns the cost of the fastest loop or pool on the shared sample.
 func (s *scout) leader() float64 {

@@ -27,6 +27,7 @@ type model struct {
 	item     func(i int) time.Duration // if not nil, in place of task: each item waits for so long
 	noise    float64                   // each sample is slower by up to this share
 	budget   time.Duration             // if not the default
+	stallAt  int                       // if not 0, the number of a sample that takes 30 times as long
 	failAt   int                       // if not 0, the number of the sample that fails
 
 	random  *rand.Rand
@@ -87,6 +88,9 @@ func (m *model) run(plan protocol.Plan, atLeast time.Duration) ([]sample, error)
 			pass, idle = m.unevenPass(step.Case, items)
 		}
 		pass *= 1 + m.noise*m.random.Float64()
+		if m.samples == m.stallAt {
+			pass *= 30
+		}
 		time.Sleep(time.Duration(pass * max(1, math.Ceil(float64(atLeast)/pass))))
 		cpu, busy := float64(m.task), float64(m.task)
 		if m.slots > 0 {
@@ -214,6 +218,24 @@ func TestSampleThatOneItemDominatesCannotDecide(t *testing.T) {
 	tunetest.WantText(t, text, "the time allowed cannot decide", "--duration of about", "fn, grain.Workers(")
 	if strings.Contains(text, "as good") {
 		t.Errorf("cases that merely waited for the same item are called as good:\n%s", text)
+	}
+}
+
+func TestOneStallDoesNotChangeTheAdvice(t *testing.T) {
+	for workers, m := range map[int]model{
+		1:  {n: 1e6, procs: 2, task: 50 * time.Microsecond, slots: 1},
+		2:  {n: 1e6, procs: 2, task: 50 * time.Microsecond},
+		12: {n: 1e6, procs: 2, task: 5 * ms, slots: 12},
+	} {
+		for at := 1; at <= 50; at++ {
+			m := m
+			m.stallAt = at
+			doc, _, err := m.tune(t, 1)
+			if err != nil {
+				t.Fatal(err)
+			}
+			tunetest.WantAdvice(t, doc, workers)
+		}
 	}
 }
 
