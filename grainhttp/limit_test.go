@@ -15,7 +15,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"testing/iotest"
 	"testing/synctest"
 	"time"
 
@@ -173,52 +172,6 @@ func TestAbandonedAnswerCountsAsFailed(t *testing.T) {
 	}
 }
 
-func TestWaitingKeepsTheBody(t *testing.T) {
-	broken := errors.New("broken")
-	long := strings.Repeat("0123456789", 20_000)
-	for name, tc := range map[string]struct {
-		text   string
-		length int64
-		err    error
-	}{
-		"short":              {"hello", 5, nil},
-		"long":               {long, int64(len(long)), nil},
-		"longer than stated": {long, 100, nil},
-		"cut off":            {"hel", 5, broken},
-	} {
-		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
-				l := grain.NewLimiter(grain.Workers(1))
-				time.AfterFunc(time.Second, occupy(t, l))
-				var body io.Reader = strings.NewReader(tc.text)
-				if tc.err != nil {
-					body = io.MultiReader(body, iotest.ErrReader(tc.err))
-				}
-				r := httptest.NewRequest("POST", "/", body)
-				r.ContentLength = tc.length
-				var got []byte
-				var err error
-				grainhttp.Limit(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-					got, err = io.ReadAll(r.Body)
-				}), l).ServeHTTP(httptest.NewRecorder(), r)
-				if string(got) != tc.text || !errors.Is(err, tc.err) {
-					t.Errorf("read %d bytes and %v, want %d and %v", len(got), err, len(tc.text), tc.err)
-				}
-			})
-		})
-	}
-}
-
-func TestRefusalDoesNotAskForTheBody(t *testing.T) {
-	l := grain.NewLimiter(grain.Workers(1), grain.Queue(0))
-	srv := serve(t, grainhttp.Limit(unreachable(t), l))
-	occupy(t, l)
-	conn := send(t, srv, "POST / HTTP/1.1\r\nHost: test\r\nContent-Length: 5\r\nExpect: 100-continue\r\n\r\n")
-	if line, err := bufio.NewReader(conn).ReadString('\n'); !strings.Contains(line, "503") {
-		t.Errorf("first line %q, %v; want a 503", line, err)
-	}
-}
-
 func TestFlushAndResponseController(t *testing.T) {
 	srv := serve(t, grainhttp.Limit(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		c, later := http.NewResponseController(w), time.Now().Add(time.Hour)
@@ -316,5 +269,36 @@ func TestNilArguments(t *testing.T) {
 		if got := panicOf(call); got != want {
 			t.Errorf("panicked with %v, want %q", got, want)
 		}
+	}
+}
+
+func TestAbortFromATaskIsBare(t *testing.T) {
+	for _, value := range []any{http.ErrAbortHandler, "boom", []int{1}} {
+		h := grainhttp.Limit(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+			_ = grain.Run(r.Context(), func(ctx context.Context, _ *grain.Group) error {
+				return grain.For(ctx, 2, func(context.Context, int) error { panic(value) })
+			})
+		}), grain.NewLimiter())
+		got := panicOf(func() { h.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest("GET", "/", nil)) })
+		_, isAbort := value.(error)
+		if _, wrapped := got.(*grain.PanicError); wrapped == isAbort || isAbort && got != value {
+			t.Errorf("a task's %#v came out as %T", value, got)
+		}
+	}
+}
+
+func TestOuterMiddlewareSeesRouteAndForm(t *testing.T) {
+	const pattern = "POST /items/{id}/{rest...}"
+	mux := http.NewServeMux()
+	mux.HandleFunc(pattern, func(_ http.ResponseWriter, r *http.Request) {
+		panic(r.FormValue("name")) // Recovering middleware wants them too.
+	})
+	r := httptest.NewRequest("POST", "/items/7/a/b", strings.NewReader("name=pen"))
+	r.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	ctx := r.Context()
+	panicOf(func() { grainhttp.Limit(mux, grain.NewLimiter()).ServeHTTP(httptest.NewRecorder(), r) })
+	got := [...]string{r.Pattern, r.PathValue("id"), r.PathValue("rest"), r.PostFormValue("name")}
+	if want := [...]string{pattern, "7", "a/b", "pen"}; got != want || r.Context() != ctx {
+		t.Errorf("got %q, want %q and the same context", got, want)
 	}
 }

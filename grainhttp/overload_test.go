@@ -42,7 +42,7 @@ func BenchmarkOverload(b *testing.B) {
 		{"fixed-at-knee", limited(grain.MaxWait(maxWait), grain.Workers(knee))},
 		{"unprotected", func(h http.Handler) http.Handler { return h }},
 	} {
-		b.Run(bc.name, func(b *testing.B) {
+		b.Run("impl="+bc.name, func(b *testing.B) {
 			var total outcomes
 			for b.Loop() {
 				srv := httptest.NewServer(bc.protect(collapsingService()))
