@@ -1,0 +1,93 @@
+package sim
+
+import "errors"
+
+// rewritten is set by the files of the overlay.
+var rewritten bool
+
+// MarkRewritten records that the overlay is in use.
+func MarkRewritten() bool {
+	rewritten = true
+	return true
+}
+
+// Rewritten reports whether the code under test uses this package.
+func Rewritten() bool { return rewritten }
+
+// Go stands in for the go statement.
+func Go(fn func()) {
+	active.start(fn, mix(active.current.history, 2))
+	see(0)
+	step("", nil)
+}
+
+// Together is a WaitGroup that adds no steps of its own.
+func Together(fns []func()) {
+	left, histories := len(fns), uint64(0)
+	for _, fn := range fns {
+		see(0)
+		active.start(func() {
+			defer func() { left, histories = left-1, histories+active.current.history }()
+			fn()
+		}, mix(active.current.history, 2))
+	}
+	step("Together", func() bool { return left == 0 })
+	see(histories)
+}
+
+// Gosched is a preemption point at first. A goroutine that keeps calling it is
+// waiting for another, and then runs only after a write or when no other can.
+func Gosched() {
+	g := active.current
+	g.yields++
+	g.idle = g.spinning()
+	step("Gosched", nil)
+	g.idle = false
+}
+
+// GOMAXPROCS is 2 at the start of each run, on any machine.
+func GOMAXPROCS(n int) int {
+	if active == nil {
+		return 2
+	}
+	was := active.procs
+	if n > 0 {
+		active.procs = n
+	}
+	return was
+}
+
+// N stands in for rand.N, and gives one end of the range or the other.
+func N[Int ~int | ~int32 | ~int64 | ~uint | ~uint32 | ~uint64](n Int) Int {
+	return []Int{n - 1, 0}[choice(2, true)]
+}
+
+// Choose returns any of 0 to n-1.
+func Choose(n int) int { return choice(n, false) }
+
+// Settle returns when all other goroutines are blocked.
+func Settle() {
+	g := active.current
+	g.settling = true
+	step("Settle", nil)
+	g.settling = false
+	see(active.state())
+}
+
+// Serially calls fn under one fixed schedule.
+func Serially(fn func()) {
+	r := active
+	r.serial = true
+	defer func() { r.serial = false }()
+	fn()
+}
+
+// Fail ends the run. Unlike a panic, it cannot be recovered from.
+func Fail(message string) {
+	r := active
+	r.failure = errors.New(message)
+	if r.trace != nil {
+		r.trace.arrive(r.current.id, "Fail")
+	}
+	r.current.suspend(struct{}{})
+}
