@@ -288,13 +288,14 @@ func (s *scout) latest() []sample {
 	return samples
 }
 
-// plan returns what is worth repeating: all but the pools that have lost.
-func (s *scout) plan() protocol.Plan {
-	var plan protocol.Plan
+// plan returns what is worth repeating, which is all but the pools that have
+// lost, and about how long that takes.
+func (s *scout) plan() (plan protocol.Plan, takes time.Duration) {
 	for _, t := range s.trials {
 		if t.Case.Shape != protocol.Pool || s.contends(t) {
 			plan = append(plan, protocol.Step{Case: t.Case, Items: t.items})
+			takes += time.Duration(t.value(protocol.UnitTime) * float64(t.items))
 		}
 	}
-	return plan
+	return plan, takes
 }

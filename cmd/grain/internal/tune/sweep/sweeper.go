@@ -16,8 +16,8 @@ const (
 	minRounds      = 3
 	intervalRounds = 6 // the fewest that give a median an interval
 	maxRounds      = 12
-	// grace is how long a sweep may overrun its budget to reach intervalRounds.
-	grace = 5 * time.Second
+	// How long a sweep may overrun its budget, to reach minRounds and intervalRounds.
+	longGrace, grace = 30 * time.Second, 5 * time.Second
 
 	// slicesPerBudget lets about 20 cases have about 10 rounds each.
 	slicesPerBudget = 250
@@ -66,8 +66,7 @@ func (s *sweeper) measure(first sample) error {
 		return err
 	}
 
-	plan := sc.plan()
-	var took time.Duration
+	plan, took := sc.plan()
 	for round := 2; another(round, time.Until(deadline)-took); round++ {
 		start := time.Now()
 		s.shuffle.Shuffle(len(plan), func(i, j int) { plan[i], plan[j] = plan[j], plan[i] })
@@ -83,7 +82,7 @@ func (s *sweeper) measure(first sample) error {
 
 // another reports whether to run a round that would leave so much of the budget.
 func another(round int, spare time.Duration) bool {
-	return round <= minRounds || round <= intervalRounds && spare > -grace || round <= maxRounds && spare > 0
+	return round <= minRounds && spare > -longGrace || round <= intervalRounds && spare > -grace || round <= maxRounds && spare > 0
 }
 
 func (s *sweeper) save(round int, samples []sample) error {

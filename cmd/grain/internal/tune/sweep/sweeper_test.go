@@ -239,6 +239,15 @@ func TestOneStallDoesNotChangeTheAdvice(t *testing.T) {
 	}
 }
 
+func TestSlowTasksGetOneRound(t *testing.T) {
+	m := model{n: 1e6, procs: 2, task: time.Second, slots: 12}
+	doc, took, err := m.tune(t, 1)
+	if err != nil || took > 5*time.Minute {
+		t.Fatalf("took %v of simulated time, with error %v", took, err)
+	}
+	tunetest.WantAdvice(t, doc, 12, "provisional")
+}
+
 func TestNoiseIsNoGain(t *testing.T) {
 	for seed := range uint64(30) {
 		m := model{n: 100, procs: 2, task: ms, slots: 1, noise: 0.5}
