@@ -1,6 +1,7 @@
 package report_test
 
 import (
+	"fmt"
 	"reflect"
 	"slices"
 	"strings"
@@ -84,4 +85,49 @@ func TestCompareExplainsWhatItCannot(t *testing.T) {
 	if _, err := report.Compare(run(zero), run("BenchmarkA 1 5 ns/op\n")); err == nil || !strings.Contains(err.Error(), "no benchmark in common") {
 		t.Errorf("comparing unrelated runs: %v", err)
 	}
+}
+
+func TestGeomeans(t *testing.T) {
+	type geomean struct {
+		Unit              string
+		Config            map[string]string
+		Geomean, Old, New float64
+		Benchmarks        int
+	}
+	run := func(a, b int) *report.Document {
+		return report.Benchmarks(read(t, fmt.Sprintf("mode: x\nBenchmarkA 1 %d ns/op 0 B/op\nBenchmarkB 1 %d ns/op 7 B/op\nmode: y\nBenchmarkA 1 9 ns/op\n", a, b)))
+	}
+	describe := func(means []geomean) (text string) {
+		for _, g := range means {
+			text += fmt.Sprintf("%s %s: %.3g %.3g %.3g of %d; ", g.Unit, g.Config["mode"], g.Geomean, g.Old, g.New, g.Benchmarks)
+		}
+		return text
+	}
+
+	alone := decode[struct{ Geomeans []geomean }](t, render(t, report.JSON, run(2, 8))).Geomeans
+	if got, want := describe(alone), "ns/op x: 4 0 0 of 2; B/op x: 7 0 0 of 1; ns/op y: 9 0 0 of 1; "; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+	doc := compare(t, run(2, 8), run(4, 16))
+	both := decode[struct {
+		Comparisons []struct{ Geomeans []geomean }
+	}](t, render(t, report.JSON, doc)).Comparisons[0].Geomeans
+	if got, want := describe(both[:1]), "ns/op x: 0 4 8 of 2; "; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+	mustContain(t, render(t, report.Markdown, doc), "| time/op, mode: x | 4 ns | 8 ns | +100% | 2 |", "| bytes/op, mode: x | 7 B | 7 B | 0% | 1 of 2 |")
+}
+
+func TestRegressions(t *testing.T) {
+	run := func(line, more string) *report.Document {
+		return report.Benchmarks(read(t, strings.Repeat(line+"\n", 5)+more))
+	}
+	doc := compare(t,
+		run("BenchmarkA 1 100 ns/op 100 MB/s 0 B/op 9 allocs/op 1 hits", "BenchmarkGone 1 5 ns/op\nBenchmarkOnce 1 5 ns/op\n"),
+		run("BenchmarkA 1 110 ns/op 80 MB/s 8 B/op 1 allocs/op 2 hits", "BenchmarkOnce 1 50 ns/op\n"))
+	worse, unjudged := doc.Regressions(10)
+	if want := []string{"A (MB/s) in input: 100 MB/s to 80 MB/s, -20%", "A (B/op) in input: 0 B to 8 B, from 0"}; !slices.Equal(worse, want) {
+		t.Errorf("worse are %q, want %q", worse, want)
+	}
+	mustContain(t, strings.Join(unjudged, "\n"), "input: Once (ns/op)", "which way is better: A (hits)", "missing from input: Gone")
 }

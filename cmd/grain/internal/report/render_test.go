@@ -183,9 +183,15 @@ func FuzzReport(f *testing.F) {
 		if doc, err := report.Compare(docs[0], docs[1]); err == nil {
 			docs[1] = doc
 		}
+		if all, runs, err := (result.Query{By: "n"}).Split(docs[0].Set); err == nil {
+			if doc, err := report.CompareBy("n", all, runs); err == nil {
+				docs = append(docs, doc)
+			}
+		}
 		for _, doc := range docs {
 			render(t, report.Terminal, doc)
 			render(t, report.HTML, doc)
+			render(t, report.Markdown, doc)
 			decode[any](t, render(t, report.JSON, doc))
 		}
 	})

@@ -92,6 +92,10 @@ func (p *parser) feed(l line) error {
 			p.warnCut(l.number)
 			return nil
 		}
+		if err != nil && strings.Contains(l.text, `"Action"`) {
+			p.warnf(l.number, "this event is not valid JSON and was skipped")
+			return nil
+		}
 		return p.parse(p.stream(""), l)
 	}
 	s := p.stream(event.Package)

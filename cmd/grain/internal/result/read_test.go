@@ -198,6 +198,25 @@ func TestLastLineCutShort(t *testing.T) {
 	}
 }
 
+func TestWholeLastLineNeedsNoLineEnding(t *testing.T) {
+	for _, text := range []string{
+		"note: a\nBenchmarkA 1 5 bytes\nnote: b\nBenchmarkA 1 6 bytes\nBenchmarkA 1 7 bytes",
+		"BenchmarkA 1 5 ns/op\nBenchmarkA 1 0 errors\nBenchmarkB 1 5 ns/op\nBenchmarkB 1 2 errors",
+		"BenchmarkA 1 5 ns/op 1 B/op\nBenchmarkA 1 0 x 1 y\nBenchmarkB 1 5 ns/op\nBenchmarkB 1 5 MB/s\nBenchmarkB 1 5 B/op\nBenchmarkB 1 2 x 3 y",
+	} {
+		if got, want := describe(mustRead(t, text)), describe(mustRead(t, text+"\n")); got != want {
+			t.Errorf("got\n%swant\n%s", got, want)
+		}
+	}
+}
+
+func TestLinesOfOtherTools(t *testing.T) {
+	set := mustRead(t, "Benchmarkjson_util 1 123 text-bytes\nBenchmarkzip\t1 456 ns/GC\nnote: b\nBenchmarkzip\t1 789 ns/GC\n")
+	if got, want := describe(set), "{ json_util text-bytes [123] [0]}no note\n{ zip ns/GC [456] [0]}no note\n{ zip ns/GC [789] [0]}note: b\n"; !strings.HasSuffix(got, want) {
+		t.Errorf("got\n%swant\n%s", got, want)
+	}
+}
+
 func TestDoubtfulLinesAreReportedNotRead(t *testing.T) {
 	const good = "BenchmarkA 1 5 ns/op\n"
 	for text, want := range map[string]string{
@@ -213,6 +232,8 @@ func TestDoubtfulLinesAreReportedNotRead(t *testing.T) {
 		event("", good+good) + `{"Action":"output","Output":"BenchmarkA 1 7 ns/op`: "cut short",
 		"cpu: Some\xae CPU\n" + good + good:                                        "line 1: some bytes are not UTF-8",
 		strings.Repeat("grain-format: 1\n"+good, 2):                                "a second run starts here",
+		event("", good) + `{"Action":"output",}` + "\n" + event("", good):          "line 2: this event is not valid JSON",
+		"Unit ns/op better=lower\nUnit ns/op better=higher\n" + good + good:        "an earlier line has better=lower",
 		"grain-format: 1\n" + good + good + `Note failed "A" "cra`:                 "cut short",
 		good + strings.Repeat("BenchmarkA 1 x ns/op\n", 25) + good:                 "and 15 more",
 	} {

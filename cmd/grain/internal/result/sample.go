@@ -152,7 +152,7 @@ func (p *parser) cutShort(s *stream, l line, name string, values []Value) bool {
 		if strings.HasPrefix(series.Unit, unit) {
 			known = append(known, series.Unit)
 		}
-		if series.Name == name && series.Package == s.pkg {
+		if series.Name == name && series.Package == s.pkg && series.config.id == p.config.id {
 			expected = append(expected, series.Unit)
 		}
 	}
@@ -160,7 +160,7 @@ func (p *parser) cutShort(s *stream, l line, name string, values []Value) bool {
 	if !l.unended {
 		return !whole && len(expected) > 0 && slices.ContainsFunc(known, func(u string) bool { return strings.HasPrefix(u, unit) })
 	}
-	if len(expected) > 0 {
+	if slices.Contains(expected, values[0].Unit) {
 		return !whole || len(values) < len(expected)
 	}
 	return !whole || len(values) < len(p.previous) && unit != "allocs/op"

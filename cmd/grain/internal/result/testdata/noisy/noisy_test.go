@@ -9,9 +9,10 @@ import (
 )
 
 func BenchmarkPrints(b *testing.B) {
+	runs := 0
 	for i, say := range []func(b *testing.B){
 		func(*testing.B) { fmt.Print("no line ending, n=") },
-		func(*testing.B) { fmt.Println("loaded\n42 17 items\nstatus: ready") },
+		func(*testing.B) { runs++; fmt.Println("loaded\n42 17 items\nruns:", runs) },
 		func(*testing.B) { fmt.Println() },
 		func(*testing.B) { fmt.Println("Benchmarking now\nBenchmarkPrints is starting") },
 		func(*testing.B) { log.Println("with a timestamp") },
