@@ -74,6 +74,9 @@ Nothing is overwritten: beside an earlier report.html, the page is report-2.html
 			}
 			var gateErr error
 			if failOver.given {
+				if query.By == "" {
+					sets = sets[1:] // a failure in the baseline may be what the change mends
+				}
 				gateErr = gate(doc, sets, failOver.percent)
 			}
 			if out.Dir, err = outdir.Prepare(out.Dir); err != nil {

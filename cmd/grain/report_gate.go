@@ -33,7 +33,7 @@ func (f *percentFlag) Set(text string) error {
 // gate applies --fail-over, and adds to the document's warnings what it could
 // not judge. Input from a run that failed never passes: the benchmark that
 // crashed has no figures to be worse.
-func gate(doc *report.Document, sets []*result.Set, percent float64) error {
+func gate(doc *report.Document, judged []*result.Set, percent float64) error {
 	worse, unjudged := doc.Regressions(percent)
 	for _, text := range unjudged {
 		doc.Warnings = append(doc.Warnings, "not judged by --fail-over, "+text)
@@ -41,8 +41,7 @@ func gate(doc *report.Document, sets []*result.Set, percent float64) error {
 	if len(worse) > 0 {
 		return gateError{fmt.Errorf("significantly worse by more than %v%%:\n  %s", percent, strings.Join(worse, "\n  "))}
 	}
-	// A failure in the baseline is what a change may have mended.
-	for _, set := range sets[min(1, len(sets)-1):] {
+	for _, set := range judged {
 		if len(set.Failures) > 0 {
 			return fmt.Errorf("--fail-over cannot pass a run that failed: %s, %s", set.Source, set.Failures[0])
 		}

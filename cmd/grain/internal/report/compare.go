@@ -180,7 +180,7 @@ func (c comparison) summary() string {
 
 func (c comparison) warnings() (warnings []string) {
 	if at := slices.IndexFunc(c.Changes, func(ch result.Change) bool { return ch.Before.Name != ch.After.Name }); at >= 0 {
-		warnings = append(warnings, fmt.Sprintf("%s in %s is matched with %s in %s, and others likewise: the number that ends a name is taken for GOMAXPROCS",
+		warnings = append(warnings, fmt.Sprintf("the number that ends a name is taken for GOMAXPROCS: %s in %s is matched with %s in %s",
 			c.Changes[at].Before.Name, c.before.Set.Source, c.Changes[at].After.Name, c.after.Set.Source))
 	}
 	if slices.ContainsFunc(c.Changes, func(ch result.Change) bool { return ch.TooFew }) {

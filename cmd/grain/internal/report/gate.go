@@ -3,7 +3,6 @@ package report
 import (
 	"fmt"
 	"math"
-	"slices"
 
 	"github.com/grain/grain/cmd/grain/internal/result"
 )
@@ -20,8 +19,8 @@ func (d *Document) Regressions(percent float64) (worse, unjudged []string) {
 			case ch.TooFew:
 				tooFew = append(tooFew, ch.After)
 			case ch.Effect() == result.Worse && over:
-				worse = append(worse, fmt.Sprintf("%s in %s: %s to %s, %s", seriesName(named(ch), c.manyPackages()), c.after.Set.Source,
-					Format(ch.Old.Median, ch.After.Unit), Format(ch.New.Median, ch.After.Unit), signedPercent(ch.Percent())))
+				worse = append(worse, printable(fmt.Sprintf("%s in %s: %s to %s, %s", seriesName(named(ch), c.manyPackages()), c.after.Set.Source,
+					Format(ch.Old.Median, ch.After.Unit), Format(ch.New.Median, ch.After.Unit), signedPercent(ch.Percent()))))
 			case ch.Significant && ch.Better == 0 && over:
 				undirected = append(undirected, ch.After)
 			}
@@ -39,10 +38,5 @@ func (d *Document) Regressions(percent float64) (worse, unjudged []string) {
 			}
 		}
 	}
-	for _, line := range [][]string{worse, unjudged} {
-		for i := range line {
-			line[i] = printable(line[i])
-		}
-	}
-	return worse, slices.Compact(unjudged)
+	return worse, unjudged
 }

@@ -95,14 +95,16 @@ func (c *Change) test(units benchfmt.UnitMetadataMap) {
 // doubles the lower tail of the first sample's distribution, which ties make
 // lopsided, so that its p depends on the order of the samples.
 func uTest(a, b []float64) float64 {
-	p := 1.0
+	if stats.Mean(a) > stats.Mean(b) {
+		a, b = b, a // with ties a tail is slow to work out, so try the likelier first
+	}
 	for _, pair := range [][2][]float64{{a, b}, {b, a}} {
 		// The error says that all values are equal.
-		if test, err := stats.MannWhitneyUTest(pair[0], pair[1], stats.LocationLess); err == nil {
-			p = min(p, 2*test.P)
+		if test, err := stats.MannWhitneyUTest(pair[0], pair[1], stats.LocationLess); err == nil && test.P < 0.5 {
+			return 2 * test.P
 		}
 	}
-	return p
+	return 1
 }
 
 // lowestP is the U test's p when two samples do not overlap: two of the ways to

@@ -107,6 +107,11 @@ func (p *parser) configLine(s *stream, l line) error {
 		p.abandon(s)
 		s.verbose = false
 	}
+	if key == "goos" {
+		s.running, s.sampled, s.printed = !p.fromGrain, false, nil
+	} else if s.running && s.sampled && len(s.printed) < maxKeys && !slices.Contains(wellKnownKeys, key) && !slices.Contains(s.printed, key) {
+		s.printed = append(s.printed, key)
+	}
 	switch {
 	case key == pkgKey:
 		s.pkg = c.Value
@@ -117,6 +122,16 @@ func (p *parser) configLine(s *stream, l line) error {
 		p.configure(l.number, c)
 	}
 	return nil
+}
+
+// endRun forgets what benchmarks printed in the form of configuration. It would
+// otherwise set the next run's earlier benchmarks apart from this one's.
+func (p *parser) endRun(s *stream) {
+	p.abandon(s)
+	for _, key := range s.printed {
+		p.config = p.config.with(Config{Key: key})
+	}
+	s.verbose, s.running, s.printed = false, false, nil
 }
 
 func isMessage(l line, c Config) bool {

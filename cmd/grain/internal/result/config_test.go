@@ -22,18 +22,20 @@ func result(name string, value int) string {
 func TestConfigurationKeepsRunsApart(t *testing.T) {
 	one, two, three := result("A", 1), result("A", 2), result("A", 3)
 	for text, want := range map[string]string{
-		"mode: a\n" + one + "mode: b\n" + two + "mode: a\n" + three:             "A[1 3] mode: a;A[2] mode: b;",
-		one + "gcflags: -N\n" + two + "gcflags:\n" + three:                      "A[1 3] no gcflags;A[2] gcflags: -N;",
-		"x: 1\ny: 2\n" + one + "x:\nx: 1\n" + two:                               "A[1 2];",
-		"token: a\n" + one + "token: b\n" + result("B", 2):                      "A[1];B[2];",
-		"goarch: a\n" + one + "goarch: b\n" + result("B", 2):                    "A[1] goarch: a;B[2] goarch: b;",
-		"go: go1.25 linux\n" + one + "go: go1.26 linux\n" + two:                 "A[1] go: go1.25 linux;A[2] go: go1.26 linux;",
-		one + "    a_test.go:1: state\n        rows: 7\n" + two:                 "A[1 2];",
-		one + "BenchmarkB-8 \tno figures\nmode: b\n" + two:                      "A[1] no mode;A[2] mode: b;",
-		"BenchmarkA\nrows: 1\n" + one + "rows: 2\n" + two:                       "A[1 2];",
-		"BenchmarkA\n" + one + "PASS\nmode: b\n" + two:                          "A[1] no mode;A[2] mode: b;",
-		"mode: a\n" + event("p", one) + "mode: b\n" + event("p", two):           "A[1] mode: a;A[2] mode: b;",
-		"grain-format: 1\nseed: 1\n" + one + "grain-format: 1\nseed: 2\n" + two: "A[1] seed: 1;A[2] seed: 2;",
+		"mode: a\n" + one + "mode: b\n" + two + "mode: a\n" + three:                "A[1 3] mode: a;A[2] mode: b;",
+		one + "gcflags: -N\n" + two + "gcflags:\n" + three:                         "A[1 3] no gcflags;A[2] gcflags: -N;",
+		"x: 1\ny: 2\n" + one + "x:\nx: 1\n" + two:                                  "A[1 2];",
+		"token: a\n" + one + "token: b\n" + result("B", 2):                         "A[1];B[2];",
+		"goarch: a\n" + one + "goarch: b\n" + result("B", 2):                       "A[1] goarch: a;B[2] goarch: b;",
+		"go: go1.25 linux\n" + one + "go: go1.26 linux\n" + two:                    "A[1] go: go1.25 linux;A[2] go: go1.26 linux;",
+		one + "    a_test.go:1: state\n        rows: 7\n" + two:                    "A[1 2];",
+		one + "BenchmarkB-8 \tno figures\nmode: b\n" + two:                         "A[1] no mode;A[2] mode: b;",
+		"BenchmarkA\nrows: 1\n" + one + "rows: 2\n" + two:                          "A[1 2];",
+		"BenchmarkA\n" + one + "PASS\nmode: b\n" + two:                             "A[1] no mode;A[2] mode: b;",
+		strings.Repeat("goos: linux\n"+one+"rows: 7\n"+result("B", 2)+"PASS\n", 2): "A[1 1];B[2 2];",
+		"goos: linux\n" + one + "mode: b\n" + two + "PASS\n":                       "A[1] no mode;A[2] mode: b;",
+		"mode: a\n" + event("p", one) + "mode: b\n" + event("p", two):              "A[1] mode: a;A[2] mode: b;",
+		"grain-format: 1\nseed: 1\n" + one + "grain-format: 1\nseed: 2\n" + two:    "A[1] seed: 1;A[2] seed: 2;",
 	} {
 		set := mustRead(t, text)
 		if got := variants(set); got != want {

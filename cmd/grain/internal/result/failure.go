@@ -17,7 +17,7 @@ var (
 )
 
 // outcome reads a line that tells how a test or a run ended, and reports whether
-// it told of a failure.
+// it was one.
 func (p *parser) outcome(s *stream, l line) bool {
 	// The patterns are slow, and most lines are results.
 	if strings.HasPrefix(l.text, namePrefix) && !strings.Contains(l.text, ": ") || quotation.MatchString(l.text) {
@@ -36,9 +36,11 @@ func (p *parser) outcome(s *stream, l line) bool {
 			p.fail(s, l.number, "the run failed")
 		}
 		// In plain text, the next package follows in the same stream.
-		s.verbose, s.failed = false, s.failed && (m[1] == "" || s != p.streams[""])
+		s.failed = s.failed && (m[1] == "" || s != p.streams[""])
+		p.endRun(s)
+	} else if l.text == "PASS" {
+		p.endRun(s)
 	} else {
-		s.verbose = s.verbose && l.text != "PASS"
 		return false
 	}
 	return true

@@ -31,6 +31,9 @@ type stream struct {
 	waiting announced
 	verbose bool     // go test -v, which prints a name once for all its samples
 	held    []Config // lines that are configuration unless a running benchmark printed them
+	running bool     // between go test's first line and its PASS
+	sampled bool     // the run has had a sample
+	printed []string // the keys that were set after that
 	failed  bool     // a failure of this run has been told
 }
 

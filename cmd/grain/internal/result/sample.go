@@ -132,7 +132,7 @@ func (p *parser) record(s *stream, l line, name string, values []Value) {
 		p.warnCut(l.number)
 		return
 	}
-	p.inHead, p.previous = false, values
+	p.inHead, p.previous, s.sampled = false, values, true
 	for _, v := range values {
 		if math.Abs(v.Value) <= maxFigure {
 			p.set.series(seriesKey{s.pkg, name, v.Unit}, p.config).add(p.round, v.Value)
