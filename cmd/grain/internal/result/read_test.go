@@ -201,6 +201,7 @@ func TestLastLineCutShort(t *testing.T) {
 func TestWholeLastLineNeedsNoLineEnding(t *testing.T) {
 	for _, text := range []string{
 		"note: a\nBenchmarkA 1 5 bytes\nnote: b\nBenchmarkA 1 6 bytes\nBenchmarkA 1 7 bytes",
+		"BenchmarkA 1 0 errors\nBenchmarkA 1 5 ns/op 1 B/op\nBenchmarkA 1 2 errors",
 		"BenchmarkA 1 5 ns/op\nBenchmarkA 1 0 errors\nBenchmarkB 1 5 ns/op\nBenchmarkB 1 2 errors",
 		"BenchmarkA 1 5 ns/op 1 B/op\nBenchmarkA 1 0 x 1 y\nBenchmarkB 1 5 ns/op\nBenchmarkB 1 5 MB/s\nBenchmarkB 1 5 B/op\nBenchmarkB 1 2 x 3 y",
 	} {

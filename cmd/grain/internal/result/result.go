@@ -64,6 +64,7 @@ type Series struct {
 	Variant []Config
 
 	config configuration
+	width  int // how many figures the line of its latest sample had
 }
 
 func (s *Series) add(round int, value float64) {

@@ -135,7 +135,9 @@ func (p *parser) record(s *stream, l line, name string, values []Value) {
 	p.inHead, p.previous, s.sampled = false, values, true
 	for _, v := range values {
 		if math.Abs(v.Value) <= maxFigure {
-			p.set.series(seriesKey{s.pkg, name, v.Unit}, p.config).add(p.round, v.Value)
+			series := p.set.series(seriesKey{s.pkg, name, v.Unit}, p.config)
+			series.add(p.round, v.Value)
+			series.width = len(values)
 		} else {
 			p.warnf(l.number, "%v %s of %s is not a usable figure and was skipped", v.Value, shorten(v.Unit), shorten(name))
 		}
@@ -147,21 +149,18 @@ func (p *parser) record(s *stream, l line, name string, values []Value) {
 func (p *parser) cutShort(s *stream, l line, name string, values []Value) bool {
 	unit := values[len(values)-1].Unit
 	known := slices.Clone(standardUnits)
-	var expected []string // the units of this benchmark's earlier samples
 	for _, series := range p.set.Series {
 		if strings.HasPrefix(series.Unit, unit) {
 			known = append(known, series.Unit)
 		}
-		if series.Name == name && series.Package == s.pkg && series.config.id == p.config.id {
-			expected = append(expected, series.Unit)
-		}
 	}
 	whole := slices.Contains(known, unit)
 	if !l.unended {
-		return !whole && len(expected) > 0 && slices.ContainsFunc(known, func(u string) bool { return strings.HasPrefix(u, unit) })
+		seen := slices.ContainsFunc(p.set.Series, func(series *Series) bool { return series.Name == name && series.Package == s.pkg })
+		return !whole && seen && slices.ContainsFunc(known, func(u string) bool { return strings.HasPrefix(u, unit) })
 	}
-	if slices.Contains(expected, values[0].Unit) {
-		return !whole || len(values) < len(expected)
+	if earlier := p.set.variants[variantKey{seriesKey{s.pkg, name, values[0].Unit}, p.config.id}]; earlier != nil {
+		return !whole || len(values) < earlier.width
 	}
 	return !whole || len(values) < len(p.previous) && unit != "allocs/op"
 }
