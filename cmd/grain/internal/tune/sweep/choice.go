@@ -108,6 +108,8 @@ func (c choice) doubts() []string {
 	var doubts []string
 	if c.mixedItems() {
 		doubts = append(doubts, c.name+" ran its cases on different parts of the list, so its advice holds only if all items take about as long: run grain tune again")
+	} else if m := c.chosen; m.Shape == protocol.Pool && m.items() < m.allItems() && !m.Summary(protocol.UnitIdle).Known() {
+		doubts = append(doubts, c.name+" was built with a grainbench that cannot tell whether one slow item set the time of its sample: update the grain module")
 	}
 	if c.skewed() {
 		doubts = append(doubts, fmt.Sprintf("%s has a few items that take far longer than the rest, and the time allowed cannot decide: "+

@@ -70,7 +70,7 @@ func (m *model) unevenPass(c protocol.Case, items int) (pass, idle float64) {
 		} else if i%batch == 0 {
 			next = slices.Index(done, slices.Min(done))
 		}
-		done[next] += float64(m.item(i * m.n / items))
+		done[next] += float64(m.item(int(int64(i) * int64(m.n) / int64(items))))
 	}
 	return slices.Max(done), slices.Max(done) - floats.Sum(done)/float64(len(done))
 }
