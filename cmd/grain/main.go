@@ -34,12 +34,14 @@ func newRootCommand() *cobra.Command {
 		Short: "Measure what goroutines cost on this machine",
 		Example: `  grain lab --quick     every experiment at small sizes, in under a minute
   grain lab spawn pool  two experiments at their usual sizes
+  grain diagnose .      what is wrong with this program's goroutines
   grain tune .          the best concurrency for this package's sweeps
   grain report old new  what changed between two runs
   grain help lab        more about one command`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
+	root.AddCommand(newDiagnoseCommand())
 	root.AddCommand(newTuneCommand())
 	root.AddCommand(newLabCommand())
 	root.AddCommand(newLabChildCommands()...)

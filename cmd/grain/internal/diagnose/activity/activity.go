@@ -1,0 +1,240 @@
+// Package activity sums up a Go execution trace, in one pass, as what each
+// group of goroutines did and where it waited. It judges nothing.
+//
+// Its memory follows the goroutines that are alive and the distinct stacks, not
+// the length of the trace. Times are counted from the start of the trace.
+package activity
+
+import (
+	"fmt"
+	"path"
+	"regexp"
+	"time"
+)
+
+// TracerCost is about what tracing adds to the run time of a goroutine, and
+// again each time that it blocks. It is taken off Group.Work and Wait.Work.
+const TracerCost = 400 * time.Nanosecond
+
+// An Activity is all that is kept of a trace.
+type Activity struct {
+	Duration time.Duration
+	Procs    int           // GOMAXPROCS
+	Busy     time.Duration // in use, summed over the procs
+	Heap     uint64        // bytes of objects, at the peak
+	Timeline []Moment
+
+	Sites  []*Site
+	Groups []*Group
+
+	// Connections counts the goroutines that started during the trace, and are
+	// waiting for the network when it ends.
+	Connections int
+
+	// Incomplete says why reading ended before the trace did, if it did.
+	Incomplete error
+}
+
+// A Place is a line of the user's code.
+type Place struct {
+	File     string `json:"file"`
+	Line     int    `json:"line"`
+	Function string `json:"function"`
+}
+
+// String returns the file's name and the line.
+func (p Place) String() string { return fmt.Sprintf("%s:%d", path.Base(p.File), p.Line) }
+
+var majorVersion = regexp.MustCompile(`(/|%2e)v\d+\.`)
+
+// ShortName returns a function's name as Go source has it: without the folders
+// or the major version of its package.
+func ShortName(function string) string {
+	return path.Base(majorVersion.ReplaceAllString(function, "."))
+}
+
+// A Site is a place that starts goroutines. For goroutines whose start the trace
+// does not show, it is the outermost line of the user's on their stack.
+type Site struct {
+	Place
+	Census
+	Times
+}
+
+// A Census counts goroutines.
+type Census struct {
+	Started int // during the trace
+	Old     int // before it
+	Ended   int
+	Peak    int // alive at once
+
+	alive int
+}
+
+// Times says how goroutines spent their lives, summed over them.
+type Times struct {
+	Running  time.Duration
+	Runnable time.Duration
+	Syscall  time.Duration
+	Blocked  [numOps]time.Duration
+}
+
+// BlockedTotal returns the time blocked, on anything.
+func (t *Times) BlockedTotal() (sum time.Duration) {
+	for _, d := range t.Blocked {
+		sum += d
+	}
+	return sum
+}
+
+// Alive returns the whole of the goroutines' lives.
+func (t *Times) Alive() time.Duration { return t.Running + t.Runnable + t.Syscall + t.BlockedTotal() }
+
+// A Group is the goroutines of one site that start in the same function. A call
+// into a library can start several kinds, which must not be judged as one.
+type Group struct {
+	Site *Site // nil if the trace shows no line of the user's for them
+	Call       // what starts them
+	Census
+	Times
+
+	First, Last time.Duration // when the first began and the last was seen
+	FileReaders int           // how many read a file
+	Serving     int           // how many belong to one connection or request of a server
+
+	// Work has the run time of each goroutine that ended, and that never made a
+	// system call or waited for the network, a timer or a signal to go on.
+	Work Histogram
+
+	Readied      int           // how often one was started or woken
+	LongestDelay time.Duration // between being runnable and running
+	Queue        Histogram     // how many were runnable, weighted by time
+
+	// Caller is the replies of the one goroutine that waited longest for them.
+	Caller Tally
+
+	Waits []*Wait
+
+	waits    map[waitKey]*Wait
+	runnable int
+	queuedAt time.Duration // when runnable last changed
+}
+
+// A Call says through whose code a line of the user's reaches an operation.
+type Call struct {
+	By     Owner  // whose code has the operation itself
+	Inside string // the library function that the line calls; empty if it has the operation
+}
+
+// A Wait is the times that the goroutines of one group blocked at one place.
+type Wait struct {
+	Group *Group
+	Place // the zero Place if no line of the user's is on the stack
+	Call
+	Op Op
+
+	Tally                   // those that ended
+	Longest time.Duration   // of those
+	Peak    int             // waiting at once
+	Ends    [numEnds]Tally  // the same, by what ended them
+	Wakers  map[Waker]Tally // the same, by the goroutine that did
+
+	// Work has an entry for each handoff over a channel but a goroutine's first:
+	// the run time since the one before, on the side that did more.
+	Work Histogram
+
+	// Occupied is the stretches in which at least one goroutine was waiting, and
+	// Stall the longest part of one in which none got through.
+	Occupied Tally
+	Stall    time.Duration
+
+	// Waking is how long goroutines that were woken here then waited to run, while
+	// a proc was idle.
+	Waking time.Duration
+
+	// Stuck has, in order, when each goroutine blocked that is still here at the
+	// end of the trace. It is 0 for those that were here at its start.
+	Stuck []time.Duration
+
+	waiting int
+	moved   instant // when waiting last left zero or fell
+}
+
+// A Waker is where a wait was ended from.
+type Waker struct {
+	Group *Group
+	Place *Place // nil if no line of the user's is on the stack
+}
+
+// A Tally sums up some spans of time.
+type Tally struct {
+	Count int
+	Time  time.Duration
+	Idle  time.Duration // that procs went unused meanwhile, summed over the procs
+}
+
+// Plus returns the sum of two tallies.
+func (t Tally) Plus(u Tally) Tally { return Tally{t.Count + u.Count, t.Time + u.Time, t.Idle + u.Idle} }
+
+// An Op is what a goroutine blocks on.
+type Op uint8
+
+// The operations.
+const (
+	Other Op = iota // the collector, a coroutine, or something that the trace does not show
+	Send
+	Receive
+	Select
+	Forever // a nil channel or an empty select
+	Lock
+	Cond
+	WaitGroup
+	Sleep
+	Network
+	File // a pipe or a terminal
+	numOps
+)
+
+func (op Op) String() string {
+	return [numOps]string{"other", "send", "receive", "select", "forever", "lock", "sync.Cond", "WaitGroup", "sleep", "network", "file"}[op]
+}
+
+// Channel reports whether op sends or receives.
+func (op Op) Channel() bool { return op == Send || op == Receive || op == Select }
+
+// An End is what ends a wait.
+type End uint8
+
+// The ends.
+const (
+	Peer   End = iota // another goroutine sent, received or unlocked
+	Signal            // a channel was closed, or input came that was not asked for
+	Timer
+	Reply // the answer to a request
+	numEnds
+)
+
+func (c *Census) enter(old bool) {
+	c.alive++
+	if old {
+		c.Old++
+		c.Peak++ // it was alive at any earlier peak too
+	} else {
+		c.Started++
+	}
+	c.Peak = max(c.Peak, c.alive)
+}
+
+func (c *Census) exit() {
+	c.alive--
+	c.Ended++
+}
+
+func (t *Times) add(u *Times) {
+	t.Running += u.Running
+	t.Runnable += u.Runnable
+	t.Syscall += u.Syscall
+	for op, d := range u.Blocked {
+		t.Blocked[op] += d
+	}
+}

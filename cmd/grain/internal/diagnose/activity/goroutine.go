@@ -1,0 +1,225 @@
+package activity
+
+import (
+	"time"
+
+	"golang.org/x/exp/trace"
+)
+
+// perRequest is how many goroutines a server may start for one connection or
+// request, before they count as work that was fanned out.
+const perRequest = 4
+
+// A goroutine is what is kept of one while it lives. Its times join its group's
+// only at its end, since the group may not be known before.
+type goroutine struct {
+	Times
+	group *Group
+	state trace.GoState
+	since instant // when it entered that state
+	born  time.Duration
+	proc  trace.ProcID // of its last system call
+	wait  *Wait        // its last
+	place *Place       // of that wait
+	doing traits       // in that wait
+
+	parent   *goroutine
+	children int    // alive
+	accepted int    // how many more it may start for the connection that it has accepted
+	fedFrom  *Place // for one of a pool's: the line that last gave it work
+
+	old     bool
+	main    bool
+	nobodys bool
+	serving bool // it belongs to one connection or request of a server
+	forked  bool // it has started another
+	reads   bool // it has read a file
+	woken   bool // it has not run since
+	asked   bool // it has sent something since its last reply
+	outside bool // it has made a system call, or waited for something other than a peer
+	delayed bool // it has waited for a timer or a reply
+
+	readied, blocks int
+	replies         Tally
+	ranAtBlock      time.Duration // how long it had run when it last blocked,
+	stretch         time.Duration // how much of that since the time before,
+	ranAtWake       time.Duration // and when it last woke another over a channel
+}
+
+type groupKey struct {
+	site  *Site
+	entry string
+}
+
+// start records a go statement. The parent is nil for a timer's goroutine.
+func (r *Recorder) start(parent *goroutine, from, entry *stack) *goroutine {
+	g := &goroutine{group: r.unplaced, born: r.now.time, parent: parent, nobodys: entry.belongsToNobody()}
+	if g.nobodys {
+		g.parent = nil
+		return g
+	}
+	r.started++
+
+	place := from.inner
+	if parent != nil {
+		g.serving = entry.has(serving) || parent.accepted > 0 || parent.serving && parent.children < perRequest
+		parent.forked = true
+		parent.children++
+		parent.accepted--
+		if place == nil {
+			place = parent.origin()
+		}
+	}
+	switch {
+	case entry.isTest(): // known by its function, not by what ran it
+	case place != nil:
+		r.join(g, r.group(r.site(*place), entry.root, from.call))
+	default:
+		r.identify(g, entry)
+	}
+	return g
+}
+
+// origin returns the line that answers for what a library's goroutine starts.
+func (g *goroutine) origin() *Place {
+	switch site := g.group.Site; {
+	case g.fedFrom != nil:
+		return g.fedFrom
+	case site != nil && !g.main:
+		return &site.Place
+	}
+	return nil
+}
+
+// discover records a goroutine that is older than the trace.
+func (r *Recorder) discover(id trace.GoID) *goroutine {
+	r.old++
+	return &goroutine{group: r.unplaced, old: true, main: id == 1}
+}
+
+// identify groups a goroutine whose start the trace does not show, by a stack
+// of its own.
+func (r *Recorder) identify(g *goroutine, s *stack) {
+	if g.group != r.unplaced || g.nobodys {
+		return
+	}
+	g.serving = g.serving || s.has(serving)
+	switch {
+	case g.old && !g.main && s.belongsToNobody():
+		g.nobodys = true
+		r.old--
+	case s.outer != nil && !s.has(initializing):
+		call := Call{By: User}
+		if s.root != s.outer.Function {
+			call.Inside = s.root
+		}
+		r.join(g, r.group(r.shownSite(*s.outer, g.main || s.isTest()), s.root, call))
+	}
+}
+
+func (r *Recorder) join(g *goroutine, group *Group) {
+	if g.state == trace.GoRunnable {
+		r.queue(g.group, -1)
+		r.queue(group, +1)
+	}
+	if group.Peak == 0 || g.born < group.First {
+		group.First = g.born
+	}
+	g.group = group
+	group.enter(g.old)
+	group.Site.enter(g.old)
+}
+
+// shownSite returns one site for all lines of a function: the first one shown.
+// That of the main goroutine or a test is not listed, since no line starts them.
+func (r *Recorder) shownSite(place Place, unlisted bool) *Site {
+	function := Place{File: place.File, Function: place.Function}
+	switch {
+	case r.sites[function] != nil:
+	case unlisted:
+		r.sites[function] = &Site{Place: place}
+	default:
+		r.sites[function] = r.site(place)
+	}
+	return r.sites[function]
+}
+
+func (r *Recorder) site(place Place) *Site {
+	site := r.sites[place]
+	if site == nil {
+		site = &Site{Place: place}
+		r.sites[place] = site
+		r.activity.Sites = append(r.activity.Sites, site)
+	}
+	return site
+}
+
+func (r *Recorder) group(site *Site, entry string, call Call) *Group {
+	key := groupKey{site, entry}
+	group := r.groups[key]
+	if group == nil {
+		group = &Group{Site: site, Call: call, waits: map[waitKey]*Wait{}}
+		r.groups[key] = group
+		r.activity.Groups = append(r.activity.Groups, group)
+	}
+	return group
+}
+
+func (g *goroutine) noteSyscall(s *stack) {
+	g.outside = true
+	g.reads = g.reads || s.has(readingFile)
+	if s.has(accepting) {
+		g.serving, g.accepted = true, perRequest
+	}
+	if s.has(onSocket) && s.has(writing) {
+		g.asked = true
+	}
+}
+
+// ran returns how long g has worked so far.
+func (g *goroutine) ran(now instant) time.Duration {
+	ran := g.Running + g.Syscall
+	if g.state == trace.GoRunning {
+		ran += now.time - g.since.time
+	}
+	return ran
+}
+
+func (r *Recorder) end(g *goroutine) {
+	r.settle(g)
+	if g.nobodys {
+		return
+	}
+	r.started--
+	if g.parent != nil {
+		g.parent.children--
+		g.parent = nil // or a chain of goroutines that start each other would be kept whole
+	}
+	if group := g.group; group.Site != nil {
+		group.exit()
+		group.Site.exit()
+		if !g.old && !g.outside {
+			group.Work.add(int64(g.Running-TracerCost*time.Duration(1+g.blocks)), 1)
+		}
+	}
+}
+
+// settle adds what g did to its group.
+func (r *Recorder) settle(g *goroutine) {
+	group := g.group
+	if group.Site == nil {
+		return
+	}
+	group.add(&g.Times)
+	group.Site.add(&g.Times)
+	group.Last = r.now.time
+	group.Readied += g.readied
+	if g.reads {
+		group.FileReaders++
+	}
+	if g.serving {
+		group.Serving++
+	} else if g.replies.Time > group.Caller.Time {
+		group.Caller = g.replies
+	}
+}

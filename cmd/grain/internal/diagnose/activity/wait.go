@@ -1,0 +1,122 @@
+package activity
+
+// perCall is how often a goroutine may block to make one call: to look up, dial and read.
+const perCall = 3
+
+type waitKey struct {
+	place *Place
+	op    Op
+}
+
+// block records that g, whose stack is s, has begun to wait.
+func (r *Recorder) block(g *goroutine, s *stack, op Op) {
+	key := waitKey{s.inner, op}
+	w := g.group.waits[key]
+	if w == nil {
+		w = &Wait{Group: g.group, Call: s.call, Op: op, Wakers: map[Waker]Tally{}}
+		if s.inner != nil {
+			w.Place = *s.inner
+		}
+		g.group.waits[key] = w
+		g.group.Waits = append(g.group.Waits, w)
+	}
+	if w.waiting++; w.waiting == 1 {
+		w.moved = g.since
+	}
+	w.Peak = max(w.Peak, w.waiting)
+	ran := g.ran(r.now)
+	g.wait, g.doing, g.place = w, s.traits, s.inner
+	g.stretch, g.ranAtBlock = ran-g.ranAtBlock, ran
+	g.blocks++
+}
+
+// wake records the end of g's wait. The waker, whose stack is s, is nil if it
+// was a timer or the network.
+func (r *Recorder) wake(g, waker *goroutine, s *stack) {
+	w, waited := g.wait, r.now.since(g.since)
+	w.Tally = w.Plus(waited)
+	w.Longest = max(w.Longest, waited.Time)
+
+	still := r.now.since(w.moved)
+	w.Occupied, w.Stall = w.Occupied.Plus(still), max(w.Stall, still.Time)
+	w.moved = r.now
+	w.waiting--
+	g.woken = true
+
+	if w.Op == Other {
+		return
+	}
+	end := g.endOfWait(waker, s)
+	if (g.doing | s.traits).has(preparing) {
+		waited.Count = 0 // one request has one reply
+	}
+	w.Ends[end] = w.Ends[end].Plus(waited)
+	g.outside = g.outside || end != Peer
+	g.delayed = g.delayed || end == Timer || end == Reply
+	if end == Reply {
+		g.replies, g.asked = g.replies.Plus(waited), false
+	}
+	if waker == nil || w.Op == Network || w.Op == File || w.Op == Sleep {
+		return // a goroutine that polls for these in passing is not their cause
+	}
+
+	r.identify(waker, s)
+	key := Waker{waker.group, s.inner}
+	w.Wakers[key] = w.Wakers[key].Plus(waited)
+	waker.asked = waker.asked || s.call.By == Dependency
+	if w.Op.Channel() && end == Peer {
+		r.handOff(g, waker, s)
+	}
+}
+
+// resume records that g, which has been runnable since it was woken, runs again.
+func (r *Recorder) resume(g *goroutine) {
+	delay := r.now.since(g.since)
+	g.wait.Waking += min(delay.Time, delay.Idle)
+	g.woken = false
+}
+
+func (r *Recorder) handOff(g, waker *goroutine, s *stack) {
+	ran := waker.ran(r.now)
+	if g.blocks > 1 {
+		g.wait.Work.add(int64(max(g.stretch, ran-waker.ranAtWake)-TracerCost), 1)
+	}
+	waker.ranAtWake = ran
+
+	// Work enters a pool when a line of the user's meets a goroutine of the
+	// pool's, whichever of them came first.
+	if s.call.By == Pool && g.wait.By == Pool {
+		if g.place == nil && s.inner != nil {
+			g.fedFrom = s.inner
+		} else if g.place != nil && s.inner == nil {
+			waker.fedFrom = g.place
+		}
+	}
+}
+
+func (g *goroutine) endOfWait(waker *goroutine, s *stack) End {
+	w := g.wait
+	switch {
+	case w.Op == Lock:
+		return Peer
+	case g.doing.has(requesting):
+		return Reply
+	case w.Op == Network && g.asked && g.isClient() && !g.doing.has(writing|accepting):
+		return Reply
+	case w.Op == Network || w.Op == File:
+		return Signal
+	case w.Op == Sleep || waker == nil:
+		return Timer
+	case w.By == Dependency && g.asked && waker.wait != nil && waker.wait.Op == Network:
+		return Reply // a client library's reader has passed it on
+	case w.By == User && waker.parent == g && g.children == 1 && waker.delayed && waker.blocks <= perCall:
+		return Reply // a goroutine was started for the one call
+	case s.has(closing), w.Op == WaitGroup && !g.forked: // not its own children, so a gate
+		return Signal
+	}
+	return Peer
+}
+
+// isClient reports whether g is known not to serve a connection. Both sides
+// write and then read, and only the start of a goroutine tells them apart.
+func (g *goroutine) isClient() bool { return !g.serving && (!g.old || g.main) }

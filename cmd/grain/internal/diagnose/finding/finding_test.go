@@ -1,0 +1,405 @@
+package finding_test
+
+import (
+	"fmt"
+	"go/parser"
+	"go/token"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/exp/trace"
+
+	"github.com/grain/grain/cmd/grain/internal/diagnose/finding"
+	"github.com/grain/grain/cmd/grain/internal/diagnose/tracetest"
+)
+
+const (
+	mainG  = tracetest.Main
+	nobody = tracetest.Nobody
+	ns     = time.Nanosecond
+	us     = time.Microsecond
+	ms     = time.Millisecond
+)
+
+// A scenario is a program, and the findings that it must get: each as
+// "KIND:LINE", and after a "|" a phrase of the first.
+type scenario[P any] struct {
+	name   string
+	change func(*P)
+	want   string
+}
+
+// check plays a program once for each scenario, which changes its settings.
+func check[P any](t *testing.T, base P, play func(P, *tracetest.Trace), scenarios []scenario[P]) {
+	t.Helper()
+	for _, s := range scenarios {
+		t.Run(s.name, func(t *testing.T) {
+			p, tr := base, tracetest.New(2)
+			if s.change != nil {
+				s.change(&p)
+			}
+			play(p, tr)
+			found := finding.All(tr.Finish(), finding.MinCost)
+			var got []string
+			for _, f := range found {
+				got = append(got, fmt.Sprintf("%s:%d", f.Kind, f.Line))
+				if _, err := parser.ParseFile(token.NewFileSet(), "", "package p; func _() {\n"+f.Code+"\n}", 0); err != nil {
+					t.Errorf("the code to write is not Go: %v\n%s", err, f.Code)
+				}
+			}
+			want, phrase, _ := strings.Cut(s.want, "|")
+			if !slices.Equal(got, strings.Fields(want)) {
+				t.Fatalf("got %v, want [%s]\n%+v", got, want, found)
+			}
+			if phrase != "" && !strings.Contains(found[0].Summary+found[0].Advice, phrase) {
+				t.Errorf("no %q in: %s %s", phrase, found[0].Summary, found[0].Advice)
+			}
+		})
+	}
+}
+
+// withSource makes a file that has text from the given line on.
+func withSource(t *testing.T, line int, text string) string {
+	path := filepath.Join(t.TempDir(), "main.go")
+	if err := os.WriteFile(path, []byte("package main; func _() {"+strings.Repeat("\n", line-1)+text+"\n}"), 0o666); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func start(tr *tracetest.Trace, n int) (all []trace.GoID) {
+	for range n {
+		all = append(all, tr.Go(mainG, "main.worker:20", "main.main:10"))
+	}
+	return all
+}
+
+func accept(tr *tracetest.Trace) {
+	tr.Syscall(mainG, "internal/poll.(*FD).Accept", "net.(*netFD).accept", "main.main:9")
+}
+
+func TestTinyGoroutines(t *testing.T) {
+	type program struct {
+		n          int
+		work, rest time.Duration
+		also       func(*tracetest.Trace, trace.GoID)
+		from       []string
+	}
+	play := func(p program, tr *tracetest.Trace) {
+		for range p.n {
+			g := tr.Go(mainG, "main.worker:20", p.from...)
+			if p.also != nil {
+				p.also(tr, g)
+			}
+			tr.Run(g, p.work)
+			tr.End(g)
+		}
+		tr.Pass(p.rest)
+	}
+	waits := func(reason string, waker trace.GoID, stack ...string) func(*program) {
+		return func(p *program) {
+			p.also = func(tr *tracetest.Trace, g trace.GoID) {
+				tr.Block(g, reason, "main.worker:21")
+				tr.Wake(g, waker, stack...)
+			}
+		}
+	}
+	check(t, program{n: 1000, work: 500 * ns, from: []string{"main.main:10"}}, play, []scenario[program]{
+		{"within the tracer's cost", nil, "tiny-goroutines:10|within what the tracer itself adds"},
+		{"just too short", func(p *program) { p.work = 2000 * ns }, "tiny-goroutines:10|runs for about 1.6"},
+		{"long enough", func(p *program) { p.work = 2200 * ns }, ""},
+		{"too few", func(p *program) { p.n = 999 }, ""},
+		{"4% of the run", func(p *program) { p.rest = 12 * ms }, "tiny-goroutines:10"},
+		{"2% of the run", func(p *program) { p.rest = 25 * ms }, ""},
+		{"sends its result", waits("chan send", mainG, "runtime.chanrecv1", "main.main:12"), "tiny-goroutines:10"},
+		{"sleeps", waits("sleep", nobody), ""},
+		{"waits for a timer", waits("select", nobody), ""},
+		{"waits for a close", waits("chan receive", mainG, "main.main:12"), ""},
+		{"makes a system call", func(p *program) { p.also = func(tr *tracetest.Trace, g trace.GoID) { tr.Syscall(g) } }, ""},
+		{"by errgroup", func(p *program) {
+			p.from = []string{"golang.org/x/sync/errgroup.(*Group).Go /mod/golang.org/x/sync@v0.1.0/errgroup/errgroup.go:78", "main.main:10"}
+		}, "tiny-goroutines:10|inside errgroup.(*Group).Go"},
+		{"by grain", func(p *program) {
+			p.from = []string{"github.com/grain/grain.For /grain/loop.go:5", "main.main:10"}
+		}, ""},
+		{"by the standard library", func(p *program) { p.from = []string{"database/sql.(*Rows).initContextClose", "main.main:10"} }, ""},
+	})
+}
+
+func TestHandoffs(t *testing.T) {
+	type program struct {
+		n                  int
+		producer, consumer time.Duration
+		inside             []string
+	}
+	play := func(p program, tr *tracetest.Trace) {
+		g := start(tr, 1)[0]
+		send := slices.Concat([]string{"runtime.chansend1"}, p.inside, []string{"main.main:11"})
+		receive := slices.Concat([]string{"runtime.chanrecv1"}, p.inside, []string{"main.worker:21"})
+		tr.Block(g, "chan receive", receive...)
+		for range p.n {
+			tr.Run(mainG, p.producer)
+			tr.Wake(g, mainG, send...)
+			tr.Block(mainG, "chan send", send...)
+			tr.Run(g, p.consumer)
+			tr.Wake(mainG, g, receive...)
+			tr.Block(g, "chan receive", receive...)
+		}
+	}
+	check(t, program{n: 1100, producer: 500 * ns, consumer: 600 * ns}, play, []scenario[program]{
+		{"one finding for both sides", nil, "handoffs:11|the waits at main.go:21"},
+		{"just too little work", func(p *program) { p.producer = 1700 * ns }, "handoffs:21"},
+		{"the consumer works", func(p *program) { p.consumer = 1900 * ns }, ""},
+		{"the producer works", func(p *program) { p.producer = 1900 * ns }, ""},
+		{"too few", func(p *program) { p.n = 900 }, ""},
+		{"not the user's channel", func(p *program) { p.inside = []string{"io.(*pipe).read"} }, ""},
+	})
+}
+
+func TestUnbounded(t *testing.T) {
+	type program struct {
+		n, finish int
+		server    bool
+	}
+	play := func(p program, tr *tracetest.Trace) {
+		var all []trace.GoID
+		for range p.n {
+			if p.server {
+				accept(tr)
+			}
+			g := start(tr, 1)[0]
+			tr.Block(g, "sleep")
+			all = append(all, g)
+		}
+		tr.Pass(time.Second)
+		for _, g := range all[:p.finish] {
+			tr.Wake(g, nobody)
+			tr.End(g)
+		}
+	}
+	check(t, program{n: 15_000, finish: 5000}, play, []scenario[program]{
+		{"a crowd", nil, "unbounded:10|41.7 MB"},
+		{"fewer", func(p *program) { p.n-- }, ""},
+		{"they do not finish", func(p *program) { p.finish = 100 }, ""},
+		{"one for each connection", func(p *program) { p.server = true }, ""},
+	})
+}
+
+func TestOversubscribed(t *testing.T) {
+	type program struct {
+		n                int
+		work, rest       time.Duration
+		bystander, files bool
+	}
+	play := func(p program, tr *tracetest.Trace) {
+		other := tr.Go(mainG, "main.beat:30", "main.main:5")
+		for range 2 {
+			tr.Block(other, "sleep", "time.Sleep", "main.beat:31")
+			tr.Wake(other, nobody)
+		}
+		if !p.bystander {
+			tr.End(other)
+		}
+		for _, g := range start(tr, p.n) {
+			if p.files {
+				tr.Syscall(g, "os.(*File).Read", "main.worker:21")
+			}
+			tr.Run(g, p.work)
+			tr.End(g)
+		}
+		tr.Pass(p.rest)
+	}
+	check(t, program{n: 200, work: 2 * ms}, play, []scenario[program]{
+		{"a hundred for each proc", nil, "oversubscribed:10|ready to compute at once, on 2 procs"},
+		{"thirty for each proc", func(p *program) { p.n = 60 }, ""},
+		{"thirty, and another suffers", func(p *program) { p.n, p.bystander = 60, true }, "oversubscribed:10|wait up to 120 ms behind them"},
+		{"fifteen, and another suffers", func(p *program) { p.n, p.bystander = 30, true }, ""},
+		{"one for each small file", func(p *program) { p.n, p.work = 2000, 300*us }, ""},
+		{"those, and another suffers", func(p *program) { p.n, p.work, p.bystander = 2000, 300*us, true }, "oversubscribed:10"},
+		{"tasks that hardly compute", func(p *program) { p.n, p.work, p.bystander = 2000, 50*us, true }, ""},
+		{"one phase of many", func(p *program) { p.rest = time.Second }, ""},
+		{"they read files", func(p *program) { p.files = true }, ""},
+		{"they read files, and another suffers", func(p *program) { p.files, p.bystander = true, true }, "oversubscribed:10"},
+	})
+}
+
+func TestTooFewWorkers(t *testing.T) {
+	type program struct {
+		workers, rounds int
+		work            time.Duration
+		wait, submit    string
+		file            string
+	}
+	play := func(p program, tr *tracetest.Trace) {
+		tr.File = p.file
+		all := start(tr, p.workers)
+		for range p.rounds {
+			for _, g := range all {
+				tr.Run(g, p.work)
+				tr.Block(g, p.wait, "main.worker:22")
+			}
+			tr.Block(mainG, p.submit, "main.main:12")
+			tr.Pass(10 * ms)
+			for _, g := range all {
+				tr.Wake(g, nobody)
+			}
+			tr.Run(all[0], 0)
+			tr.Wake(mainG, all[0], "runtime.chanrecv2", "main.worker:21")
+		}
+	}
+	check(t, program{workers: 4, rounds: 100, wait: "sleep", submit: "chan send", file: "/app/main.go"}, play, []scenario[program]{
+		{"four that sleep", nil, "too-few-workers:10|256 workers would finish 25.6K waits a second, where these finish 400"},
+		{"no more than the procs could serve", func(p *program) { p.work = 250 * us }, "too-few-workers:10|: 10"},
+		{"a pool sized on purpose", func(p *program) { p.workers = 13 }, ""},
+		{"few items", func(p *program) { p.rounds = 4 }, ""},
+		{"they compute too", func(p *program) { p.work = 2 * ms }, ""},
+		{"a collector, not a producer", func(p *program) { p.submit = "chan receive" }, ""},
+		{"a select that sends", func(p *program) {
+			p.submit, p.file = "select", withSource(t, 12, "select {\ncase <-done:\ncase jobs <- job:\n}")
+		}, "too-few-workers:10"},
+		{"a select that receives", func(p *program) {
+			p.submit, p.file = "select", withSource(t, 12, "select {\ncase <-done:\ncase r := <-results:\n}")
+		}, ""},
+		{"a timer each", func(p *program) { p.wait, p.file = "chan receive", withSource(t, 22, "<-time.After(d)") }, "too-few-workers:10"},
+		{"one ticker for all", func(p *program) { p.wait, p.file = "chan receive", withSource(t, 22, "<-quota.C") }, ""},
+	})
+}
+
+func TestSerialWaits(t *testing.T) {
+	type program struct {
+		clients, calls int
+		pause          time.Duration
+		asks, server   bool
+	}
+	play := func(p program, tr *tracetest.Trace) {
+		if p.server {
+			accept(tr)
+		}
+		all := start(tr, p.clients)
+		tr.Block(mainG, "sync", "sync.(*WaitGroup).Wait", "main.main:11")
+		for range p.calls {
+			for _, g := range all {
+				if p.asks {
+					tr.Syscall(g, "internal/poll.(*FD).Write", "net.(*netFD).Write", "main.worker:21")
+				}
+				tr.Block(g, "network", "internal/poll.(*FD).Read", "net.(*netFD).Read", "main.worker:22")
+			}
+			tr.Pass(10 * ms)
+			for _, g := range all {
+				tr.Wake(g, nobody)
+			}
+			tr.Pass(p.pause)
+		}
+	}
+	check(t, program{clients: 1, calls: 10, asks: true}, play, []scenario[program]{
+		{"ten calls in turn", nil, "serial-waits:22|10 replies in turn, 10 ms each"},
+		{"nine", func(p *program) { p.calls = 9 }, ""},
+		{"a poller", func(p *program) { p.pause = 11 * ms }, ""},
+		{"several at once", func(p *program) { p.clients = 2 }, ""},
+		{"a stream that it only reads", func(p *program) { p.asks = false }, ""},
+		{"the server's side", func(p *program) { p.server = true }, ""},
+	})
+}
+
+func TestContention(t *testing.T) {
+	type program struct {
+		rounds       int
+		held, beside time.Duration
+		stall        time.Duration
+		spinning     bool
+		file         string
+	}
+	play := func(p program, tr *tracetest.Trace) {
+		tr.File = p.file
+		pair := start(tr, 2)
+		if !p.spinning { // or else main stands for what keeps the other proc in use
+			tr.Block(mainG, "sync", "sync.(*WaitGroup).Wait", "main.main:11")
+		}
+		for i := range p.rounds {
+			holder, waiter := pair[i%2], pair[1-i%2]
+			tr.Run(holder, 0)
+			tr.Run(waiter, p.beside)
+			// The two take the lock at different lines.
+			tr.Block(waiter, "sync", "sync.(*Mutex).Lock", []string{"main.get:30", "main.set:40"}[i%2])
+			tr.Pass(p.held + p.stall + time.Duration(1-i%2))
+			p.stall = 0
+			tr.Wake(waiter, holder, "sync.(*Mutex).Unlock", []string{"main.set:42", "main.get:32"}[i%2])
+		}
+	}
+	sharded := withSource(t, 29, "s := &m.shards[i]\ns.mu.Lock()")
+	check(t, program{rounds: 100, held: ms, file: "/app/main.go"}, play, []scenario[program]{
+		{"one finding for one lock", nil, "contention:30|the waits at main.go:40"},
+		{"a third of their time", func(p *program) { p.beside = ms / 2 }, "contention:30|33% of their working time"},
+		{"a fifth of their time", func(p *program) { p.beside = 3 * ms / 2 }, ""},
+		{"a few times", func(p *program) { p.rounds = 18 }, ""},
+		{"one long start-up", func(p *program) { p.stall, p.held = time.Second, us }, ""},
+		{"no proc is idle", func(p *program) { p.spinning = true }, "contention:30"},
+		{"shards that keep the procs busy", func(p *program) { p.spinning, p.file = true, sharded }, ""},
+		{"shards that do not", func(p *program) { p.file = sharded }, "contention:30"},
+	})
+}
+
+func TestLeak(t *testing.T) {
+	type program struct {
+		n           int
+		gap, rest   time.Duration
+		reason, at  string
+		resumeAfter time.Duration // one does
+		connections bool
+	}
+	play := func(p program, tr *tracetest.Trace) {
+		if p.resumeAfter > 0 {
+			g := start(tr, 1)[0]
+			tr.Block(g, p.reason, "main.worker:21")
+			tr.Pass(p.resumeAfter)
+			tr.Wake(g, mainG, "runtime.chansend1", "main.main:12")
+			tr.End(g)
+		}
+		for range p.n {
+			tr.Pass(p.gap)
+			tr.Block(start(tr, 1)[0], p.reason, p.at)
+			if p.connections {
+				tr.Block(tr.Go(mainG, "main.read:30", "main.main:11"), "network", "net.(*netFD).Read", "main.read:31")
+			}
+		}
+		tr.Pass(p.rest)
+	}
+	check(t, program{n: 20, gap: 10 * ms, rest: ms, reason: "chan receive", at: "main.worker:21"}, play, []scenario[program]{
+		{"receivers", nil, "leak:21|who was to send or close"},
+		{"senders", func(p *program) { p.reason = "chan send" }, "leak:21|who was to receive"},
+		{"in a select", func(p *program) { p.reason = "select" }, "leak:21|20 goroutines from main.go:10"},
+		{"on a nil channel", func(p *program) { p.reason = "forever" }, "leak:21"},
+		{"in the standard library", func(p *program) { p.at = "net/http.(*persistConn).readLoop" }, "leak:10|Close or cancel"},
+		{"in a pool", func(p *program) { p.at = "github.com/panjf2000/ants.run /mod/ants/worker.go:1" }, ""},
+		{"asleep", func(p *program) { p.reason = "sleep" }, ""},
+		{"too few", func(p *program) { p.n = 19 }, ""},
+		{"idle workers", func(p *program) { p.n, p.gap, p.rest = 500, us, time.Second }, ""},
+		{"workers in a short run", func(p *program) { p.n, p.gap, p.rest = 500, us, us }, ""},
+		{"senders in a short run", func(p *program) { p.n, p.gap, p.rest, p.reason = 500, us, us, "chan send" }, "leak:21"},
+		{"others were served at once", func(p *program) { p.resumeAfter = us }, "leak:21"},
+		{"others waited as long", func(p *program) { p.resumeAfter = 100 * ms }, ""},
+		{"one beside each open connection", func(p *program) { p.connections = true }, ""},
+	})
+}
+
+func TestTheWorstComesFirst(t *testing.T) {
+	play := func(rest time.Duration, tr *tracetest.Trace) {
+		for i := range 20_000 {
+			g := tr.Go(mainG, "main.tiny:20", "main.main:10")
+			tr.Run(g, 500*ns)
+			tr.End(g)
+			if i%100 == 0 {
+				tr.Block(tr.Go(mainG, "main.stuck:30", "main.main:11"), "chan send", "main.stuck:31")
+				tr.Pass(rest / 200)
+			}
+		}
+	}
+	check(t, 0, play, []scenario[time.Duration]{
+		{"a short run", nil, "tiny-goroutines:10 leak:31"},
+		{"a long run", func(rest *time.Duration) { *rest = 200 * ms }, "leak:31 tiny-goroutines:10"},
+	})
+}

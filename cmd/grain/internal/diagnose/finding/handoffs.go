@@ -1,0 +1,42 @@
+package finding
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/grain/grain/cmd/grain/internal/diagnose/activity"
+)
+
+const (
+	// switchCost is what an item costs more when it blocks: the lab's pool takes
+	// 478 ns without a buffer, and 134 ns with one.
+	switchCost = 350 * time.Nanosecond
+	// handoffWork is the most work between two blocks that counts as too little.
+	// A channel without a buffer blocks for every second item, on each side.
+	handoffWork = 4 * switchCost
+)
+
+var handoffs = kind{name: "handoffs", find: func(a *activity.Activity) (found []Finding) {
+	quick := waits(a, func(w *activity.Wait) bool {
+		return w.Line > 0 && w.By != activity.Std && w.By != activity.Grain && !amongTiny(w) &&
+			w.Work.Weight() >= minRepeats && w.Work.Percentile(75) < int64(handoffWork)
+	})
+	for _, set := range linked(quick, func(p activity.Place) activity.Place { return p }) {
+		w, n := set[0], 0
+		for _, side := range set {
+			n += int(side.Work.Below(int64(handoffWork)))
+		}
+		found = append(found, Finding{
+			Place: w.Place,
+			Cost:  overheadShare(a, n, switchCost),
+			Summary: fmt.Sprintf("Goroutines block on a channel %s %s times, and between two blocks each side works for %s. A switch costs about %s.%s",
+				here(w.Call), count(n), work(time.Duration(w.Work.Percentile(50))), span(switchCost), others(set)),
+			Advice: "Give the channel a buffer, or send batches, which gains far more. grain.Pipe batches by itself.",
+			Code: `batches := make(chan []Item, 4)
+for batch := range slices.Chunk(items, 256) {
+	batches <- batch
+}`,
+		})
+	}
+	return found
+}}

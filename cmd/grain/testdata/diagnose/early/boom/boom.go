@@ -1,0 +1,3 @@
+package boom
+
+func init() { panic("too early") }

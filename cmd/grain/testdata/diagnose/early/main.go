@@ -1,0 +1,5 @@
+package main
+
+import _ "user.test/early/boom"
+
+func main() {}
