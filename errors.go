@@ -1,29 +1,29 @@
 package grain
 
 import (
-	"context"
-	"errors"
 	"fmt"
-	"runtime"
-	"runtime/debug"
+	"slices"
+
+	"github.com/grain/grain/internal/task"
 )
 
 var (
 	// ErrFull says that a [Pool] or a [Limiter] had no room, and did not take the work.
-	ErrFull = errors.New("grain: full")
+	ErrFull = task.ErrFull
 
 	// ErrClosed says that a [Pool] was closed before it took, or before it ran, an item.
-	ErrClosed = errors.New("grain: pool closed")
+	ErrClosed = task.ErrClosed
 
 	// ErrSkip is what a task of [Pipe] returns to drop its item from the stream.
-	// To the other forms it is an error like any other.
-	ErrSkip = errors.New("grain: skip this item")
+	// It may be wrapped. Joined with another error, as the failure of an inner
+	// call, and to the other forms, it is an error like any other.
+	ErrSkip = task.ErrSkip
 
 	// ErrGoexit is what a [Pool] reports for a task that called [runtime.Goexit].
-	ErrGoexit = errors.New("grain: task called runtime.Goexit")
+	ErrGoexit = task.ErrGoexit
 )
 
-// IndexError is the error of one item of [For], [Map] or [Pipe], with its position.
+// IndexError is the error of one item of [For], [Map], [Pipe] or [ForEach], with its position.
 type IndexError struct {
 	Index int
 	Err   error
@@ -50,60 +50,35 @@ func (e *PanicError) Unwrap() error {
 	return err
 }
 
-// A crash is how a function ended that did not return: a *PanicError or ErrGoexit.
-type crash error
+// errorTypes implements task.Errors.
+type errorTypes struct{}
 
-// guard runs fn and tells crashed if it does not return. A panic stops here;
-// runtime.Goexit cannot be stopped, so callers clean up in deferred calls.
-func guard(fn func(), crashed func(crash)) {
-	returned := false
-	defer func() {
-		if returned {
-			return
-		}
-		switch value := recover().(type) {
-		case nil:
-			crashed(ErrGoexit)
-		case *PanicError:
-			crashed(value)
-		default:
-			crashed(&PanicError{Value: value, Stack: debug.Stack()})
-		}
-	}()
-	fn()
-	returned = true
+func (errorTypes) Item(index int, err error) error { return &IndexError{Index: index, Err: err} }
+
+func (errorTypes) Panic(value any, stack func() []byte) error {
+	if inner, ok := value.(*PanicError); ok {
+		return inner
+	}
+	return &PanicError{Value: value, Stack: stack()}
 }
 
-// rethrow repeats a crash, if there was one, on the calling goroutine.
-func rethrow(c crash) {
-	if isGoexit(c) {
-		runtime.Goexit()
+// Skips is errors.Is(err, ErrSkip), if nothing else is on any branch of err.
+//
+//nolint:errorlint // each link has to be looked at by itself
+func (e errorTypes) Skips(err error) bool {
+	if is, ok := err.(interface{ Is(error) bool }); err == ErrSkip || ok && is.Is(ErrSkip) {
+		return true
 	}
-	if c != nil {
-		panic(c)
+	switch err := err.(type) {
+	case *IndexError, *PanicError, *task.FailureError:
+		return false
+	case interface{ Unwrap() error }:
+		return e.Skips(err.Unwrap())
+	case interface{ Unwrap() []error }:
+		joined := err.Unwrap()
+		return len(joined) > 0 && !slices.ContainsFunc(joined, func(err error) bool { return !e.Skips(err) })
 	}
-}
-
-func isGoexit(c crash) bool {
-	return c == ErrGoexit //nolint:errorlint // a panic whose value is ErrGoexit is still a panic
-}
-
-// contextError is nil while ctx lives, and then matches both its error and its cause.
-func contextError(ctx context.Context) error {
-	err := ctx.Err()
-	if err == nil {
-		return nil
-	}
-	cause := context.Cause(ctx)
-	if errors.Is(cause, err) {
-		return cause
-	}
-	return fmt.Errorf("%w: %w", err, cause)
-}
-
-// isEcho reports whether err only repeats that ctx has ended.
-func isEcho(ctx context.Context, err error) bool {
-	return errors.Is(err, ctx.Err()) || errors.Is(err, context.Cause(ctx))
+	return false
 }
 
 // misuse panics for a mistake of the programmer in the named call.

@@ -2,7 +2,10 @@ package grain
 
 import (
 	"context"
+	"math"
 	"math/bits"
+
+	"github.com/grain/grain/internal/loop"
 )
 
 // For calls fn for each i in [0, n), concurrently and in no promised order. It
@@ -10,9 +13,12 @@ import (
 //
 // The first error cancels the tasks' context, stops new items, and is returned
 // as an [*IndexError]. An n of 0 or less is an empty loop.
+//
+// A loop that a task calls with its own context shares the goroutines of the call
+// around it, so a recursion needs no cut-off.
 func For(ctx context.Context, n int, fn func(ctx context.Context, i int) error, opts ...Option) error {
 	needFunc("For", "fn", fn == nil)
-	return runLoop(ctx, n, indexFunc(fn), configure("For", formItems, opts), true)
+	return loop.Run(ctx, n, loop.Items(fn), true, &configure("For", formItems, opts).Options)
 }
 
 // Map is [For] over a slice, and collects the results. The slice it returns is
@@ -21,7 +27,7 @@ func Map[In, Out any](ctx context.Context, in []In, fn func(context.Context, In)
 	needFunc("Map", "fn", fn == nil)
 	cfg := configure("Map", formItems, opts)
 	out := make([]Out, len(in))
-	return out, runLoop(ctx, len(in), &mapping[In, Out]{in, out, fn}, cfg, true)
+	return out, loop.Run(ctx, len(in), &loop.Mapping[In, Out]{In: in, Out: out, Fn: fn}, true, &cfg.Options)
 }
 
 // Chunks cuts [0, n) into ranges and calls fn for each, so that fn's own loop
@@ -30,10 +36,14 @@ func Map[In, Out any](ctx context.Context, in []In, fn func(context.Context, In)
 func Chunks(ctx context.Context, n int, fn func(ctx context.Context, lo, hi int) error, opts ...Option) error {
 	needFunc("Chunks", "fn", fn == nil)
 	cfg := configure("Chunks", formChunks, opts)
-	pieces := min(n, max(piecesOf(n), cfg.workers))
-	return runLoop(ctx, pieces, indexFunc(func(ctx context.Context, i int) error {
+	pieces := max(piecesOf(n), cfg.MinWorkers)
+	if cfg.Workers != math.MaxInt { // which only says that there is no ceiling
+		pieces = max(pieces, cfg.Workers)
+	}
+	pieces = min(pieces, n)
+	return loop.Run(ctx, pieces, loop.Items(func(ctx context.Context, i int) error {
 		return fn(ctx, cut(n, pieces, i), cut(n, pieces, i+1))
-	}), cfg, false)
+	}), false, &cfg.Options)
 }
 
 // Reduce is [Chunks] with a result for each range, merged in index order on the
@@ -45,10 +55,10 @@ func Reduce[T any](ctx context.Context, n int, fn func(ctx context.Context, lo, 
 	needFunc("Reduce", "merge", merge == nil)
 	cfg := configure("Reduce", formReduce, opts)
 	parts := make([]T, piecesOf(n))
-	err := runLoop(ctx, len(parts), indexFunc(func(ctx context.Context, i int) (err error) {
+	err := loop.Run(ctx, len(parts), loop.Items(func(ctx context.Context, i int) (err error) {
 		parts[i], err = fn(ctx, cut(n, len(parts), i), cut(n, len(parts), i+1))
 		return err
-	}), cfg, false)
+	}), false, &cfg.Options)
 	if err != nil || len(parts) == 0 {
 		var zero T
 		return zero, err

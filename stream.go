@@ -2,9 +2,12 @@ package grain
 
 import (
 	"context"
-	"errors"
 	"iter"
 	"slices"
+	"time"
+
+	"github.com/grain/grain/internal/pipe"
+	"github.com/grain/grain/internal/task"
 )
 
 // A Stream is a sequence of items that may fail. It does nothing until it is
@@ -26,17 +29,36 @@ func FromSeq[T any](seq iter.Seq[T]) Stream[T] {
 	needFunc("FromSeq", "seq", seq == nil)
 	return func(ctx context.Context, yield func(T) bool) error {
 		if ctx.Err() != nil {
-			return contextError(ctx)
+			return task.ContextError(ctx)
 		}
 		for item := range seq {
 			if ctx.Err() != nil {
-				return contextError(ctx)
+				return task.ContextError(ctx)
 			}
 			if !yield(item) {
 				break
 			}
 		}
 		return nil
+	}
+}
+
+// FromSeq2 is [FromSeq] for a sequence that may fail. It ends at the first error.
+func FromSeq2[T any](seq iter.Seq2[T, error]) Stream[T] {
+	needFunc("FromSeq2", "seq", seq == nil)
+	return func(ctx context.Context, yield func(T) bool) error {
+		var failure error
+		err := FromSeq(func(yield func(T) bool) {
+			for item, err := range seq {
+				if failure = err; err != nil || !yield(item) {
+					return
+				}
+			}
+		})(ctx, yield)
+		if failure != nil {
+			return pipe.SourceError(ctx, failure)
+		}
+		return err
 	}
 }
 
@@ -55,7 +77,58 @@ func FromChan[T any](ch <-chan T) Stream[T] {
 			case <-ctx.Done():
 			}
 		}
-		return contextError(ctx)
+		return task.ContextError(ctx)
+	}
+}
+
+// Batch groups the items of a stream. It yields a slice, which the consumer may
+// keep, when that has size items, when its first item has waited for wait (0
+// means no time limit), and when the input ends or fails.
+func Batch[T any](in Stream[T], size int, wait time.Duration) Stream[[]T] {
+	needFunc("Batch", "the stream", in == nil)
+	needSize("Batch", size)
+	if wait < 0 {
+		misuse("Batch", "wait is %v, must not be negative", wait)
+	}
+	return func(ctx context.Context, yield func([]T) bool) error {
+		return pipe.Batch(ctx, errorTypes{}, in, size, wait, yield)
+	}
+}
+
+// Flatten yields the items of each slice of a stream in turn.
+func Flatten[T any](in Stream[[]T]) Stream[T] {
+	needFunc("Flatten", "the stream", in == nil)
+	return func(ctx context.Context, yield func(T) bool) error {
+		if ctx.Err() != nil {
+			return task.ContextError(ctx)
+		}
+		wanted := true
+		err := in(ctx, func(items []T) bool {
+			for _, item := range items {
+				if !wanted || ctx.Err() != nil {
+					return false
+				}
+				wanted = yield(item)
+			}
+			return wanted
+		})
+		if !wanted {
+			return nil
+		}
+		return pipe.SourceError(ctx, err)
+	}
+}
+
+// Merge runs the streams at once, and yields their items as they come, on the
+// consumer's goroutine. The first error or panic stops the others.
+func Merge[T any](streams ...Stream[T]) Stream[T] {
+	sources := make([]pipe.Stream[T], len(streams))
+	for i, s := range streams {
+		needFunc("Merge", "a stream", s == nil)
+		sources[i] = s
+	}
+	return func(ctx context.Context, yield func(T) bool) error {
+		return pipe.Merge(ctx, errorTypes{}, sources, yield)
 	}
 }
 
@@ -85,16 +158,4 @@ func (s Stream[T]) Collect(ctx context.Context) ([]T, error) {
 		return true
 	})
 	return items, err
-}
-
-// sourceError is the error with which a source ended under the caller's ctx.
-// A source may answer the end of ctx with nil or with half of the story.
-func sourceError(ctx context.Context, err error) error {
-	switch {
-	case ctx.Err() == nil:
-		return err
-	case err == nil || isEcho(ctx, err):
-		return contextError(ctx)
-	}
-	return errors.Join(contextError(ctx), err)
 }

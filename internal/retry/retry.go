@@ -8,6 +8,8 @@ import (
 	"math"
 	"math/rand/v2"
 	"time"
+
+	"github.com/grain/grain/internal/task"
 )
 
 // A Policy allows Attempts runs in all, with a pause that doubles from First up to Longest.
@@ -74,7 +76,7 @@ func Asked(err error) (time.Duration, bool) {
 }
 
 // AttemptKey is the context key of the attempt's number, an int.
-type AttemptKey struct{}
+type AttemptKey struct{ task.Key }
 
 // WithAttempt returns a context in which [Attempt] is n.
 func WithAttempt(ctx context.Context, n int) context.Context {

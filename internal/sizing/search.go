@@ -5,207 +5,298 @@ import (
 	"time"
 )
 
-type heading bool
-
 const (
-	up   heading = true
-	down heading = false
-)
+	// Steps of the search. It stops refining when its bounds are within finest.
+	stride, coarse, medium, fine, finest = 4, 2, 1.25, 1.1, 1.12
 
-// A step is how far from the base a trial goes.
-type step int
+	// The rate follows the limit to some power: 1 while workers add all they can,
+	// 0 on a plateau. More workers must reach gainPower. Fewer win up to lossPower.
+	// The gap keeps noise from walking the limit along a plateau.
+	gainPower, lossPower = 0.3, 0.15
+	linearPower          = 0.8 // from here on, nothing better lies between the two limits
+	leastShare           = 0.9 // of the best rate of a search, however many steps it takes
 
-const (
-	fine step = iota
-	medium
-	coarse
-)
+	// A window has a round of tasks at least, and outlasts the scheduler's hiccups.
+	coarseTime, fineTime = 10 * time.Millisecond, 25 * time.Millisecond
+	leastTasks           = 4
+	mostRounds           = 8
 
-var factors = [...]float64{fine: 1.1, medium: 1.25, coarse: 2}
+	// A call is spared experiments while it is short: at first for firstRounds and
+	// firstTime, or for promptTime if latency already rises with the load.
+	firstRounds           = 10
+	firstTime, promptTime = 100 * time.Millisecond, 40 * time.Millisecond
 
-const (
-	// A limit scores its rate divided by limit^price, so that on a plateau the
-	// lower limit wins. With idle cores, twice the workers must do 15% more.
-	idlePrice = 0.2
-	// With busy cores they must do 60% more: a smaller gain is noise, or time
-	// taken from the program's other goroutines.
-	busyPrice = 0.68
-	// Going down is priced lower than that. A server's cores often look busy
-	// while its tasks are waiting, and noise would walk the limit away.
-	busyDownPrice = 0.4
-	// To leave a busy core without a worker, fewer must really do more, as they
-	// do on a backend that has collapsed. Tasks shorter than shortestWait are
-	// taken to be computing, and are spared the trial.
-	belowCoresPrice = -0.3
-	shortestWait    = time.Millisecond
+	// Rests, in windows, double for as long as experiments find nothing. Below the
+	// ceiling they end within longestRest, so that a recovery is noticed.
+	shortRest, longRest = 8, 128
+	longestRest         = 2 * time.Second
 
-	// Added workers that do less than kneeShare of what the others do are past
-	// the knee, and workers that did more than leanShare were not spare.
-	kneeShare = 0.5
-	leanShare = 0.7
-	// A rate that falls below this share of the lean one may need fewer workers.
-	leanSlip = 0.93
-
-	// Rests, in windows, double for as long as trials find nothing better.
-	shortRest = 6
-	longRest  = 48
-
-	// A rate that moves by this factor during a rest means that the work has changed.
+	// A latency that moves by this factor means that the work has changed.
 	upheaval = 1.7
 )
 
-// search is a pattern search for the limit with the best score.
+// search looks for the best limit by bracketing it.
 type search struct {
-	base    int     // the best limit known; any other is on trial
-	rate    float64 // at base, or 0 if not yet measured
-	busy    bool    // the cores were, at base
-	step    step
-	heading heading
-	turned  bool // the other heading has lost at this step
-	wins    int  // in a row
+	best     int    // any other limit is on trial
+	measured window // at best
 
-	resting, nextRest int // in windows
+	below, above int     // the nearest limits known to be worse, or 0
+	linear       bool    // the rate is linear from below to best
+	step         float64 // the factor of the latest trial
+	refine       bool    // there is reason to look between best and its bounds
+	topRate      float64
 
-	// leanRate is the rate at which the base was found to have no workers to
-	// spare, or 0. While that rate holds, a medium step down would only lose again,
-	// so it is left until the rests are long.
-	leanRate float64
-
-	firstAnswer time.Duration // how long the silence lasted that this search follows, or 0
-
-	wall int // the limit at which a backend last refused work, or 0
+	rests   int           // how many there have been since the last find
+	restEnd time.Duration // if rests > 0
+	eager   bool          // try more as soon as there is a window
 }
 
-// restart forgets the rates, and begins a search from the present limit.
-func (s *Sizer) restart(h heading) {
-	s.search = search{base: s.limit, step: coarse, heading: h, nextRest: shortRest, wall: s.search.wall}
-}
-
-func (s *Sizer) judge(m measurement) {
-	q := &s.search
-	if s.limit == q.base {
-		q.busy = m.busy
+// consider follows each sample outside a drain.
+func (s *Sizer) consider(now time.Duration) {
+	if s.limit != s.search.best {
+		s.considerTrial(now)
+	} else {
+		s.considerRest(now)
 	}
+}
+
+// enough reports whether the window can tell apart limits that differ by a factor.
+func (s *Sizer) enough(factor float64) bool {
+	w, least := &s.window, fineTime
+	gap := math.Abs(math.Log(factor))
+	if gap > 0.5 {
+		least = coarseTime
+	}
+	n := w.concurrency()
 	switch {
-	case m.sparse && !m.busy && q.wall == 0:
-		// Work is held back although most workers are idle, as in an ordered pipe
-		// behind one slow item. Such rates are too erratic to compare, and no
-		// backend is under strain.
-		s.moveTo(s.above(max(s.limit, q.base), factors[medium], m.demand))
-		s.restart(up)
-		s.rest()
-	case s.limit != q.base && s.beatsBase(m):
-		s.win(m)
-	case s.limit != q.base:
-		if s.limit < q.base && q.step == medium && s.marginalShare(m) > leanShare {
-			q.leanRate = q.rate
-		}
-		s.lose()
-	case q.rate == 0:
-		q.rate = m.rate
-		if m.round < q.firstAnswer+q.firstAnswer/8 {
-			// Tasks take no longer than they did before the limit grew, so it has not gone too far.
-			q.heading, q.turned = up, true
-		}
-	case m.rate > q.rate*upheaval || m.rate < q.rate/upheaval:
-		// This window straddles the change, so the next one is the baseline.
-		s.restart(heading(!m.busy))
+	case w.age() < max(least, s.round) || w.tasks < max(n, leastTasks):
+		return false
+	case w.good == 0 && w.age() < 2*s.search.measured.round():
+		return false // quick errors have come, and the successes are still to
+	}
+	return w.noise() <= gap/5 || w.tasks >= mostRounds*(n+leastTasks)
+}
+
+func (s *Sizer) considerRest(now time.Duration) {
+	q, w := &s.search, &s.window
+	if s.considerErrors(now) || !s.enough(coarse) {
 		return
-	default:
-		q.rate = (q.rate + m.rate) / 2
-		q.resting = max(q.resting-1, 0)
 	}
-	for q.resting == 0 {
-		if trial := s.trial(m); trial != q.base {
-			s.moveTo(trial)
-			return
-		}
-		s.lose()
-	}
-	s.moveTo(q.base)
-}
-
-func (s *Sizer) beatsBase(m measurement) bool {
-	price := idlePrice
-	switch rising := s.limit > s.search.base; {
-	case !m.busy && !s.search.busy:
-	case rising && m.busy && s.limit > s.procs:
-		price = busyPrice
-	case !rising && s.limit < s.procs:
-		price = belowCoresPrice
-	case !rising && m.busy:
-		price = busyDownPrice
-	}
-	return m.rate > s.search.rate*math.Pow(float64(s.limit)/float64(s.search.base), price)
-}
-
-// marginalShare is how much each worker that a trial added or took away does,
-// as a share of what one does at the base.
-func (s *Sizer) marginalShare(m measurement) float64 {
-	return (m.rate/s.search.rate - 1) / (float64(s.limit)/float64(s.search.base) - 1)
-}
-
-func (s *Sizer) win(m measurement) {
-	q := &s.search
-	pastKnee := s.limit > q.base && s.marginalShare(m) < kneeShare
-	if pastKnee {
-		m.rate = (q.rate + m.rate) / 2 // so small a gain may be luck, which later trials could not match
-	}
-	q.base, q.rate, q.busy, q.leanRate = s.limit, m.rate, m.busy, 0
-	q.turned, q.nextRest = true, shortRest
-	if q.base >= q.wall {
-		q.wall = 0
-	}
-	switch q.wins++; {
-	case pastKnee && q.step == coarse:
-		q.step, q.turned, q.wins = medium, false, 0
-	case pastKnee:
-		q.wins = 0
-	case q.wins >= 2 && q.step < coarse:
-		q.step, q.wins = q.step+1, 0
-	}
-}
-
-func (s *Sizer) lose() {
-	q := &s.search
-	q.wins = 0
+	rested := q.rests == 0 || now >= q.restEnd
 	switch {
-	case !q.turned:
-		q.heading, q.turned = !q.heading, true
-	case q.step > fine:
-		q.step, q.turned = q.step-1, false
+	case q.eager && w.held > 0:
+		s.begin(coarse, now, whyMore)
+	case q.rests == 0 && w.age() >= promptTime && (w.saturated() || w.steady()) && w.slowsWithLoad():
+		s.beginAt(int(w.heavy.concurrency()+1)/2, now, whySlows)
+	case q.rests == 0:
+		if w.age() >= max(firstTime, firstRounds*s.round) {
+			s.experiment(now)
+		}
+	case !s.enough(fine):
+	case changed(w, &q.measured):
+		// This window straddles the change, so the next one is the baseline.
+		s.search = search{best: s.limit, eager: s.limit < s.ceiling}
+		s.window = window{from: now, to: now}
+	case rested:
+		s.experiment(now)
+	case w.age() >= q.restEnd-now:
+		// The rest's last window is the baseline, and may as well be long.
 	default:
-		s.rest()
+		q.measured, s.window = *w, window{from: now, to: now}
 	}
 }
 
-func (s *Sizer) rest() {
-	q := &s.search
-	q.resting, q.nextRest = q.nextRest, min(2*q.nextRest, longRest)
-	q.step, q.heading, q.turned, q.wins = medium, up, false, 0
+func changed(w, before *window) bool {
+	ratio := w.latency() / before.latency()
+	return before.tasks > 0 && math.Abs(math.Log(ratio)) > math.Log(upheaval)+2*math.Hypot(w.noise(), before.noise())
 }
 
-// trial returns the next limit to try, or the base if there is none this way.
-func (s *Sizer) trial(m measurement) int {
+// considerErrors tries a lower limit if errors come with the load, and reports whether it did.
+func (s *Sizer) considerErrors(now time.Duration) bool {
+	w := &s.window
+	if s.search.rests > 0 && now < s.search.restEnd && w.badShare() <= 2*s.search.measured.badShare()+0.05 {
+		return false
+	}
+	// Errors can come by the thousand before the first success. The tasks that
+	// have brought none then stand for what the backend can serve.
+	flood := w.good == 0 && w.bad >= float64(mostRounds*w.peak) && w.age() > 0 && s.serving() >= float64(w.peak)/16
+	if !flood && (w.good < float64(w.peak)/8 || w.age() < s.round || !w.failsWithLoad()) {
+		return false
+	}
+	return s.beginAt(min(int(s.serving()+0.5), w.peak-1), now, whyFails)
+}
+
+// serving estimates how many of the running tasks will succeed.
+func (s *Sizer) serving() float64 {
+	w := &s.window
+	return w.heavy.concurrency() - w.wasted/max(w.age(), 1).Seconds()
+}
+
+// experiment tries a neighbouring limit for no reason but that time has passed.
+func (s *Sizer) experiment(now time.Duration) {
+	q, w := &s.search, &s.window
+	step := medium
+	if q.rests%2 == 0 {
+		step = fine
+	}
+	var began bool
+	switch {
+	case w.saturated() && w.badShare() > 0.02 && w.badShare() < 0.9 && q.rests%2 == 1:
+		began = s.beginAt(min(int(s.serving()), s.limit-1), now, whyFewer)
+	case w.saturated() && (s.limit == s.ceiling || q.rests == 0):
+		began = s.begin(1.0/coarse, now, whyFewer)
+	case w.saturated() && q.rests%3 == 2 && s.limit > s.floor:
+		began = s.begin(1/medium, now, whyFewer)
+	case w.held > 0:
+		began = s.begin(step, now, whyMore)
+	}
+	if !began {
+		q.measured, s.window = *w, window{from: now, to: now}
+		if q.rests > 0 && w.held > 0 {
+			s.rest(now)
+		}
+	}
+}
+
+// Computing tells the sizer that the tasks which run want more than procs processors.
+func (s *Sizer) Computing(now time.Duration, running, procs int) {
 	q := &s.search
-	if q.heading == down {
-		if q.step == medium && q.leanRate > 0 && q.rate > leanSlip*q.leanRate && q.nextRest < longRest {
-			return q.base
-		}
-		lower := min(int(math.Ceil(float64(q.base)/factors[q.step])), q.base-1)
-		switch {
-		case !m.busy && !q.busy:
-		case q.base > s.procs || m.round < shortestWait || q.base <= 2:
-			return max(lower, min(q.base, s.procs))
-		case q.wins == 0: // a small step first, as CPU work would pay for a large one
-			return max(lower, q.base-1-q.base/5)
-		}
-		return max(lower, 1)
+	if s.limit == q.best && !s.drain.on && !s.refusals.outage && s.window.tasks >= leastTasks && (q.rests == 0 || now >= q.restEnd) {
+		s.running = running
+		s.beginAt(procs, now, whyComputing)
 	}
-	higher := s.above(q.base, factors[q.step], m.demand)
-	if q.wall > 0 {
-		// Halve the distance to the wall, and cross it by one at most.
-		return min(higher, max((q.base+q.wall)/2, q.base+1))
+}
+
+func (s *Sizer) begin(factor float64, now time.Duration, why string) bool {
+	return s.beginAt(scale(s.limit, factor), now, why)
+}
+
+// beginAt starts a search with a trial of the given limit, unless that is the present one.
+func (s *Sizer) beginAt(trial int, now time.Duration, why string) bool {
+	if trial = s.clamp(trial); trial == s.limit {
+		s.search.eager = false
+		return false
 	}
-	return higher
+	s.search = search{best: s.limit, measured: s.window, topRate: s.window.rate(), rests: s.search.rests, eager: s.search.eager}
+	s.try(trial, now, why)
+	return true
+}
+
+func (s *Sizer) try(trial int, now time.Duration, why string) {
+	s.search.step = float64(s.clamp(trial)) / float64(s.search.best)
+	s.moveTo(trial, now, why)
+}
+
+func (s *Sizer) considerTrial(now time.Duration) {
+	q, w := &s.search, &s.window
+	rising, worse := s.limit > q.best, w.worseBy(&q.measured.tally)
+	if rising && w.bad >= 3 && worse > 3 {
+		s.lose(now, false) // at once, as each error may be an item lost
+		return
+	}
+	// A drop in rare errors takes a few of them to show.
+	missed := q.measured.badShare() * (w.good + w.bad)
+	if !s.enough(q.step) || !rising && missed > 0 && missed < 6 && w.tasks < 4*w.concurrency() {
+		return
+	}
+	gain, spread := w.rate()/q.measured.rate(), w.concurrency()/q.measured.concurrency()
+	unequal := math.Abs(worse) > 2
+	if unequal {
+		// Once to count successes only, and twice more as the price of an error.
+		gain *= math.Pow((1-w.badShare()+1e-3)/(1-q.measured.badShare()+1e-3), 3)
+	}
+	power := math.Log(gain) / math.Log(spread)
+	switch {
+	case rising && !w.saturated() && worse <= 2:
+		s.win(now, true) // the limit is no longer in the way
+	case rising && spread > 1 && power > gainPower:
+		s.win(now, power > linearPower)
+	case !rising && spread < 1 && power < lossPower && (unequal || w.rate() > leastShare*q.topRate):
+		s.win(now, false)
+	default:
+		s.lose(now, !unequal && (spread >= 1 || power > linearPower))
+	}
+}
+
+func (s *Sizer) win(now time.Duration, linear bool) {
+	q := &s.search
+	step := q.step
+	if s.limit > q.best {
+		q.below, q.linear = q.best, linear
+		if step *= step; !linear {
+			step = medium
+		}
+		step = min(max(step, medium), stride)
+	} else {
+		q.above = q.best
+		step = max(min(step*step, 1/medium), 1.0/coarse)
+	}
+	if s.window.badShare() < q.measured.badShare() {
+		q.topRate = 0 // that rate was of errors
+	}
+	q.best, q.measured, q.topRate = s.limit, s.window, max(q.topRate, s.window.rate())
+	q.refine, q.rests, q.eager = true, 0, false
+	s.refusals.cutting = false
+	if s.window.bad == 0 && step < 1 {
+		s.refusals.tolerated = 0
+	}
+	next := s.clamp(scale(q.best, step))
+	switch {
+	case step > 1 && q.above == 0 && next > q.best && s.window.held > 0:
+		s.try(next, now, whyMore)
+	case step < 1 && q.below == 0 && next < q.best && s.window.saturated():
+		s.try(next, now, whyFewer)
+	default:
+		s.refine(now)
+	}
+}
+
+func (s *Sizer) lose(now time.Duration, linear bool) {
+	q := &s.search
+	if s.refusals.cutting {
+		s.refusals = refusals{tolerated: max(q.measured.badShare(), s.window.badShare())}
+	}
+	if s.limit < q.best {
+		q.below, q.linear = s.limit, linear
+		q.refine = q.refine || !linear && q.step < 1/medium/fine
+	} else if q.above = s.limit; q.eager && q.best > s.floor && q.measured.saturated() {
+		q.eager, q.refine = false, true
+		s.try(scale(q.best, 1.0/coarse), now, whyFewer)
+		return
+	}
+	s.refine(now)
+}
+
+// refine tries the middle of the wider gap around the best limit, or rests.
+func (s *Sizer) refine(now time.Duration) {
+	q := &s.search
+	best := float64(q.best)
+	down, up := 1.0, 1.0
+	if q.below > 0 && q.best-q.below > 1 && !q.linear {
+		down = best / float64(q.below)
+	}
+	if q.above-q.best > 1 && q.measured.held > 0 {
+		up = float64(q.above) / best
+	}
+	switch {
+	case !q.refine || max(down, up) <= finest:
+		s.moveTo(q.best, now, whyBack)
+		s.rest(now)
+	case up >= down:
+		s.try(scale(q.best, math.Sqrt(up)), now, whyMore)
+	default:
+		s.try(scale(q.best, 1/math.Sqrt(down)), now, whyFewer)
+	}
+}
+
+func (s *Sizer) rest(now time.Duration) {
+	q := &s.search
+	each := max(fineTime, 2*q.measured.round())
+	rest := each * time.Duration(min(shortRest<<min(q.rests, 8), longRest))
+	if s.limit < s.ceiling {
+		rest = min(rest, max(longestRest, each*shortRest))
+	} else {
+		rest *= 2 // the only experiment left is a costly one
+	}
+	q.rests, q.restEnd, q.eager = q.rests+1, now+rest, false
 }

@@ -1,0 +1,172 @@
+// Package group runs the tasks of one call of Run.
+package group
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/grain/grain/internal/list"
+	"github.com/grain/grain/internal/notify"
+	"github.com/grain/grain/internal/queue"
+	"github.com/grain/grain/internal/sched"
+	"github.com/grain/grain/internal/task"
+)
+
+// Func is a task.
+type Func = func(context.Context) error
+
+type entry struct {
+	fn    Func
+	since time.Duration // if there is an observer
+}
+
+// A job is an entry that has been claimed.
+type job struct {
+	fn       Func
+	position uint64 // 0 is the body's
+}
+
+// A Group is a queue of functions, and their workers.
+type Group struct {
+	runner   *sched.Runner[job]
+	priority int
+	awaited  atomic.Bool  // there are submitters; written under the mutex
+	retrying atomic.Int64 // a copy of the group's count, for Submit
+
+	call       sched.Call
+	scope      task.Scope
+	scheduler  sched.Scheduler
+	submitters list.List[submitter] // guarded by the mutex
+
+	// Guarded by the tail's lock.
+	sealed  bool
+	claimed uint64 // a lower bound, refreshed only when the queue looks full
+	tasks   queue.Queue[entry]
+}
+
+// Run calls body, and then waits for the tasks.
+func (g *Group) Run(ctx context.Context, opts *sched.Options, body Func) error {
+	c := &g.call
+	g.scope.Init(ctx)
+	g.scheduler.Init(ctx)
+	g.tasks.Init()
+	c.Init(&g.scheduler, opts, g, &g.scope, ctx, &g.scope)
+	c.Begin(&g.scope)
+	g.runner, g.priority = sched.NewRunner[job](&c.Group), task.Priority(ctx)
+	if opts.Watch != nil {
+		c.StartWatch(g.stats)
+	}
+	ended := ctx.Err() != nil
+	func() {
+		defer c.Finish(g.seal)
+		if !ended {
+			c.Guard(func() {
+				if err := body(c.Scoped(&g.scope)); err != nil {
+					c.Fail(0, err)
+				}
+			})
+		}
+	}()
+	c.Lock()
+	abandoned := g.runner.Drain()
+	c.Unlock()
+	for _, j := range abandoned {
+		c.Fail(j.Item.position, j.Err)
+	}
+	return c.Err(ended || g.tasks.Len()+len(abandoned) > 0)
+}
+
+// seal refuses further tasks, unless a goroutine outside the group has just added one.
+func (g *Group) seal() bool {
+	ticket := g.tasks.Lock()
+	defer g.tasks.Unlock(ticket)
+	g.sealed = ticket == g.tasks.Claimed() || g.scope.Err() != nil
+	return g.sealed
+}
+
+// Go queues fn, and reports false if Run has returned.
+func (g *Group) Go(fn Func) bool {
+	ticket := g.tasks.Lock()
+	if g.sealed {
+		g.tasks.Unlock(ticket)
+		return false
+	}
+	g.push(ticket, fn)
+	if g.call.NeedsStaff() {
+		g.call.LockAndStaff()
+	}
+	return true
+}
+
+// push also unlocks the tail.
+func (g *Group) push(ticket uint64, fn Func) {
+	slot := g.tasks.Slot(ticket)
+	if slot.fn = fn; g.runner != nil && g.call.Options().Done != nil {
+		slot.since = notify.Now()
+	}
+	g.tasks.Publish(ticket)
+}
+
+// Work implements sched.Source.
+func (g *Group) Work(w *sched.Worker) {
+	f := feed{g, w}
+	if g.runner != nil {
+		g.call.Guard(func() { g.runner.Work(w, f) })
+		return
+	}
+	task.Guard(g.call.Options().Errors, func() {
+		var r queue.Reader[entry]
+		defer g.tasks.Leave(&r)
+		for {
+			slot, ticket := sched.Claim(w, &g.tasks, &r)
+			if slot == nil {
+				return
+			}
+			fn := slot.fn
+			slot.fn = nil
+			g.madeRoom()
+			if err := fn(w.Frame()); err != nil {
+				f.Finish(job{position: ticket + 1}, err, false)
+				w.RanBadly()
+			} else {
+				w.Succeeded()
+			}
+		}
+	}, func(crash error) { f.Finish(job{}, crash, true) })
+}
+
+// Backlog implements sched.Source.
+func (g *Group) Backlog() int { return g.tasks.Len() }
+
+func (g *Group) stats() task.Stats {
+	return g.call.Stats(func() (uint64, uint64) {
+		claimed := g.tasks.Claimed()
+		issued := g.tasks.Issued()
+		return issued, issued - claimed
+	})
+}
+
+type feed struct {
+	*Group
+	w *sched.Worker
+}
+
+func (f feed) Peek() (int, bool) { return f.priority, f.tasks.Len() > 0 }
+
+func (f feed) Take() (sched.Job[job], bool) {
+	e, ticket, ok := sched.Take(f.w, &f.tasks)
+	f.madeRoom()
+	return sched.Job[job]{Item: job{e.fn, ticket + 1}, Since: e.since, Priority: f.priority}, ok
+}
+
+func (f feed) Run(ctx context.Context, j job) error { return j.fn(ctx) }
+
+func (f feed) Finish(j job, err error, crashed bool) {
+	if crashed {
+		f.call.Crashed(err)
+	} else if err != nil {
+		f.call.Fail(j.position, err)
+	}
+	f.w.Finish(err)
+}

@@ -1,0 +1,121 @@
+package pipe
+
+import (
+	"context"
+
+	"github.com/grain/grain/internal/queue"
+)
+
+// An ending is why a pipe stopped delivering.
+type ending int
+
+const (
+	notEnded ending = iota
+	consumerStopped
+	inputExhausted
+	taskFailed
+	contextEnded // the caller's, or the pipe's own after a crash
+)
+
+// A consumer is the caller's part of a pipe. It follows the jobs or, if unordered, the finished results.
+type consumer[In, Out any] struct {
+	*pipe[In, Out]
+	poll    context.Context // the caller's, or nil if that never ends
+	ordered queue.Follower[job[In, Out]]
+	asReady queue.Follower[result[Out]]
+	next    uint64
+}
+
+func (p *pipe[In, Out]) newConsumer(ctx context.Context) consumer[In, Out] {
+	c := consumer[In, Out]{pipe: p}
+	if ctx.Done() != nil {
+		c.poll = ctx
+	}
+	p.jobs.Init()
+	if p.opts.Unordered {
+		p.finished.Init()
+		c.asReady = p.finished.Follow()
+	} else {
+		c.ordered = p.jobs.Follow()
+	}
+	return c
+}
+
+// peek returns the next result, ready or not, or nil if there is none yet.
+func (c *consumer[In, Out]) peek() *result[Out] {
+	if c.opts.Unordered {
+		return c.asReady.Peek(c.next)
+	}
+	if j := c.ordered.Peek(c.next); j != nil {
+		return &j.result
+	}
+	return nil
+}
+
+func (c *consumer[In, Out]) advance() {
+	if c.opts.Unordered {
+		c.asReady.Visit(c.next)
+	} else {
+		c.ordered.Visit(c.next)
+	}
+	c.next++
+}
+
+func (c *consumer[In, Out]) deliver(yield func(Out) bool) ending {
+	for {
+		r := c.peek()
+		if r == nil || r.state.Load() == pending {
+			if end := c.wait(); end != notEnded {
+				return end
+			}
+			continue
+		}
+		state := r.state.Load()
+		switch {
+		case state == failed:
+			return taskFailed
+		case c.poll != nil && c.poll.Err() != nil:
+			return contextEnded
+		}
+		c.advance()
+		wanted := state != done || yield(queue.Take(&r.out))
+		c.delivered.Store(c.next)
+		if !wanted {
+			return consumerStopped
+		}
+		c.source.Unpark()
+	}
+}
+
+// wait returns when the next result is ready, or there will be none.
+func (c *consumer[In, Out]) wait() ending {
+	exhausted := false
+	if !c.consumer.ParkUntil(c.scope.Done(), func() bool {
+		exhausted = c.sourceEnded.Load() && c.jobs.Issued() == c.next
+		if r := c.peek(); exhausted || r != nil && r.state.Load() != pending {
+			return true
+		}
+		c.feedIfStarved()
+		return false
+	}) {
+		if r := c.peek(); r == nil || r.state.Load() != failed {
+			return contextEnded
+		}
+	}
+	if exhausted {
+		return inputExhausted
+	}
+	return notEnded
+}
+
+// discard hands over the results that were made and not delivered, once the workers have left.
+func (c *consumer[In, Out]) discard() {
+	if c.onDiscard == nil {
+		return
+	}
+	for r := c.peek(); r != nil; r = c.peek() {
+		if c.advance(); r.state.Load() == done {
+			c.onDiscard(queue.Take(&r.out))
+		}
+	}
+}

@@ -1,0 +1,192 @@
+package pipe
+
+import (
+	"context"
+	"sync/atomic"
+
+	"github.com/grain/grain/internal/notify"
+	"github.com/grain/grain/internal/queue"
+	"github.com/grain/grain/internal/retry"
+	"github.com/grain/grain/internal/sched"
+	"github.com/grain/grain/internal/task"
+)
+
+// scopeBatch is how many scopes a busy worker allocates at once.
+const scopeBatch = 256
+
+// A claim is a job that a worker has taken.
+type claim[In, Out any] struct {
+	in       In
+	position uint64
+	result   *result[Out] // nil if unordered
+}
+
+// A worker is a pipe's side of a sched.Worker, and the sched.Feed for it.
+type worker[In, Out any] struct {
+	*pipe[In, Out]
+	w       *sched.Worker
+	running atomic.Pointer[scope] // read under the mutex by whoever cancels
+
+	scopes []scope // not yet used
+	batch  int
+	out    Out    // of the latest attempt,
+	state  uint32 // and what is to become of it if that succeeded
+	_      notify.Pad
+}
+
+// Work implements sched.Source.
+func (p *pipe[In, Out]) Work(w *sched.Worker) {
+	p.call.Lock()
+	for _, known := range p.call.Workers()[len(p.workers):] {
+		p.workers = append(p.workers, &worker[In, Out]{pipe: p, w: known})
+	}
+	me := p.workers[w.ID()]
+	p.call.Unlock()
+	if p.runner != nil {
+		p.call.Guard(func() { p.runner.Work(w, me) })
+		return
+	}
+	task.Guard(p.opts.Errors, me.work, func(crash error) { me.Finish(claim[In, Out]{}, crash, true) })
+}
+
+func (me *worker[In, Out]) work() {
+	var r queue.Reader[job[In, Out]]
+	defer me.jobs.Leave(&r)
+	for frame := me.w.Frame(); ; {
+		j, position := sched.Claim(me.w, &me.jobs, &r)
+		if j == nil {
+			return
+		}
+		c := me.claim(j, position)
+		err := me.Run(frame, c)
+		me.Finish(c, err, false)
+		if err == nil {
+			me.w.Ran(1)
+		} else {
+			me.w.RanBadly()
+		}
+	}
+}
+
+func (p *pipe[In, Out]) claim(j *job[In, Out], position uint64) claim[In, Out] {
+	c := claim[In, Out]{in: queue.Take(&j.in), position: position}
+	if !p.opts.Unordered {
+		c.result = &j.result
+	}
+	return c
+}
+
+func (me *worker[In, Out]) Peek() (int, bool) { return me.priority, me.Backlog() > 0 }
+
+func (me *worker[In, Out]) Take() (sched.Job[claim[In, Out]], bool) {
+	var r queue.Reader[job[In, Out]]
+	defer me.jobs.Leave(&r)
+	if me.cutoff.Load() > me.jobs.Claimed() {
+		if j, position := sched.Claim(me.w, &me.jobs, &r); j != nil {
+			return sched.Job[claim[In, Out]]{Item: me.claim(j, position), Since: j.since, Priority: me.priority}, true
+		}
+	}
+	return sched.Job[claim[In, Out]]{}, false
+}
+
+// errDropped is the outcome of a job that comes after a failure, and does not run.
+var errDropped = retry.Permanent(context.Canceled)
+
+func (me *worker[In, Out]) Run(ctx context.Context, c claim[In, Out]) error {
+	s := me.running.Load()
+	if s == nil {
+		s = me.newScope(ctx, c.position)
+	} else {
+		s.position.Store(c.position)
+	}
+	err := errDropped
+	if c.position < me.cutoff.Load() {
+		me.out, err = me.fn(s, c.in)
+	}
+	me.state = done
+	if err != nil {
+		me.state = leftOut
+		queue.Take(&me.out)
+		if me.opts.Errors.Skips(err) {
+			err = nil
+		}
+	}
+	if me.scopeEach {
+		me.running.Store(nil)
+		if me.state != done {
+			s.Cancel(err)
+		}
+	}
+	return err
+}
+
+func (me *worker[In, Out]) newScope(parent context.Context, position uint64) *scope {
+	if len(me.scopes) == 0 {
+		me.batch = min(max(2*me.batch, 1), scopeBatch)
+		me.scopes = make([]scope, me.batch)
+	}
+	s := &me.scopes[0]
+	me.scopes = me.scopes[1:]
+	s.Init(parent)
+	s.chain = me.chain
+	s.position.Store(position)
+	me.running.Store(s)
+	return s
+}
+
+func (me *worker[In, Out]) Finish(c claim[In, Out], err error, crashed bool) {
+	switch {
+	case crashed:
+		me.call.Crashed(err)
+		me.w.Finish(err)
+	case err == nil:
+		me.w.Finish(nil)
+		me.publish(c, me.state)
+	default:
+		me.fail(c, err)
+		me.w.Finish(err)
+	}
+}
+
+func (me *worker[In, Out]) fail(c claim[In, Out], err error) {
+	if err == errDropped { //nolint:errorlint // it is never wrapped
+		return
+	}
+	err = me.opts.Errors.Item(int(c.position), err)
+	me.call.Lock()
+	defer me.call.Unlock()
+	switch {
+	case c.position >= me.cutoff.Load():
+	case me.opts.KeepGoing:
+		me.call.Record(c.position, err)
+		me.publish(c, leftOut)
+	case me.opts.Unordered:
+		me.call.Record(c.position, err)
+		me.publish(c, failed) // first, so that no result of a cancelled task gets ahead of it
+		me.call.Stop(err)
+		me.cancelFrom(0, err)
+	default:
+		// The group goes on, for earlier items that have attempts left.
+		me.call.Record(c.position, err)
+		me.stopSource(err)
+		me.cancelFrom(c.position, err)
+		me.publish(c, failed)
+	}
+}
+
+func (me *worker[In, Out]) publish(c claim[In, Out], state uint32) {
+	if c.result == nil {
+		ticket := me.finished.Lock()
+		r := me.finished.Slot(ticket)
+		r.out = queue.Take(&me.out)
+		r.state.Store(state)
+		me.finished.Publish(ticket)
+		me.consumer.Unpark()
+		return
+	}
+	c.result.out = queue.Take(&me.out)
+	c.result.state.Store(state)
+	if me.consumer.Parked() && me.delivered.Load() == c.position {
+		me.consumer.Unpark()
+	}
+}

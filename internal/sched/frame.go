@@ -1,0 +1,201 @@
+package sched
+
+import (
+	"context"
+	"sync/atomic"
+
+	"github.com/grain/grain/internal/task"
+)
+
+// A Frame is one goroutine's part in one call, and the context of the tasks
+// that it runs there.
+//
+// A loop starts as no more than a Frame, linked below that of the task which
+// called it. Spares walk those links from the top, and so steal the largest
+// pieces first. Only a loop that gets help, fails or is refused is promoted to a
+// Group, so most of a recursion costs one allocation a call and no lock.
+type Frame struct {
+	context.Context
+	sched *Scheduler
+	poll  context.Context // can end without an alert, and is asked before each task; or nil
+	stack *lead           // lists the frames that this is one of
+	loop  Loop            // nil in a frame that began with its group
+
+	group    atomic.Pointer[Group] // set once, under the scheduler's mutex
+	inner    atomic.Pointer[Frame] // the latest loop that a task of this frame called
+	leases   task.Leases
+	refusals atomic.Int32
+	ended    atomic.Bool
+}
+
+// A Loop is the work of a Frame that has no Group yet. Its methods are called with the scheduler's mutex held.
+type Loop interface {
+	// Open reports whether there are items that nobody has claimed.
+	Open() bool
+	// NewGroup makes the group, whose first worker is the frame's goroutine.
+	NewGroup() *Group
+}
+
+type (
+	frameKey struct{ task.Key }
+	// groupKey finds out whether a context belongs to a task of one group.
+	groupKey struct {
+		task.Key
+		group *Group
+	}
+)
+
+// Enclosing returns the frame of the innermost task that ctx came from, or nil.
+func Enclosing(ctx context.Context) *Frame {
+	if f, ok := ctx.(*Frame); ok {
+		return f
+	}
+	f, _ := ctx.Value(frameKey{}).(*Frame)
+	return f
+}
+
+// Value implements context.Context.
+func (f *Frame) Value(key any) any {
+	switch key := key.(type) {
+	case frameKey, task.SizedKey:
+		return f
+	case task.LeasesKey:
+		if f.ended.Load() {
+			return task.NoLeases
+		}
+		return &f.leases
+	case groupKey:
+		if key.group == f.group.Load() {
+			return f
+		}
+	}
+	return f.Context.Value(key)
+}
+
+// Overloaded implements task.Sized.
+func (f *Frame) Overloaded() {
+	f.refusals.Add(1)
+	f.sched.Lock()
+	g := f.Promote()
+	f.sched.Unlock()
+	g.Overloaded()
+}
+
+// Scheduler returns the scheduler whose mutex guards f's group.
+func (f *Frame) Scheduler() *Scheduler { return f.sched }
+
+// Promoted reports whether f has a group.
+func (f *Frame) Promoted() bool { return f.group.Load() != nil }
+
+// Promote returns f's group, which it makes if need be. The mutex is held.
+func (f *Frame) Promote() *Group {
+	if !f.Promoted() {
+		f.group.Store(f.loop.NewGroup())
+	}
+	return f.group.Load()
+}
+
+// Disturbed is a cheap first test for MustLeave, which it may overstate.
+func (f *Frame) Disturbed() bool {
+	return f.sched.alerts.Load() != 0 || f.poll != nil && f.poll.Err() != nil
+}
+
+// MustLeave reports whether the goroutine may start no further task here.
+func (f *Frame) MustLeave() bool {
+	g := f.group.Load()
+	return g != nil && g.room.Load() < 0 || f.Err() != nil
+}
+
+// A Root is the scheduler of an outermost loop, with its caller's stack.
+type Root struct {
+	Scheduler
+	stack lead
+}
+
+// BeginRoot makes f the first frame of r. Its tasks get the context scope, which derives from ctx.
+func (f *Frame) BeginRoot(ctx, scope context.Context, loop Loop, r *Root) {
+	r.Init(ctx)
+	r.busy, r.stack.top = 1, f
+	f.Context, f.loop, f.sched, f.stack, f.poll = scope, loop, &r.Scheduler, &r.stack, r.pollOf(ctx)
+}
+
+func (s *Scheduler) pollOf(ctx context.Context) context.Context {
+	if s.nested || ctx.Done() != nil { // Done would make a nested context real
+		return ctx
+	}
+	return nil
+}
+
+// BeginNested is BeginRoot for a loop called by a task of outer.
+func (f *Frame) BeginNested(ctx, scope context.Context, loop Loop, outer *Frame) {
+	f.Context, f.loop, f.sched, f.stack, f.poll = scope, loop, outer.sched, outer.stack, outer.poll
+	if direct, _ := ctx.(*Frame); direct != outer {
+		f.poll = ctx
+		f.sched.noteLabels(ctx)
+	}
+	last := outer.inner.Load()
+	// End marks outer and then reads its link, so one of the two sees the other.
+	if !last.over() || !outer.inner.CompareAndSwap(last, f) || outer.ended.Load() {
+		// This goroutine is not outer's, but one that its task started.
+		f.sched.Lock()
+		f.stack, f.poll = &lead{top: f}, ctx
+		f.sched.Unlock()
+	}
+}
+
+// Offer follows Begin for a loop that has work for n more goroutines. If fixed,
+// they need no evidence that its tasks wait.
+func (f *Frame) Offer(n int, fixed bool) {
+	if !f.stack.listed.Load() {
+		f.offer(n, fixed)
+	}
+}
+
+func (f *Frame) offer(n int, fixed bool) {
+	s := f.sched
+	s.Lock()
+	defer s.Unlock()
+	s.list(f.stack)
+	if !fixed {
+		n = min(n, s.width-s.busy)
+	}
+	s.wake(n)
+}
+
+// End follows the last task of the frame's goroutine.
+func (f *Frame) End() {
+	f.ended.Store(true)
+	f.leases.Release()
+	if !f.inner.Load().over() {
+		// A loop has outlived the task that started it. Its context is about to end
+		// with no group left to say so.
+		f.sched.alerts.Add(1)
+	}
+}
+
+// Unlink follows End for a nested frame that holds on to something of the user's.
+func (f *Frame) Unlink(outer *Frame) {
+	if f.over() {
+		outer.inner.CompareAndSwap(f, nil)
+	}
+}
+
+// over reports whether f, which may be nil, and all the frames below it have ended.
+func (f *Frame) over() bool {
+	for ; f != nil; f = f.inner.Load() {
+		if !f.ended.Load() {
+			return false
+		}
+	}
+	return true
+}
+
+// firstOpen returns the outermost loop from f on that has work and no group.
+func (f *Frame) firstOpen() *Frame {
+	for ; f != nil; f = f.inner.Load() {
+		if f.loop != nil && !f.Promoted() && f.loop.Open() {
+			return f
+		}
+	}
+	return nil
+}

@@ -1,0 +1,225 @@
+package sched
+
+import (
+	"sync/atomic"
+
+	"github.com/grain/grain/internal/limiter"
+	"github.com/grain/grain/internal/notify"
+	"github.com/grain/grain/internal/queue"
+)
+
+// A Worker is one goroutine of a group. Only that goroutine writes to it for
+// each task, so counting costs no shared write. Its methods need no lock unless they say so.
+type Worker struct {
+	group *Group
+	frame *Frame
+	id    int
+
+	searching bool
+	gated     bool          // it holds its Runner's gate, and stays a searcher until it has let go
+	retiring  bool          // the processors have workers enough without it
+	slot      *limiter.Slot // under Within, the running task's
+	meter     meter
+
+	succeeded, failed atomic.Uint64
+
+	// A loop's caller brings a frame of its own, and uses neither.
+	own   Frame
+	stack lead
+
+	_ [64]byte // the rest of a notify.Pad between one worker's counts and the next one's
+}
+
+func (g *Group) newWorker(caller *Frame) *Worker {
+	w := &Worker{group: g, id: len(g.workers), frame: caller}
+	if caller == nil {
+		w.frame, w.stack.top = &w.own, &w.own
+		w.own.Context, w.own.sched, w.own.poll, w.own.stack = g.base, g.sched, g.poll, &w.stack
+		w.own.group.Store(g)
+	}
+	g.workers = append(g.workers, w)
+	return w
+}
+
+// ID is the worker's index in [Group.Workers].
+func (w *Worker) ID() int { return w.id }
+
+// Frame is the context of the worker's tasks.
+func (w *Worker) Frame() *Frame { return w.frame }
+
+// Work runs the group's tasks on the calling goroutine, and then leaves the group.
+func (w *Worker) Work() {
+	defer w.Leave()
+	w.group.source.Work(w)
+}
+
+// Leave ends the goroutine's time as a worker.
+func (w *Worker) Leave() {
+	g, f, s := w.group, w.frame, w.group.sched
+	if f == &w.own {
+		f.End()
+		if last := f.inner.Load(); last != nil {
+			last.Unlink(f)
+		}
+	} else {
+		f.leases.Release()
+	}
+	sample, sampled := w.meter.flush(f)
+	s.Lock()
+	defer s.Unlock()
+	if sampled {
+		w.report(sample)
+	}
+	w.stopSearching()
+	if w.retiring {
+		w.retiring = false
+		s.retiring--
+	}
+	if f == &w.own {
+		g.idle = append(g.idle, w)
+	}
+	g.active--
+	s.busy--
+	s.width = max(min(s.width, s.busy), s.floor())
+	g.updateRoom()
+	g.source.Changed()
+	g.Staff()
+	if g.active == 0 {
+		g.settled.Broadcast()
+		if m := s.monitor; m != nil && (s.busy == 0 || g.heldNode.Listed()) {
+			m.poke.Send() // it may have nothing left to watch
+		}
+	}
+}
+
+// MustLeave is checked before every task.
+func (w *Worker) MustLeave() bool {
+	g := w.group
+	return g.room.Load() < 0 || w.retiring || g.poll != nil && g.poll.Err() != nil
+}
+
+// Retiring reports whether the worker is to leave although the limit has room.
+func (w *Worker) Retiring() bool { return w.retiring }
+
+func (w *Worker) search() {
+	if !w.searching {
+		w.searching = true
+		w.group.searching.Add(1)
+	}
+}
+
+func (w *Worker) stopSearching() {
+	if w.searching {
+		w.searching = false
+		w.group.searching.Add(-1)
+	}
+}
+
+// Found passes the search on, before w enters a task that may block.
+func (w *Worker) Found() {
+	if w.searching {
+		w.found()
+	}
+}
+
+func (w *Worker) found() {
+	if w.gated {
+		return
+	}
+	w.stopSearching()
+	if !w.group.lead.listed.Load() {
+		w.group.LockAndStaff()
+	}
+}
+
+// FoundLocked is Found with the mutex held.
+func (w *Worker) FoundLocked() {
+	w.stopSearching()
+	w.group.Staff()
+}
+
+// Release ends the task's hold on the limiter, if it has one.
+func (w *Worker) Release(err error) {
+	if slot := w.slot; slot != nil {
+		w.slot = nil
+		slot.Release(err)
+	}
+}
+
+// Finish releases the slot of an item that ended with err, and counts it.
+func (w *Worker) Finish(err error) {
+	if w.Release(err); err == nil {
+		w.succeeded.Add(1)
+	} else {
+		w.failed.Add(1)
+	}
+}
+
+// Count adds finished items to the worker's counts.
+func (w *Worker) Count(succeeded, failed uint64) {
+	if succeeded > 0 {
+		w.succeeded.Add(succeeded)
+	}
+	if failed > 0 {
+		w.failed.Add(failed)
+	}
+}
+
+// Finished returns how many items the worker has counted.
+func (w *Worker) Finished() uint64 { return w.succeeded.Load() + w.failed.Load() }
+
+const (
+	// fullBatch is how many items make a look at a queue's tail worth its cost to the producer.
+	fullBatch = 256
+	// lingerLooks is how often a worker of tiny tasks looks again at an empty queue.
+	lingerLooks = 4
+)
+
+// Claim gives w the slot and ticket of its next item, or nil if w should leave.
+func Claim[T any](w *Worker, q *queue.Queue[T], r *queue.Reader[T]) (*T, uint64) {
+	// The check comes after the look at the tail, so it is newer than every item that r knows of.
+	for !w.MustLeave() {
+		if slot, ticket := q.Claim(r); slot != nil {
+			w.Found()
+			return slot, ticket
+		}
+		if !linger(w, q, r) {
+			break
+		}
+	}
+	return nil, 0
+}
+
+// linger reads the tail, and reports whether there are items.
+//
+// A worker on the heels of a fast producer first lets it get ahead, and if the
+// queue is empty waits a little, which costs less than a new goroutine. With
+// longer tasks it does neither: a yield in a busy process can take many milliseconds.
+func linger[T any](w *Worker, q *queue.Queue[T], r *queue.Reader[T]) bool {
+	if !w.meter.tiny() || w.group.closing.Load() {
+		return q.Refresh(r)
+	}
+	if r.Batch() < fullBatch {
+		w.search()
+		notify.Spin()
+	}
+	for try := 1; !q.Refresh(r); try++ {
+		if try == lingerLooks {
+			return false
+		}
+		w.search()
+		notify.Backoff(try)
+	}
+	return true
+}
+
+// Take is Claim for one item at a time: it copies the item and empties its slot.
+func Take[T any](w *Worker, q *queue.Queue[T]) (item T, ticket uint64, ok bool) {
+	var r queue.Reader[T]
+	defer q.Leave(&r)
+	slot, ticket := Claim(w, q, &r)
+	if slot == nil {
+		return item, 0, false
+	}
+	return queue.Take(slot), ticket, true
+}

@@ -1,0 +1,80 @@
+package sizing
+
+import "time"
+
+// nearlyAll is the share of refusals from which cuts follow each other unjudged.
+const nearlyAll = 0.85
+
+// refusals is what the sizer knows of a backend that says "too much".
+//
+// A refusal starts an experiment with half the limit, which is undone like any
+// other if the share of refusals stays. That share is then let pass.
+type refusals struct {
+	cutting bool // the limit on trial answers a refusal
+	outage  bool // the cuts reached the floor, and it did not help
+
+	tolerated float64 // the share that a cut did not lower
+}
+
+// Overloaded takes a refusal into account.
+func (s *Sizer) Overloaded(now time.Duration, running int) {
+	s.followClock(now)
+	s.Expire(now)
+	q, r := &s.search, &s.refusals
+	s.heard, s.needed, s.running = now, now, running
+	switch {
+	case s.drain.on && s.limit <= q.best:
+		// The tasks that run were started under a higher limit, so their
+		// complaints say nothing about this one.
+	case r.outage:
+		s.moveTo(s.limit/2, now, whyRefused)
+		q.best = s.limit
+	case s.limit > q.best:
+		if !s.usual() {
+			s.lose(now, false)
+		}
+	case s.limit < q.best && !r.cutting:
+		// An experiment with fewer is under way, and will count this.
+	case s.limit < q.best && q.measured.badShare() < nearlyAll:
+	case s.limit == q.best && s.usual():
+	case s.limit == s.floor:
+		if r.cutting || s.window.bad >= leastTasks && s.window.badShare() >= nearlyAll {
+			s.search, *r = search{best: s.limit}, refusals{outage: true}
+		}
+	default:
+		above := 0
+		if s.limit < q.best {
+			above = q.best
+		}
+		s.beginAt(s.limit/2, now, whyRefused)
+		q.above, r.cutting = above, true
+	}
+}
+
+// usual reports whether the refusals of this window, and one more, are what this backend gives at any load.
+func (s *Sizer) usual() bool {
+	share, w := s.refusals.tolerated, &s.window
+	return share > 0 && share < nearlyAll && w.bad <= 3*share*max(w.good+w.bad, float64(s.limit))+2
+}
+
+// observeOutage doubles the limit with each round in which tasks succeed again.
+func (s *Sizer) observeOutage(sample Sample) {
+	if s.drain.on {
+		s.observeDrain(sample)
+	}
+	if sample.Refusals > 0 || sample.Failed == sample.Tasks {
+		s.window = window{from: sample.End, to: sample.End}
+		return
+	}
+	s.window.add(sample)
+	s.round = s.window.round()
+	if s.window.good < float64(s.limit)/2 {
+		return
+	}
+	if s.limit >= leastTasks {
+		s.forget(sample.End, whyRecovered)
+		return
+	}
+	s.limit, s.why = s.clamp(scale(s.limit, 2)), whyRecovered
+	s.search.best, s.window = s.limit, window{from: sample.End, to: sample.End}
+}

@@ -1,0 +1,132 @@
+package sizing
+
+import (
+	"math"
+	"time"
+)
+
+// A Sample is one task, or several short ones that one worker ran in a row.
+type Sample struct {
+	Start, End time.Duration
+	Tasks      int
+	Failed     int  // tasks that returned an error
+	Refusals   int  // calls of Overloaded
+	Running    int  // tasks in progress at Start, this one included
+	Peers      int  // the same at End
+	Held       bool // at End, a higher limit would have started more
+}
+
+// A tally adds up samples. Times are in seconds.
+type tally struct {
+	samples, held    float64
+	tasks, succeeded float64
+	good, bad        float64 // clean successes; refusals and other failures
+
+	busy, squares float64 // the sum of the tasks' latencies, and of their squares
+	wasted        float64 // the part of busy that bad tasks took
+	running       float64 // summed over the tasks
+}
+
+func (t *tally) add(s Sample) {
+	n, took := float64(s.Tasks), (s.End - s.Start).Seconds()
+	spoiled := min(float64(max(s.Failed, s.Refusals)), n)
+	t.samples++
+	if s.Held {
+		t.held++
+	}
+	t.tasks += n
+	t.succeeded += n - float64(s.Failed)
+	t.good += n - spoiled
+	t.bad += float64(max(s.Failed, s.Refusals))
+	t.busy += took
+	t.squares += took * took / n
+	t.wasted += took * spoiled / n
+	t.running += n * float64(s.Running)
+}
+
+func (t *tally) latency() float64 { return t.busy / max(t.tasks, 1) }
+
+// round is how long a task takes that does its job: errors often come much sooner.
+func (t *tally) round() time.Duration {
+	latency := t.latency()
+	if t.good > 0 {
+		latency = max(latency, (t.busy-t.wasted)/t.good)
+	}
+	return time.Duration(latency * float64(time.Second))
+}
+
+// noise is the standard error of latency, as a share of it.
+func (t *tally) noise() float64 {
+	if t.busy == 0 {
+		return 0
+	}
+	return math.Sqrt(max(t.squares*t.tasks/(t.busy*t.busy)-1, 0) / t.samples)
+}
+
+func (t *tally) concurrency() float64 { return max(t.running/max(t.tasks, 1), 1) }
+
+func (t *tally) badShare() float64 { return t.bad / max(t.good+t.bad, 1) }
+
+// worseBy is by how many standard errors t's share of bad tasks exceeds u's.
+func (t *tally) worseBy(u *tally) float64 {
+	n, m := t.good+t.bad, u.good+u.bad
+	pooled := (t.bad + u.bad) / max(n+m, 1)
+	if n == 0 || m == 0 || pooled == 0 || pooled == 1 {
+		return 0
+	}
+	return (t.badShare() - u.badShare()) / math.Sqrt(pooled*(1-pooled)*(1/n+1/m))
+}
+
+// A window is what has finished since a moment, under one limit.
+type window struct {
+	tally
+	from, to time.Duration
+
+	peak         int   // the most tasks seen running
+	light, heavy tally // the tasks that started beside few others, and the rest
+}
+
+func (w *window) add(s Sample) {
+	w.to, w.peak = s.End, max(w.peak, s.Running, s.Peers)
+	if running := float64(s.Running); running <= float64(w.peak)/2 || running < w.concurrency()-0.5 {
+		w.light.add(s)
+	} else {
+		w.heavy.add(s)
+	}
+	w.tally.add(s)
+}
+
+func (w *window) age() time.Duration { return w.to - w.from }
+
+// rate is tasks a second. Little's law gives it from few tasks, where a count
+// would catch one burst more or less. But the law misses tasks that have yet to
+// finish, so the count bounds it.
+func (w *window) rate() float64 {
+	age := max(w.age(), 1).Seconds()
+	rate := w.concurrency() / max(w.latency(), 1e-9)
+	return min(max(rate, (w.tasks-float64(w.peak))/age), (w.tasks+float64(w.peak))/age)
+}
+
+// saturated reports whether the limit, and not the demand, set the pace.
+func (w *window) saturated() bool { return 4*w.held >= 3*w.samples }
+
+// steady reports whether a crowd of callers keeps about as many tasks running all the time.
+func (w *window) steady() bool { return w.concurrency() >= 0.8*float64(w.peak) }
+
+// The light and the heavy tasks are compared after every sample, so it takes
+// a difference of many standard errors to be more than luck.
+const surely = 4
+
+// slowsWithLoad reports whether tasks that start in a crowd take much longer.
+func (w *window) slowsWithLoad() bool {
+	if w.light.samples < 3 || w.heavy.samples < 3 {
+		return false
+	}
+	light, heavy := w.light.latency(), w.heavy.latency()
+	return heavy > 1.5*light && heavy-light > surely*math.Hypot(light*w.light.noise(), heavy*w.heavy.noise())
+}
+
+// failsWithLoad reports whether tasks that start in a crowd fail much more often.
+func (w *window) failsWithLoad() bool {
+	return w.heavy.bad >= 8 && w.heavy.badShare() > 2*w.light.badShare()+0.05 && w.heavy.worseBy(&w.light) > surely
+}
