@@ -3,6 +3,7 @@ package conformance
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -24,6 +25,8 @@ const (
 	joinable                    // accepts Within
 	keepsOn                     // accepts KeepGoing
 	watchable                   // accepts Watch
+	streamed                    // reads a Stream, and drops an item that returns ErrSkip
+	retrying                    // accepts Retry
 	anyForm   trait = 0
 )
 
@@ -47,17 +50,38 @@ func (f form) victim() func(i int) bool {
 	return func(int) bool { return chosen.CompareAndSwap(false, true) }
 }
 
+// itemCall is what the calls that run one task for each item have in common.
+const itemCall = oneCall | perItem | joinable | keepsOn | watchable | retrying
+
 var forms = []form{
-	{"For", oneCall | perItem | indexed | joinable | keepsOn | watchable, grain.For},
+	{"For", itemCall | indexed, grain.For},
 	{"Chunks", oneCall | joinable | keepsOn, viaChunks},
-	{"Map", oneCall | perItem | indexed | joinable | keepsOn | watchable, viaMap},
+	{"Map", itemCall | indexed, viaMap},
 	{"Reduce", oneCall | joinable, viaReduce},
-	{"Run", oneCall | perItem | joinable | keepsOn | watchable, viaRun},
-	{"Pipe", oneCall | perItem | indexed | ordered | joinable | watchable, viaPipe},
-	{"UnorderedPipe", oneCall | perItem | indexed | joinable | watchable, viaUnorderedPipe},
-	{"Pool", perItem | pooled | joinable, viaPool(grain.NewPool[int])},
-	{"KeyedPool", perItem | pooled | joinable, viaPool(newPoolOfDistinctKeys)},
+	{"Run", itemCall, viaRun},
+	{"GroupSubmit", itemCall, viaGroupSubmit},
+	{"Pipe", itemCall | indexed | streamed | ordered, viaPipe},
+	{"UnorderedPipe", itemCall | indexed | streamed, viaUnorderedPipe},
+	{"ForEach", itemCall | indexed | streamed, viaForEach},
+	{"Pool", perItem | pooled | joinable | retrying, viaPool(grain.NewPool[int])},
+	{"KeyedPool", perItem | pooled | joinable | retrying, viaPool(newPoolOfDistinctKeys)},
 	{"Limiter", perItem, viaLimiter},
+}
+
+// formsNamed returns the forms with those names.
+func formsNamed(names ...string) []form {
+	return slices.DeleteFunc(slices.Clone(forms), func(f form) bool { return !slices.Contains(names, f.name) })
+}
+
+// isLoop reports whether f accepts an item only when it starts it.
+func (f form) isLoop() bool { return f.is(indexed) && !f.is(streamed) }
+
+// keepingOn adds to opts what makes f run every item although some fail.
+func (f form) keepingOn(opts ...grain.Option) []grain.Option {
+	if f.is(keepsOn) {
+		return append(slices.Clip(opts), grain.KeepGoing())
+	}
+	return opts
 }
 
 // runRange leaves it to the library not to start a range after cancellation,
@@ -106,6 +130,21 @@ func viaRun(ctx context.Context, n int, fn task, opts ...grain.Option) error {
 	}, opts...)
 }
 
+func viaGroupSubmit(ctx context.Context, n int, fn task, opts ...grain.Option) error {
+	return grain.Run(ctx, func(ctx context.Context, g *grain.Group) error {
+		for i := range n {
+			if err := g.Submit(ctx, func(ctx context.Context) error { return fn(ctx, i) }); err != nil {
+				return err
+			}
+		}
+		return nil
+	}, opts...)
+}
+
+func viaForEach(ctx context.Context, n int, fn task, opts ...grain.Option) error {
+	return grain.ForEach(ctx, counting(n), fn, opts...)
+}
+
 func viaPipe(ctx context.Context, n int, fn task, opts ...grain.Option) error {
 	return grain.Pipe(counting(n), echoing(fn), opts...)(ctx, func(int) bool { return true })
 }
@@ -142,12 +181,17 @@ func viaLimiter(ctx context.Context, n int, fn task, opts ...grain.Option) error
 
 // callLimiter shares the items among more callers than l lets in by default.
 func callLimiter(ctx context.Context, l *grain.Limiter, n int, fn task) error {
+	return shareAmong(ctx, 2*defaultCeiling(), l, n, fn)
+}
+
+// shareAmong has that many callers take the items through l.Do.
+func shareAmong(ctx context.Context, many int, l *grain.Limiter, n int, fn task) error {
 	var (
 		next    atomic.Int64
 		errs    journal[error]
 		callers sync.WaitGroup
 	)
-	for range min(n, 2*defaultCeiling()) {
+	for range min(n, many) {
 		callers.Go(func() {
 			for i := int(next.Add(1) - 1); i < n; i = int(next.Add(1) - 1) {
 				if err := l.Do(ctx, func(ctx context.Context) error { return fn(ctx, i) }); err != nil {

@@ -332,7 +332,7 @@ func TestWatchEndsWithExactCountsAfterAFailure(t *testing.T) {
 		wantAtRest(t, *last)
 		wantEqual(t, "Succeeded", last.Succeeded, succeeded.Load())
 		wantAtLeast(t, "Failed", int(last.Failed), 1)
-		if f.is(indexed | keepsOn) { // a loop accepts an item when it starts it
+		if f.isLoop() {
 			wantEqual(t, "Accepted", last.Accepted, started.Load())
 		}
 	})

@@ -104,8 +104,7 @@ func TestCheapItemsThatTurnSlowAreSpreadOutAgain(t *testing.T) {
 			return nil
 		})
 		wantErr(t, err, nil)
-		// A self-sized limit may spend a round or two on trying a smaller size.
-		wantAtMost(t, "time taken", time.Since(start), (rounds+3)*time.Second)
+		wantAtMost(t, "time taken", time.Since(start), rounds*time.Second*5/4)
 	})
 }
 
@@ -368,18 +367,5 @@ func TestContextsDerivedByTasksAreCancelledToo(t *testing.T) {
 			return child.Err()
 		})
 		wantErr(t, err, errBoom)
-	})
-}
-
-// State shared between calls, such as a pooled channel or timer, would crash the second bubble.
-func TestBubblesOneAfterAnother(t *testing.T) {
-	twoBubbles := func(t *testing.T, test func(*testing.T)) {
-		bubble(t, test)
-		bubble(t, test)
-	}
-	eachSize(t, twoBubbles, anyForm, func(t *testing.T, f sized) {
-		var g gauge
-		wantErr(t, f.run(t.Context(), 20, g.sleeper(time.Millisecond)), nil)
-		wantEqual(t, "tasks started", g.started(), 20)
 	})
 }

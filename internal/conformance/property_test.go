@@ -269,7 +269,7 @@ func (m *poolModel) run(ctx context.Context, j *job) error {
 	if err := pause(ctx, j.Takes); err != nil {
 		return err
 	}
-	if fail := map[string]func() error{"error": boom, "panic": explode, "Goexit": goexit}[j.Ends]; fail != nil {
+	if fail := failings[j.Ends]; fail != nil {
 		return fail()
 	}
 	j.successes.Add(1)

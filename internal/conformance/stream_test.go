@@ -154,15 +154,6 @@ func TestCollectReturnsWhatArrivedBeforeAnError(t *testing.T) {
 	wantSlice(t, "items", got, upTo(3))
 }
 
-// flatten undoes Batch.
-func flatten(batches grain.Stream[[]int]) grain.Stream[int] {
-	return func(ctx context.Context, yield func(int) bool) error {
-		return batches(ctx, func(batch []int) bool {
-			return !slices.ContainsFunc(batch, func(v int) bool { return !yield(v) })
-		})
-	}
-}
-
 // A stage passes items through unchanged, running fn for each if it has tasks.
 type stage = func(in grain.Stream[int], fn task) grain.Stream[int]
 
@@ -171,7 +162,9 @@ func eachStage(t *testing.T, test func(t *testing.T, through stage)) {
 		return func(in grain.Stream[int], fn task) grain.Stream[int] { return grain.Pipe(in, echoing(fn), opts...) }
 	}
 	batch := func(size int, wait time.Duration) stage {
-		return func(in grain.Stream[int], _ task) grain.Stream[int] { return flatten(grain.Batch(in, size, wait)) }
+		return func(in grain.Stream[int], _ task) grain.Stream[int] {
+			return grain.Flatten(grain.Batch(in, size, wait))
+		}
 	}
 	for name, through := range map[string]stage{
 		"Pipe":          pipe(),

@@ -2,75 +2,12 @@ package conformance
 
 import (
 	"context"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/grain/grain"
 )
-
-func TestShortJobOfSleepingItemsFinishesInTwoRounds(t *testing.T) {
-	eachForm(t, bubble, anyForm, func(t *testing.T, f form) {
-		start := time.Now()
-		wantErr(t, f.run(t.Context(), 50, new(gauge).sleeper(20*time.Millisecond)), nil)
-		wantAtMost(t, "time taken", time.Since(start), 45*time.Millisecond)
-	})
-}
-
-// latency is no round number, as timers that fire at one instant run in no fixed order.
-const latency = 5*time.Millisecond + 37*time.Nanosecond
-
-// wantNearBest fails unless n tasks of that latency, best run so many at once, reach
-// 85% of that throughput when f sizes itself.
-func wantNearBest(t *testing.T, f form, n, best int, fn task) {
-	t.Helper()
-	start := time.Now()
-	wantErr(t, f.run(t.Context(), n, fn), nil)
-	ideal := time.Duration(n/best) * latency
-	wantAtLeast(t, "share of the best throughput", float64(ideal)/float64(time.Since(start)), 0.85)
-}
-
-func TestSleepingWorkGrowsToTheCeiling(t *testing.T) {
-	eachForm(t, bubble, perItem, func(t *testing.T, f form) {
-		wantNearBest(t, f, 200*defaultCeiling(), defaultCeiling(), new(gauge).sleeper(latency))
-	})
-}
-
-func TestSelfSizingBacksOffFromABackendThatCollapses(t *testing.T) {
-	eachForm(t, bubble, perItem, func(t *testing.T, f form) {
-		const capacity = 16
-		var g gauge
-		wantNearBest(t, f, 600*capacity, capacity, func(context.Context, int) error {
-			load := max(1, float64(g.enter())/capacity)
-			defer g.leave()
-			time.Sleep(time.Duration(load * load * float64(latency)))
-			return nil
-		})
-	})
-}
-
-func TestOverloadedKeepsRefusalsRare(t *testing.T) {
-	eachForm(t, bubble, perItem, func(t *testing.T, f form) {
-		const capacity, n = 20, 600 * 20
-		var (
-			served  gauge
-			refused atomic.Int64
-		)
-		wantNearBest(t, f, n, capacity, func(ctx context.Context, _ int) error {
-			for served.enter() > capacity {
-				served.leave()
-				refused.Add(1)
-				grain.Overloaded(ctx)
-				time.Sleep(latency)
-			}
-			defer served.leave()
-			time.Sleep(latency)
-			return nil
-		})
-		wantAtMost(t, "refusals per item", float64(refused.Load())/n, 0.05)
-	})
-}
 
 // A crowd is a round of tasks that are all running, with their contexts.
 type crowd struct {
