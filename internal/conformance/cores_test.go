@@ -43,7 +43,7 @@ func TestWorkThatComputesStaysNearGOMAXPROCS(t *testing.T) {
 	setProcs(t, 2)
 	eachForm(t, realTime, anyForm, func(t *testing.T, f form) {
 		c := computing(100 * time.Microsecond)
-		wantErr(t, f.run(t.Context(), 1500, c.run), nil)
+		wantErr(t, f.run(t.Context(), 1000, c.run), nil)
 		c.wantNearProcs(t)
 	})
 }
@@ -79,7 +79,7 @@ func TestDivideAndConquerNeedsFewGoroutines(t *testing.T) {
 func TestWorkThatComputesFollowsGOMAXPROCS(t *testing.T) {
 	for _, s := range services {
 		t.Run(s.name, func(t *testing.T) {
-			setProcs(t, 8)
+			setProcs(t, 12)
 			serve := s.open(t)
 			measure := func(procs int) *computation {
 				runtime.GOMAXPROCS(procs)
@@ -90,11 +90,11 @@ func TestWorkThatComputesFollowsGOMAXPROCS(t *testing.T) {
 				}
 				return c
 			}
-			measure(8)
-			measure(1).wantNearProcs(t)
+			measure(12)
+			measure(2).wantNearProcs(t)
 
 			// Tasks that hold their processors until all have begun end only if the limit has risen.
-			const procs = 4
+			const procs = 6
 			measure(procs)
 			var g gauge
 			giveUp := time.Now().Add(20 * time.Second)

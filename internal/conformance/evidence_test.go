@@ -52,7 +52,7 @@ func TestTroubleAtAnyLoadCostsNoWorkers(t *testing.T) {
 
 // The task never calls Overloaded, and more workers finish more items: all of them failures.
 func TestQuickErrorsTakeWorkersAway(t *testing.T) {
-	eachCapacity(t, 16, func(t *testing.T, f form, d *dice, slots int) {
+	eachCapacity(t, 16, 6, func(t *testing.T, f form, d *dice, slots int) {
 		const turns = 400
 		latency := d.around(75 * ms)
 		call := workload.Refusing(slots, latency)

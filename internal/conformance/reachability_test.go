@@ -162,6 +162,7 @@ func TestCallLeavesNothingOnItsContext(t *testing.T) {
 		subBubble(t, f.name, func(t *testing.T) {
 			var held blobs
 			wantErr(t, f.run(carrying(t.Context(), held.make()), 3, func(ctx context.Context, _ int) error { return pause(ctx, time.Second) }), nil)
+			time.Sleep(time.Minute) // the runtime lets go of a stopped timer only when it is due
 			held.wantCollected(t)
 		})
 	}

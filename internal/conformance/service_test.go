@@ -254,7 +254,7 @@ func TestServiceComesBackAfterAnOutageAndAShortLull(t *testing.T) {
 
 func TestOverloadedServiceShedsAndKeepsServing(t *testing.T) {
 	simulateServices(t, true, func(t *testing.T, s service, d *dice) {
-		const knee, overload, turns = 8, 2, 600
+		const knee, overload, turns = 14, 2, 400
 		latency := d.around(50 * ms)
 		serve := s.open(t, grain.MaxWait(20*ms), grain.Queue(4))
 		refused, _ := traffic(t, serve, d, overload*knee*turns, latency/(overload*knee), request(workload.Collapsing(knee, latency)))

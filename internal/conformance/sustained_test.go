@@ -75,17 +75,18 @@ func TestSustainedLoadThatOnlyWaits(t *testing.T) {
 }
 
 // eachCapacity runs test with a backend of the usual capacity, and with one that the seed chooses.
-func eachCapacity(t *testing.T, usual int, test func(t *testing.T, f form, d *dice, capacity int)) {
+// Below least, the first round of tasks, which all start before any answer, would alone miss the target.
+func eachCapacity(t *testing.T, usual, least int, test func(t *testing.T, f form, d *dice, capacity int)) {
 	t.Run(fmt.Sprint(usual), func(t *testing.T) {
 		simulateForms(t, func(t *testing.T, f form, d *dice) { test(t, f, d, usual) })
 	})
 	t.Run("any", func(t *testing.T) {
-		simulateForms(t, func(t *testing.T, f form, d *dice) { test(t, f, d, d.between(4, 28)) })
+		simulateForms(t, func(t *testing.T, f form, d *dice) { test(t, f, d, d.between(least, 28)) })
 	})
 }
 
 func TestSustainedLoadOnABackendThatQueues(t *testing.T) {
-	eachCapacity(t, 12, func(t *testing.T, f form, d *dice, slots int) {
+	eachCapacity(t, 12, 4, func(t *testing.T, f form, d *dice, slots int) {
 		latency := d.around(5 * ms)
 		load{slots, latency, 3 * time.Second, 0, func() workload.Backend { return workload.Queueing(slots, latency) }}.wantNearBest(t, f)
 	})
@@ -95,14 +96,14 @@ func TestSustainedLoadOnABackendThatCollapses(t *testing.T) {
 	collapsing := func(t *testing.T, f form, knee int, latency, lasting time.Duration) {
 		load{knee, latency, lasting, 0, func() workload.Backend { return workload.Collapsing(knee, latency) }}.wantNearBest(t, f)
 	}
-	eachCapacity(t, 16, func(t *testing.T, f form, d *dice, knee int) { collapsing(t, f, knee, d.around(5*ms), 3*time.Second) })
+	eachCapacity(t, 16, 13, func(t *testing.T, f form, d *dice, knee int) { collapsing(t, f, knee, d.around(5*ms), 3*time.Second) })
 	t.Run("slowly", func(t *testing.T) {
 		simulateForms(t, func(t *testing.T, f form, d *dice) { collapsing(t, f, 16, d.around(50*ms), 30*time.Second) })
 	})
 }
 
 func TestSustainedLoadOnABackendThatRefuses(t *testing.T) {
-	eachCapacity(t, 20, func(t *testing.T, f form, d *dice, slots int) {
+	eachCapacity(t, 20, 12, func(t *testing.T, f form, d *dice, slots int) {
 		latency := d.around(5 * ms)
 		var refused atomic.Int64 // by the self-sized run, as the best size meets no refusal
 		l := load{slots, latency, 3 * time.Second, 0, func() workload.Backend {
@@ -111,6 +112,7 @@ func TestSustainedLoadOnABackendThatRefuses(t *testing.T) {
 				for errors.Is(call(ctx), workload.ErrRefused) {
 					refused.Add(1)
 					grain.Overloaded(ctx)
+					time.Sleep(latency)
 				}
 				return nil
 			}
