@@ -94,7 +94,7 @@ func TestBubblesOneAfterAnother(t *testing.T) {
 		bubble(t, test)
 		bubble(t, test)
 	}
-	eachSize(t, twoBubbles, anyForm, func(t *testing.T, f sized) {
+	eachVariant(t, twoBubbles, anyForm, func(t *testing.T, f sized) {
 		var g gauge
 		wantErr(t, f.run(t.Context(), 20, g.sleeper(time.Millisecond)), nil)
 		wantEqual(t, "tasks started", g.started(), 20)

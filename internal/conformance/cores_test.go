@@ -39,6 +39,18 @@ func (c *computation) wantNearProcs(t *testing.T) {
 	wantAtMost(t, "mean of tasks running", mean, float64(2*procs))
 }
 
+// computeUntil returns a task that never waits, and ends only once n have begun, or all hope of that has.
+func (g *gauge) computeUntil(n int) task {
+	giveUp := time.Now().Add(20 * time.Second)
+	return func(_ context.Context, i int) error {
+		defer g.leave()
+		for g.enter(); g.started() < n && time.Now().Before(giveUp); {
+			workload.SHA(i)
+		}
+		return nil
+	}
+}
+
 func TestWorkThatComputesStaysNearGOMAXPROCS(t *testing.T) {
 	setProcs(t, 2)
 	eachForm(t, realTime, anyForm, func(t *testing.T, f form) {
@@ -93,18 +105,11 @@ func TestWorkThatComputesFollowsGOMAXPROCS(t *testing.T) {
 			measure(12)
 			measure(2).wantNearProcs(t)
 
-			// Tasks that hold their processors until all have begun end only if the limit has risen.
 			const procs = 6
 			measure(procs)
 			var g gauge
-			giveUp := time.Now().Add(20 * time.Second)
-			backlog(t, serve, procs, procs, func(context.Context) error {
-				defer g.leave()
-				for g.enter(); g.started() < procs && time.Now().Before(giveUp); {
-					workload.SHA(0)
-				}
-				return nil
-			})
+			meet := g.computeUntil(procs)
+			backlog(t, serve, procs, procs, func(ctx context.Context) error { return meet(ctx, 0) })
 			wantEqual(t, "tasks at once", g.most(), procs)
 		})
 	}

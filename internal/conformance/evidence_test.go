@@ -79,6 +79,27 @@ func TestQuickErrorsTakeWorkersAway(t *testing.T) {
 	})
 }
 
+// No item fails in the end, so only the attempts show that there are too many workers.
+func TestQuickErrorsTakeWorkersAwayUnderRetry(t *testing.T) {
+	for _, f := range formsNamed("For", "Run", "ForEach", "Pool") {
+		simulate(t, f.name, func(t *testing.T, d *dice) {
+			slots, latency := d.between(8, 24), d.around(60*ms)
+			call, n := workload.Refusing(slots, latency), 300*slots
+			var attempts atomic.Int64
+			took := timeOf(t, func() error {
+				return f.run(t.Context(), n, func(ctx context.Context, _ int) error {
+					attempts.Add(1)
+					return call(ctx)
+				}, grain.Retry(1000, latency/4, latency))
+			})
+			wantWithin(t, 1/leastShare, took, rounds(n, slots, latency))
+			errorRate := float64(attempts.Load())/float64(n) - 1
+			t.Logf("%.2f errors for each success", errorRate)
+			wantAtMost(t, "errors for each success", errorRate, 0.25)
+		})
+	}
+}
+
 func refuseAfter(d time.Duration) func(context.Context) error {
 	return func(ctx context.Context) error {
 		time.Sleep(d)

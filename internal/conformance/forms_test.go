@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/grain/grain"
 )
@@ -258,6 +259,59 @@ func eachSize(t *testing.T, in clock, with trait, test func(t *testing.T, f size
 			if f.is(with | s.needs) {
 				t.Run(f.name+"/"+s.name, func(t *testing.T) {
 					in(t, func(t *testing.T) { test(t, sized{f, s.ceiling, s.options()}) })
+				})
+			}
+		}
+	}
+}
+
+// errFlaky is the error of an attempt that a later one mends.
+var errFlaky = errors.New("try again")
+
+// A variant is options that send tasks down other paths, and must change no promise.
+type variant struct {
+	name    string
+	needs   trait
+	options []grain.Option
+}
+
+func variants() []variant {
+	retry := grain.Retry(2, time.Nanosecond, time.Nanosecond)
+	timeout := grain.Timeout(30 * time.Minute)
+	observe := grain.Observe(grain.Observer{Done: func(_, _ time.Duration, _ error) {}, Resized: func(_, _ int, _ string) {}})
+	return []variant{
+		{"Retry", retrying, []grain.Option{retry}},
+		{"Timeout", perItem, []grain.Option{timeout}},
+		{"Observe", anyForm, []grain.Option{observe}},
+		{"RetryTimeoutObserve", retrying, []grain.Option{retry, timeout, observe}},
+	}
+}
+
+// of returns f with the variant's options. Under Retry, one item in three reaches its task only at the second attempt.
+func (v variant) of(f form) form {
+	return form{f.name, f.traits, func(ctx context.Context, n int, fn task, opts ...grain.Option) error {
+		attempt := fn
+		if v.needs == retrying {
+			attempt = func(ctx context.Context, i int) error {
+				if i%3 == 1 && grain.Attempt(ctx) == 1 {
+					return errFlaky
+				}
+				return grain.Permanent(fn(ctx, i))
+			}
+		}
+		return f.run(ctx, n, attempt, slices.Concat(v.options, opts)...)
+	}}
+}
+
+// eachVariant is eachSize, and then each variant at one size, which differs from form to form.
+func eachVariant(t *testing.T, in clock, with trait, test func(t *testing.T, f sized)) {
+	eachSize(t, in, with, test)
+	for i, f := range forms {
+		fitting := slices.DeleteFunc(sizes(), func(s size) bool { return !f.is(s.needs) })
+		for j, v := range variants() {
+			if s := fitting[(i+2*j)%len(fitting)]; f.is(with | v.needs) {
+				t.Run(f.name+"/"+s.name+"/"+v.name, func(t *testing.T) {
+					in(t, func(t *testing.T) { test(t, sized{v.of(f), s.ceiling, s.options()}) })
 				})
 			}
 		}

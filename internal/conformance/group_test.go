@@ -87,21 +87,24 @@ func TestTasksStartWhileBodyRuns(t *testing.T) {
 
 func TestTreeOfTasksRunsWholeOrReturnsTheLeafsError(t *testing.T) {
 	const nodes = 1<<11 - 1 // depth 10, fan-out 2
+	// Left children come by Go, and right ones by a Submit that has no queue to wait in.
 	walk := func(ctx context.Context, visit task, opts []grain.Option) error {
 		return grain.Run(ctx, func(_ context.Context, g *grain.Group) error {
-			var start func(node int)
-			start = func(node int) {
-				g.Go(func(ctx context.Context) error {
+			var subtree func(node int) request
+			subtree = func(node int) request {
+				return func(ctx context.Context) error {
 					if left := 2*node + 1; left < nodes {
-						start(left)
-						start(left + 1)
+						g.Go(subtree(left))
+						if err := g.Submit(ctx, subtree(left+1)); err != nil {
+							return err
+						}
 					}
 					return visit(ctx, node)
-				})
+				}
 			}
-			start(0)
+			g.Go(subtree(0))
 			return nil
-		}, opts...)
+		}, append(opts, grain.Queue(0))...)
 	}
 	test := func(t *testing.T, _ int, opts []grain.Option) {
 		visits := make(tally, nodes)

@@ -17,8 +17,9 @@ import (
 )
 
 // A profile tells goroutines apart only by their stacks, so each tenant's tasks sleep in a function of its own.
-func sleepForA(context.Context, int) error { time.Sleep(time.Second); return nil }
-func sleepForB(context.Context, int) error { time.Sleep(time.Second); return nil }
+func sleepForA(context.Context, int) error      { time.Sleep(time.Second); return nil }
+func sleepForB(context.Context, int) error      { time.Sleep(time.Second); return nil }
+func sleepForNobody(context.Context, int) error { time.Sleep(time.Second); return nil }
 
 // as calls fn under the tenant's profiler label.
 func as(ctx context.Context, tenant string, fn func(ctx context.Context) error) (err error) {

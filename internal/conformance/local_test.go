@@ -48,7 +48,7 @@ func inventory(tools *grain.Local[*tool]) (made, uses int) {
 }
 
 func TestLocalValuesAreExclusiveAndPassToLaterCalls(t *testing.T) {
-	eachSize(t, bubble, anyForm, func(t *testing.T, f sized) {
+	eachVariant(t, bubble, anyForm, func(t *testing.T, f sized) {
 		const calls = 4
 		tools := newTools()
 		n := 3 * f.ceiling

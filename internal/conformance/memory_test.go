@@ -29,7 +29,7 @@ func TestItemsCostNoAllocation(t *testing.T) {
 		return nil
 	}
 	for _, f := range forms {
-		if f.name == "Run" || f.name == "Limiter" || f.name == "KeyedPool" {
+		if f.name == "Run" || f.name == "GroupSubmit" || f.name == "Limiter" || f.name == "KeyedPool" {
 			continue // a closure, a context or a key for each item
 		}
 		// In fake time, so that a slow machine cannot add workers to the count.
@@ -98,6 +98,20 @@ func (b *blobs) wantCollected(t *testing.T) {
 			t.Errorf("finished item %d is still reachable", i)
 		}
 	}
+}
+
+func TestOpenMergeKeepsNoDeliveredItem(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		var items blobs
+		in := make(chan []*blob)
+		call := begin(func() error {
+			return grain.Merge(grain.Flatten(grain.FromChan(in)), grain.FromSlice[*blob](nil))(t.Context(), func(*blob) bool { return true })
+		})
+		in <- []*blob{items.make(), items.make()}
+		items.wantCollected(t)
+		close(in)
+		wantReturn(t, <-call, nil)
+	})
 }
 
 func TestOpenPoolKeepsNoFinishedItem(t *testing.T) {

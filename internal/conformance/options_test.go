@@ -166,8 +166,13 @@ func TestHugeSizesMeanNoLimit(t *testing.T) {
 			{grain.Workers(math.MaxInt)},
 			{grain.MaxWorkers(math.MaxInt)},
 			{grain.Rate(math.MaxInt, time.Nanosecond)},
+			{grain.MinWorkers(math.MaxInt)},
+			{grain.Rate(1, time.Hour), grain.Burst(math.MaxInt)},
 		}
-		if !f.is(oneCall) || f.is(ordered) {
+		if f.is(retrying) {
+			huge = append(huge, []grain.Option{grain.Retry(math.MaxInt, math.MaxInt64, math.MaxInt64), grain.Timeout(math.MaxInt64)})
+		}
+		if f.is(perItem) && !f.isLoop() {
 			huge = append(huge, []grain.Option{grain.Workers(math.MaxInt), grain.Queue(math.MaxInt)})
 		}
 		if !f.is(oneCall) {
@@ -212,7 +217,7 @@ func (e itemError) Error() string { return fmt.Sprintf("item %d is bad", int(e))
 
 func TestKeepGoingRunsEveryItemAndJoinsTheErrors(t *testing.T) {
 	const n = 60
-	eachSize(t, bubble, keepsOn|perItem, func(t *testing.T, f sized) {
+	eachVariant(t, bubble, keepsOn|perItem, func(t *testing.T, f sized) {
 		runs := make(tally, n)
 		err := f.run(t.Context(), n, func(ctx context.Context, i int) error {
 			runs[i].Add(1)
@@ -296,7 +301,7 @@ func TestWatchShowsProgress(t *testing.T) {
 }
 
 func TestWatchCallsNeverOverlapOrOutliveTheCall(t *testing.T) {
-	eachSize(t, bubble, watchable, func(t *testing.T, f sized) {
+	eachVariant(t, bubble, watchable, func(t *testing.T, f sized) {
 		var (
 			watchers gauge
 			last     grain.Stats

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/grain/grain"
+	"github.com/grain/grain/internal/workload"
 )
 
 // A crowd is a round of tasks that are all running, with their contexts.
@@ -114,5 +115,55 @@ func TestOverloadedLeavesAFixedSizeAlone(t *testing.T) {
 		}, grain.Workers(8))
 		wantErr(t, err, nil)
 		wantEqual(t, "time taken", time.Since(start), 5*time.Second)
+	})
+}
+
+func TestLimitNeverFallsBelowMinWorkers(t *testing.T) {
+	const floor = 9
+	for name, backend := range map[string]func() workload.Backend{
+		"Overloaded":   func() workload.Backend { return refuseAfter(10 * ms) },
+		"collapse":     func() workload.Backend { return workload.Collapsing(2, ms) },
+		"quick_errors": func() workload.Backend { return workload.Refusing(2, 10*ms) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			eachForm(t, bubble, perItem, func(t *testing.T, f form) {
+				var m meter
+				lowest := floor
+				observe := grain.Observe(grain.Observer{Resized: func(_, to int, _ string) { lowest = min(lowest, to) }})
+				start := time.Now()
+				_ = f.run(t.Context(), 1000, m.of(backend()), f.keepingOn(grain.MinWorkers(floor), grain.MaxWorkers(16), observe)...)
+				wantEqual(t, "lowest limit", lowest, floor)
+				if !f.is(ordered) { // where a slow item holds up the reading of more
+					wantAtLeast(t, "mean of tasks running, with the last ones", m.meanRunning(time.Since(start)), 0.9*floor)
+				}
+			})
+		})
+	}
+}
+
+func TestMinWorkersRaisesOnlyTheDefaultCeiling(t *testing.T) {
+	eachForm(t, bubble, perItem, func(t *testing.T, f form) {
+		above := defaultCeiling() + 20
+		wantEqual(t, "tasks at once above the ceiling", mostAtOnce(t, f, 2*above, grain.MinWorkers(above)), above)
+		wantEqual(t, "tasks at once below it", mostAtOnce(t, f, 2*above, grain.MinWorkers(3)), defaultCeiling())
+		wantEqual(t, "tasks at once at MaxWorkers", mostAtOnce(t, f, 20, grain.MinWorkers(5), grain.MaxWorkers(5)), 5)
+	})
+}
+
+func TestMinWorkersHoldsForWorkThatComputes(t *testing.T) {
+	const floor = 5
+	setProcs(t, 2)
+	eachForm(t, realTime, perItem, func(t *testing.T, f form) {
+		var g gauge
+		wantErr(t, f.run(t.Context(), floor, g.computeUntil(floor), grain.MinWorkers(floor)), nil)
+		wantEqual(t, "tasks at once", g.most(), floor)
+	})
+}
+
+func TestResizeMayGoBelowMinWorkers(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		l := grain.NewLimiter(grain.MinWorkers(8))
+		l.Resize(2)
+		wantFreeSlots(t, l, 2)
 	})
 }

@@ -36,7 +36,7 @@ func at(item int, fn func() error) task {
 }
 
 func TestPanicReachesTheCallerWithValueAndStack(t *testing.T) {
-	eachSize(t, bubble, oneCall, func(t *testing.T, f sized) {
+	eachVariant(t, bubble, oneCall, func(t *testing.T, f sized) {
 		// The first and last items tend to run on different goroutines, one of them the caller's.
 		for _, item := range []int{0, 3, 99} {
 			end := <-begin(func() error { return f.run(t.Context(), 100, at(item, explode)) })
@@ -53,21 +53,21 @@ func TestPanicReachesTheCallerWithValueAndStack(t *testing.T) {
 }
 
 func TestPanicCancelsAndAwaitsTheOtherTasks(t *testing.T) {
-	eachSize(t, bubble, oneCall, func(t *testing.T, f sized) {
+	eachVariant(t, bubble, oneCall, func(t *testing.T, f sized) {
 		_, end := crashOne(t.Context(), t, f, explode, context.Context.Err)
 		wantPanicError(t, end, panicValue)
 	})
 }
 
 func TestGoexitCancelsAndAwaitsTheOtherTasks(t *testing.T) {
-	eachSize(t, bubble, oneCall, func(t *testing.T, f sized) {
+	eachVariant(t, bubble, oneCall, func(t *testing.T, f sized) {
 		_, end := crashOne(t.Context(), t, f, goexit, context.Context.Err)
 		wantEqual(t, "ending", end, ending{exited: true})
 	})
 }
 
 func TestGoexitOfAnyItemExitsTheCaller(t *testing.T) {
-	eachSize(t, bubble, oneCall, func(t *testing.T, f sized) {
+	eachVariant(t, bubble, oneCall, func(t *testing.T, f sized) {
 		for _, item := range []int{0, 3, 99} {
 			end := <-begin(func() error { return f.run(t.Context(), 100, at(item, goexit)) })
 			wantEqual(t, "ending", end, ending{exited: true})
@@ -76,7 +76,7 @@ func TestGoexitOfAnyItemExitsTheCaller(t *testing.T) {
 }
 
 func TestPanicNilIsNotSuccess(t *testing.T) {
-	eachSize(t, bubble, oneCall, func(t *testing.T, f sized) {
+	eachVariant(t, bubble, oneCall, func(t *testing.T, f sized) {
 		end := <-begin(func() error { return f.run(t.Context(), 100, at(3, panicNil)) })
 		var nilPanic *runtime.PanicNilError
 		if p, ok := end.panicked.(*grain.PanicError); !ok || !errors.As(p, &nilPanic) {
@@ -106,7 +106,7 @@ func TestGoexitWinsOverAnEarlierError(t *testing.T) {
 }
 
 func TestPanicAfterCancellationIsNotLost(t *testing.T) {
-	eachSize(t, bubble, oneCall, func(t *testing.T, f sized) {
+	eachVariant(t, bubble, oneCall, func(t *testing.T, f sized) {
 		end := <-begin(func() error {
 			return f.run(expiring(t, time.Second), 10, func(ctx context.Context, _ int) error {
 				<-ctx.Done()
@@ -119,7 +119,7 @@ func TestPanicAfterCancellationIsNotLost(t *testing.T) {
 }
 
 func TestPanicStopsACallThatKeepsGoing(t *testing.T) {
-	eachSize(t, bubble, keepsOn, func(t *testing.T, f sized) {
+	eachVariant(t, bubble, keepsOn, func(t *testing.T, f sized) {
 		_, end := crashOne(t.Context(), t, f, explode, context.Context.Err, grain.KeepGoing())
 		wantPanicError(t, end, panicValue)
 	})

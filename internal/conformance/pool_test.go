@@ -482,12 +482,24 @@ func TestCloseRacesWithSubmitters(t *testing.T) {
 		for round := range scaled(1000) {
 			fates := make(tally, submitters*each)
 			var refused atomic.Uint64
-			p := create(fates.count, func(i int, _ error) { fates[i].Add(1) }, grain.Workers(1+round%3), grain.Queue(round%5))
+			// Some rounds race with retries, priorities and a pause too.
+			opts, fn, eventful := []grain.Option{grain.Workers(1 + round%3), grain.Queue(round % 5)}, fates.count, round%7 < 2
+			if eventful {
+				opts, fn = append(opts, grain.Retry(2, time.Microsecond, time.Microsecond), grain.KeepValues()), failingFirst(1, fn)
+			}
+			p := create(fn, func(i int, _ error) { fates[i].Add(1) }, opts...)
 			var all sync.WaitGroup
+			if eventful {
+				all.Go(p.Pause)
+			}
 			for s := range submitters {
 				all.Go(func() {
 					for i := s * each; i < (s+1)*each; i++ {
-						if err := p.Submit(t.Context(), i); err != nil {
+						ctx := t.Context()
+						if eventful {
+							ctx = grain.WithPriority(ctx, i%3)
+						}
+						if err := p.Submit(ctx, i); err != nil {
 							wantEqual(t, "refused as closed", errors.Is(err, grain.ErrClosed), true)
 							fates[i].Add(1)
 							refused.Add(1)

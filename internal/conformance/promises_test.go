@@ -1,8 +1,7 @@
 package conformance
 
-// The promises that all forms make, checked on each of them. Nesting is in
-// nesting_test.go, panics are in panics_test.go, and what is kept reachable is
-// in memory_test.go.
+// The promises that all forms make, checked on each of them. Those on
+// nesting, panics, memory, profiler labels and self-sizing have files of their own.
 
 import (
 	"context"
@@ -17,7 +16,7 @@ import (
 )
 
 func TestBoundHoldsForBlockingTasks(t *testing.T) {
-	eachSize(t, bubble, anyForm, func(t *testing.T, f sized) {
+	eachVariant(t, bubble, anyForm, func(t *testing.T, f sized) {
 		var g gauge
 		err := f.run(t.Context(), 20*f.ceiling, func(_ context.Context, i int) error {
 			g.hold(time.Duration(i%7) * time.Millisecond)
@@ -29,7 +28,7 @@ func TestBoundHoldsForBlockingTasks(t *testing.T) {
 }
 
 func TestBoundHoldsForRacingTasks(t *testing.T) {
-	eachSize(t, realTime, anyForm, func(t *testing.T, f sized) {
+	eachVariant(t, realTime, anyForm, func(t *testing.T, f sized) {
 		var g gauge
 		err := f.run(t.Context(), scaled(5000), func(_ context.Context, i int) error {
 			g.enter()
@@ -111,7 +110,7 @@ func TestCheapItemsThatTurnSlowAreSpreadOutAgain(t *testing.T) {
 func TestEveryItemRunsOnceAndItsWritesAreVisible(t *testing.T) {
 	for name, in := range map[string]clock{"fake": bubble, "real": realTime} {
 		t.Run(name, func(t *testing.T) {
-			eachSize(t, in, anyForm, func(t *testing.T, f sized) {
+			eachVariant(t, in, anyForm, func(t *testing.T, f sized) {
 				for _, n := range []int{0, 1, 2, 3, 65, 300} {
 					runs := make([]int, n) // not atomic, so that the race detector checks the promise
 					err := f.run(t.Context(), n, func(_ context.Context, i int) error {
@@ -131,7 +130,7 @@ func TestEveryItemRunsOnceAndItsWritesAreVisible(t *testing.T) {
 }
 
 func TestCallReturnsAfterItsSlowestTask(t *testing.T) {
-	eachSize(t, bubble, anyForm, func(t *testing.T, f sized) {
+	eachVariant(t, bubble, anyForm, func(t *testing.T, f sized) {
 		const n = 8
 		for slow := range n {
 			var g gauge
@@ -227,7 +226,7 @@ func TestFirstErrorCancelsTheRestAndIsReturned(t *testing.T) {
 		"siblings_succeed":        nothing,
 	} {
 		t.Run(name, func(t *testing.T) {
-			eachSize(t, bubble, oneCall, func(t *testing.T, f sized) {
+			eachVariant(t, bubble, oneCall, func(t *testing.T, f sized) {
 				c, end := crashOne(t.Context(), t, f, boom, follow)
 				wantReturn(t, end, errBoom)
 				if errors.Is(end.err, context.Canceled) || errors.Is(end.err, errOther) {
@@ -246,7 +245,7 @@ func TestFirstErrorCancelsTheRestAndIsReturned(t *testing.T) {
 
 func TestErrorOfAnyItemIsNeverLost(t *testing.T) {
 	const n = 20
-	eachSize(t, realTime, anyForm, func(t *testing.T, f sized) {
+	eachVariant(t, realTime, anyForm, func(t *testing.T, f sized) {
 		for _, bad := range []int{0, 1, n / 2, n - 1} {
 			// A task's own error may look like a cancellation, or like one of grain's.
 			for _, want := range []error{errBoom, context.Canceled, grain.ErrFull} {
@@ -263,7 +262,7 @@ func TestErrorOfAnyItemIsNeverLost(t *testing.T) {
 }
 
 func TestLaterCancellationDoesNotMaskTheFirstError(t *testing.T) {
-	eachSize(t, bubble, oneCall, func(t *testing.T, f sized) {
+	eachVariant(t, bubble, oneCall, func(t *testing.T, f sized) {
 		ctx, cancel := context.WithCancel(t.Context())
 		defer cancel()
 		_, end := crashOne(ctx, t, f, boom, func(ctx context.Context) error {
@@ -281,7 +280,7 @@ func TestCancelledCallReportsErrAndCause(t *testing.T) {
 		"tasks_succeed":        nothing,
 	} {
 		t.Run(name, func(t *testing.T) {
-			eachSize(t, bubble, oneCall, func(t *testing.T, f sized) {
+			eachVariant(t, bubble, oneCall, func(t *testing.T, f sized) {
 				ctx, cancel := context.WithTimeoutCause(t.Context(), offBeat, errOther)
 				defer cancel()
 				var g gauge
@@ -304,7 +303,7 @@ func TestCancelledCallReportsErrAndCause(t *testing.T) {
 // Whenever the cancellation lands, nil must mean that nothing was left out.
 func TestCancellationIsNeverReadAsSuccess(t *testing.T) {
 	const n = 40
-	eachSize(t, realTime, anyForm, func(t *testing.T, f sized) {
+	eachVariant(t, realTime, anyForm, func(t *testing.T, f sized) {
 		for round := range scaled(100) {
 			ctx, cancel := context.WithCancel(t.Context())
 			var ran atomic.Int64
@@ -323,7 +322,7 @@ func TestCancellationIsNeverReadAsSuccess(t *testing.T) {
 }
 
 func TestNothingRunsUnderAnEndedContext(t *testing.T) {
-	eachSize(t, bubble, anyForm, func(t *testing.T, f sized) {
+	eachVariant(t, bubble, anyForm, func(t *testing.T, f sized) {
 		for _, n := range []int{1, 100} {
 			var g gauge
 			err := f.run(ended(t), n, g.sleeper(0))
@@ -351,7 +350,7 @@ func TestTasksSeeTheCallersValuesAndDeadline(t *testing.T) {
 }
 
 func TestContextsDerivedByTasksAreCancelledToo(t *testing.T) {
-	eachSize(t, bubble, oneCall, func(t *testing.T, f sized) {
+	eachVariant(t, bubble, oneCall, func(t *testing.T, f sized) {
 		isVictim := f.victim()
 		err := f.run(t.Context(), 4, func(ctx context.Context, i int) error {
 			if isVictim(i) {

@@ -1,13 +1,12 @@
 package conformance
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
 	"math/rand/v2"
 	"slices"
-	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -27,7 +26,10 @@ func drawOptions(t *rapid.T) []grain.Option {
 	all := sizes()
 	opts := all[rapid.IntRange(0, len(all)-1).Draw(t, "size")].options()
 	if rapid.IntRange(0, 4).Draw(t, "paced") == 4 {
-		opts = append(opts, grain.Rate(rapid.IntRange(100, 5000).Draw(t, "rate"), time.Second))
+		opts = append(opts, grain.Rate(rapid.IntRange(100, 5000).Draw(t, "rate"), time.Second), grain.Burst(rapid.IntRange(1, 5).Draw(t, "burst")))
+	}
+	if rapid.Bool().Draw(t, "observed") {
+		opts = append(opts, new(reports).observe())
 	}
 	return opts
 }
@@ -37,12 +39,25 @@ type plan struct {
 	delays []time.Duration
 	errs   []error
 	runs   tally
+	// With more than one attempt, an item first fails for as many as its place in this pattern says.
+	attempts int
+	flaky    []int
+}
+
+// options returns the Retry and Timeout that the plan needs, if any.
+func (p plan) options() []grain.Option {
+	if p.attempts == 1 {
+		return nil
+	}
+	return []grain.Option{grain.Retry(p.attempts, time.Millisecond, 4*time.Millisecond), grain.Timeout(time.Second)}
 }
 
 func drawPlan(t *rapid.T) plan {
 	n := rapid.OneOf(rapid.IntRange(0, 12), rapid.IntRange(0, 400)).Draw(t, "n")
 	pattern := rapid.SliceOfN(delays, 1, 7).Draw(t, "delays")
-	p := plan{slices.Repeat(pattern, n)[:n], make([]error, n), make(tally, n)}
+	attempts := max(1, rapid.IntRange(-1, 3).Draw(t, "attempts"))
+	flaky := rapid.SliceOfN(rapid.IntRange(0, attempts-1), 1, 5).Draw(t, "flaky")
+	p := plan{slices.Repeat(pattern, n)[:n], make([]error, n), make(tally, n), attempts, flaky}
 	for _, i := range p.drawItems(t, "failures") {
 		p.errs[i] = itemError(i)
 	}
@@ -57,12 +72,23 @@ func (p plan) drawItems(t *rapid.T, label string) []int {
 }
 
 func (p plan) work(ctx context.Context, i int) (int, error) {
+	attempt := grain.Attempt(ctx)
+	if attempt <= p.flaky[i%len(p.flaky)] {
+		if i%7 == 0 { // it hangs until its timeout
+			<-ctx.Done()
+			return -1, ctx.Err()
+		}
+		return -1, errFlaky
+	}
 	if p.delays[i] > 0 {
 		if err := pause(ctx, p.delays[i]); err != nil {
 			return 0, err
 		}
 	}
 	p.runs[i].Add(1)
+	if p.errs[i] != nil && attempt < p.attempts {
+		return 0, grain.Permanent(p.errs[i])
+	}
 	if p.errs[i] != nil {
 		return 0, p.errs[i]
 	}
@@ -85,7 +111,7 @@ func TestMapEqualsALoop(t *testing.T) {
 		if keepGoing {
 			opts = append(opts, grain.KeepGoing())
 		}
-		got, err := grain.Map(t.Context(), upTo(len(p.errs)), p.work, opts...)
+		got, err := grain.Map(t.Context(), upTo(len(p.errs)), p.work, append(opts, p.options()...)...)
 
 		var bad []int
 		want := make([]int, len(p.errs))
@@ -130,23 +156,29 @@ func serialPipe(p plan, sourceErr error, stopAfter int) (results []int, err erro
 	return results, sourceErr
 }
 
-// drawPipe draws a Pipe over a plan in which some items are skipped.
-func drawPipe(t *rapid.T, sourceErr error, opts ...grain.Option) (plan, grain.Stream[int]) {
+// drawPipe draws a plan in which some items are skipped, and the options of a stream over it.
+func drawPipe(t *rapid.T, opts ...grain.Option) (plan, []grain.Option) {
 	p := drawPlan(t)
 	for _, i := range p.drawItems(t, "skips") {
 		p.errs[i] = grain.ErrSkip
 	}
-	opts = append(opts, drawOptions(t)...)
+	opts = slices.Concat(opts, drawOptions(t), p.options())
 	if queue := rapid.IntRange(-5, 20).Draw(t, "queue"); queue >= 0 {
 		opts = append(opts, grain.Queue(queue))
 	}
-	return p, grain.Pipe(thenFail(len(p.errs), func() error { return sourceErr }), p.work, opts...)
+	return p, opts
+}
+
+// source streams the plan's items, and ends with err.
+func (p plan) source(err error) grain.Stream[int] {
+	return thenFail(len(p.errs), func() error { return err })
 }
 
 func TestOrderedPipeEqualsALoop(t *testing.T) {
 	property(t, func(t *rapid.T) {
 		sourceErr := rapid.SampledFrom([]error{nil, errBoom}).Draw(t, "sourceErr")
-		p, stream := drawPipe(t, sourceErr)
+		p, opts := drawPipe(t)
+		stream := grain.Pipe(p.source(sourceErr), p.work, opts...)
 		stopAfter := rapid.IntRange(-20, 20).Draw(t, "stopAfter")
 		consumerDelay := delays.Draw(t, "consumerDelay")
 
@@ -168,8 +200,8 @@ func TestOrderedPipeEqualsALoop(t *testing.T) {
 
 func TestUnorderedPipeDeliversEachResultOnce(t *testing.T) {
 	property(t, func(t *rapid.T) {
-		p, stream := drawPipe(t, nil, grain.Unordered())
-		got, err := stream.Collect(t.Context())
+		p, opts := drawPipe(t, grain.Unordered())
+		got, err := grain.Pipe(p.source(nil), p.work, opts...).Collect(t.Context())
 		slices.Sort(got)
 		want, wantErr := serialPipe(p, nil, 0)
 		if wantErr == nil {
@@ -182,6 +214,111 @@ func TestUnorderedPipeDeliversEachResultOnce(t *testing.T) {
 		for i, v := range got {
 			if v < 1 || p.errs[v-1] != nil || i > 0 && got[i-1] == v {
 				t.Fatalf("result %d should not be in %v", v, got)
+			}
+		}
+	})
+}
+
+func TestStreamThatKeepsGoingEqualsALoop(t *testing.T) {
+	property(t, func(t *rapid.T) {
+		p, opts := drawPipe(t, grain.KeepGoing())
+		var got, want, bad, blamed []int
+		for i, err := range p.errs {
+			if err == nil {
+				want = append(want, i+1)
+			} else if !errors.Is(err, grain.ErrSkip) {
+				bad = append(bad, i)
+			}
+		}
+		var err error
+		switch rapid.SampledFrom([]string{"Pipe", "Unordered", "ForEach"}).Draw(t, "form") {
+		case "Pipe":
+			got, err = grain.Pipe(p.source(nil), p.work, opts...).Collect(t.Context())
+		case "Unordered":
+			got, err = grain.Pipe(p.source(nil), p.work, append(opts, grain.Unordered())...).Collect(t.Context())
+			slices.Sort(got)
+		case "ForEach":
+			var results journal[int]
+			err = grain.ForEach(t.Context(), p.source(nil), func(ctx context.Context, i int) error {
+				result, err := p.work(ctx, i)
+				if err == nil {
+					results.add(result)
+				}
+				return err
+			}, opts...)
+			got = slices.Sorted(slices.Values(results.list()))
+		}
+		if err != nil {
+			for _, err := range joined(err) {
+				blamed = append(blamed, failedAt(t, err))
+			}
+		}
+		if !slices.Equal(got, want) || !slices.Equal(blamed, bad) {
+			t.Fatalf("got %v and errors at %v; want %v and %v", got, blamed, want, bad)
+		}
+	})
+}
+
+func TestDiscardGetsAllThatTheConsumerDoesNot(t *testing.T) {
+	property(t, func(t *rapid.T) {
+		var l ledger
+		p, opts := drawPipe(t, grain.Discard(l.discarded.add))
+		opts = append(opts, rapid.SliceOfN(rapid.SampledFrom([]grain.Option{grain.Unordered(), grain.KeepGoing()}), 0, 2).Draw(t, "options")...)
+		stopAfter, consumerDelay := rapid.IntRange(-20, 20).Draw(t, "stopAfter"), delays.Draw(t, "consumerDelay")
+		ctx, cancel := context.WithTimeout(t.Context(), cmp.Or(delays.Draw(t, "patience"), time.Hour))
+		defer cancel()
+		_ = grain.Pipe(p.source(nil), l.making(func(ctx context.Context, i int) error {
+			_, err := p.work(ctx, i)
+			return err
+		}), opts...)(ctx, func(i int) bool {
+			l.delivered.add(i)
+			time.Sleep(consumerDelay)
+			return len(l.delivered.list()) != stopAfter
+		})
+		if made, accounted := l.balance(); !slices.Equal(made, accounted) {
+			t.Fatalf("made %v, delivered %v, discarded %v", made, l.delivered.list(), l.discarded.list())
+		}
+	})
+}
+
+func TestMergeKeepsEveryItemAndTheOrderOfEachStream(t *testing.T) {
+	const apart = 1000
+	property(t, func(t *rapid.T) {
+		lengths := rapid.SliceOfN(rapid.IntRange(0, 30), 0, 6).Draw(t, "lengths")
+		var streams []grain.Stream[int]
+		for s, n := range lengths {
+			batches := grain.Batch(ticking(s*apart, n, delays.Draw(t, "every")), rapid.IntRange(1, 9).Draw(t, "size"), delays.Draw(t, "wait"))
+			streams = append(streams, grain.Flatten(batches))
+		}
+		got, err := grain.Merge(streams...).Collect(t.Context())
+		counts := make([]int, len(lengths))
+		for _, v := range got {
+			if counts[v/apart]++; v%apart+1 != counts[v/apart] {
+				t.Fatalf("item %d is out of its stream's order in %v", v, got)
+			}
+		}
+		if err != nil || !slices.Equal(counts, lengths) {
+			t.Fatalf("got %v items and %v, want %v", counts, err, lengths)
+		}
+	})
+}
+
+func TestNoSpanOfTimeHasMoreStartsThanItsRateAndTheBurst(t *testing.T) {
+	const gap = 10 * time.Millisecond
+	property(t, func(t *rapid.T) {
+		f := rapid.SampledFrom(formsNamed("For", "GroupSubmit", "Pipe", "ForEach", "Pool", "KeyedPool")).Draw(t, "form")
+		p, burst := drawPlan(t), rapid.IntRange(1, 20).Draw(t, "burst")
+		var s starts
+		_ = f.run(t.Context(), len(p.errs), func(ctx context.Context, i int) error {
+			s.add(time.Now())
+			_, err := p.work(ctx, i)
+			return err
+		}, f.keepingOn(append(p.options(), grain.Rate(1, gap), grain.Burst(burst), grain.Workers(rapid.IntRange(1, 30).Draw(t, "workers")))...)...)
+		// The starts must fit a bucket that holds the burst, and refills 2% faster than the rate.
+		tokens, begun := float64(burst), s.sorted()
+		for i, start := range begun {
+			if tokens = min(tokens+1.02*float64(start.Sub(begun[max(i-1, 0)]))/float64(gap), float64(burst)) - 1; tokens < -1e-6 {
+				t.Fatalf("start %d of %v came too soon", i, s.offsets(begun[0]))
 			}
 		}
 	})
@@ -217,171 +354,5 @@ func TestReduceGivesTheSameBitsAtEverySize(t *testing.T) {
 		if loop := serial(values); math.Abs(want-loop) > 1e3 { // the values reach 1e12
 			t.Fatalf("sum = %v, and a loop gives %v", want, loop)
 		}
-	})
-}
-
-// A step is one thing that a client does to a pool.
-type step struct {
-	Call     string
-	Before   time.Duration // pause before the call
-	Patience time.Duration // of its context; 0 for no limit
-	Takes    time.Duration // the item's running time
-	Ends     string        // how the item's task ends
-	Key      int           // of the item; also the size for Resize, less 1
-}
-
-var steps = rapid.Custom(func(t *rapid.T) step {
-	calls := append(slices.Repeat([]string{"Submit", "Submit", "Submit", "TrySubmit"}, 5), "Flush", "Flush", "Resize", "Resize", "Close")
-	return step{
-		Call:     rapid.SampledFrom(calls).Draw(t, "call"),
-		Before:   delays.Draw(t, "before"),
-		Patience: delays.Draw(t, "patience"),
-		Takes:    delays.Draw(t, "takes"),
-		Ends:     rapid.SampledFrom([]string{"well", "well", "well", "error", "panic", "Goexit"}).Draw(t, "ends"),
-		Key:      rapid.IntRange(0, poolKeys-1).Draw(t, "key"),
-	}
-})
-
-const poolKeys = 3
-
-// A job is an item of the pool under test, with what became of it.
-type job struct {
-	step
-	client, seq               int
-	accepted                  bool
-	runs, successes, failures atomic.Int32
-}
-
-// A poolModel follows every job through a pool.
-type poolModel struct {
-	pool     *grain.Pool[*job]
-	keyed    bool
-	perKey   [poolKeys]gauge
-	started  journal[*job]
-	problems journal[string]
-}
-
-func (m *poolModel) run(ctx context.Context, j *job) error {
-	j.runs.Add(1)
-	m.started.add(j)
-	m.perKey[j.Key].enter()
-	defer m.perKey[j.Key].leave()
-	if err := pause(ctx, j.Takes); err != nil {
-		return err
-	}
-	if fail := failings[j.Ends]; fail != nil {
-		return fail()
-	}
-	j.successes.Add(1)
-	return nil
-}
-
-func (m *poolModel) failed(j *job, err error) {
-	j.failures.Add(1)
-	if errors.Is(err, grain.ErrClosed) != (j.runs.Load() == 0) {
-		m.problems.add("ErrClosed must mark exactly the items that never ran, but one got: " + err.Error())
-	}
-}
-
-func (j *job) outcomes() int32 { return j.successes.Load() + j.failures.Load() }
-
-// play makes the calls of one client.
-func (m *poolModel) play(jobs []*job) {
-	for i, j := range jobs {
-		time.Sleep(j.Before)
-		ctx, cancel := context.Background(), func() {}
-		if j.Patience > 0 {
-			ctx, cancel = context.WithTimeout(ctx, j.Patience)
-		}
-		settled := false
-		switch j.Call {
-		case "Submit":
-			j.accepted = m.pool.Submit(ctx, j) == nil
-		case "TrySubmit":
-			j.accepted = m.pool.TrySubmit(j) == nil
-		case "Resize":
-			m.pool.Resize(j.Key + 1)
-		case "Flush":
-			settled = m.pool.Flush(ctx) == nil
-		case "Close":
-			_ = m.pool.Close(ctx) // it waits for every item even when it runs out of time
-			settled = true
-		}
-		cancel()
-		if settled && slices.ContainsFunc(jobs[:i], func(j *job) bool { return j.accepted && j.outcomes() == 0 }) {
-			m.problems.add(j.Call + " returned before an earlier item was done")
-		}
-	}
-}
-
-func (m *poolModel) check(t *rapid.T, jobs []*job) {
-	for _, problem := range m.problems.list() {
-		t.Fatal(problem)
-	}
-	got := m.pool.Stats()
-	want := grain.Stats{Limit: got.Limit}
-	for _, j := range jobs {
-		var outcomes int32
-		if j.accepted {
-			outcomes = 1
-			want.Accepted++
-		} else if j.Call == "Submit" || j.Call == "TrySubmit" {
-			want.Rejected++
-		}
-		if j.outcomes() != outcomes || j.runs.Load() > outcomes {
-			t.Fatalf("item %d of client %d: accepted %v, %d runs, %d outcomes", j.seq, j.client, j.accepted, j.runs.Load(), j.outcomes())
-		}
-		want.Succeeded += uint64(j.successes.Load())
-		want.Failed += uint64(j.failures.Load())
-	}
-	if got != want {
-		t.Fatalf("stats = %+v, want %+v", got, want)
-	}
-	if m.keyed {
-		m.checkKeys(t)
-	}
-}
-
-// checkKeys relies on each client's items being accepted in the order it sent them.
-func (m *poolModel) checkKeys(t *rapid.T) {
-	latest := map[[2]int]int{}
-	for _, j := range m.started.list() {
-		lane := [2]int{j.client, j.Key}
-		if j.seq < latest[lane] || m.perKey[j.Key].most() > 1 {
-			t.Fatalf("items of key %d overlapped or ran out of order", j.Key)
-		}
-		latest[lane] = j.seq
-	}
-}
-
-func TestPoolAccountsForEveryItemExactlyOnce(t *testing.T) {
-	property(t, func(t *rapid.T) {
-		opts := append(drawOptions(t), grain.Queue(rapid.IntRange(0, 8).Draw(t, "queue")))
-		if wait := delays.Draw(t, "maxWait"); wait > 0 {
-			opts = append(opts, grain.MaxWait(wait))
-		}
-		scripts := rapid.SliceOfN(rapid.SliceOfN(steps, 5, 40), 1, 4).Draw(t, "scripts")
-		m := &poolModel{keyed: rapid.Bool().Draw(t, "keyed")}
-		if m.keyed {
-			m.pool = grain.NewKeyedPool(func(j *job) int { return j.Key }, m.run, m.failed, opts...)
-		} else {
-			m.pool = grain.NewPool(m.run, m.failed, opts...)
-		}
-
-		var (
-			all     []*job
-			clients sync.WaitGroup
-		)
-		for client, script := range scripts {
-			var jobs []*job
-			for seq, s := range script {
-				jobs = append(jobs, &job{step: s, client: client, seq: seq})
-			}
-			all = append(all, jobs...)
-			clients.Go(func() { m.play(jobs) })
-		}
-		clients.Wait()
-		_ = m.pool.Close(context.Background()) // check finds whatever an earlier Close dropped
-		m.check(t, all)
 	})
 }

@@ -212,6 +212,80 @@ func TestMaxWaitCoversTheWaitForTheRate(t *testing.T) {
 	})
 }
 
+// offsets returns how long after from each start came, to the nearest 10 ms.
+func (s *starts) offsets(from time.Time) []time.Duration {
+	var offsets []time.Duration
+	for _, start := range s.sorted() {
+		offsets = append(offsets, start.Sub(from).Round(10*time.Millisecond))
+	}
+	return offsets
+}
+
+// seconds turns numbers of seconds into durations.
+func seconds(counts ...time.Duration) []time.Duration {
+	for i := range counts {
+		counts[i] *= time.Second
+	}
+	return counts
+}
+
+func TestFirstStartsOfABurstAreFree(t *testing.T) {
+	rate := grain.Rate(1, time.Second)
+	eachSize(t, bubble, anyForm, func(t *testing.T, f sized) {
+		if !f.is(perItem) { // a range is one start, however many items it has
+			wantEqual(t, "time taken", timeOf(t, func() error { return f.run(t.Context(), 6, succeed, rate, grain.Burst(6)) }), 0)
+			return
+		}
+		for burst, want := range map[int][]time.Duration{1: seconds(0, 1, 2, 3, 4, 5), 4: seconds(0, 0, 0, 0, 1, 2)} {
+			for _, opts := range [][]grain.Option{{rate, grain.Burst(burst)}, {grain.Burst(burst), rate}} {
+				var s starts
+				begun := time.Now()
+				wantErr(t, f.run(t.Context(), 6, s.record, opts...), nil)
+				wantSlice(t, "starts", s.offsets(begun), want)
+			}
+		}
+	})
+}
+
+func TestIdleTimeEarnsStartsUpToTheBurst(t *testing.T) {
+	for _, s := range services {
+		subBubble(t, s.name, func(t *testing.T) {
+			serve := s.open(t, grain.Rate(1, time.Second), grain.Burst(3))
+			for _, c := range []struct {
+				idle time.Duration
+				want []time.Duration
+			}{
+				{time.Minute, seconds(0, 0, 0, 1, 2)},
+				{0, seconds(1, 2, 3, 4, 5)},
+				{2 * time.Second, seconds(0, 0, 1, 2, 3)},
+				{time.Minute, seconds(0, 0, 0, 1, 2)},
+			} {
+				time.Sleep(c.idle)
+				var got starts
+				begun := time.Now()
+				backlog(t, serve, 5, 5, func(ctx context.Context) error { return got.record(ctx, 0) })
+				wantSlice(t, fmt.Sprint("starts after ", c.idle), got.offsets(begun), c.want)
+			}
+		})
+	}
+}
+
+func TestBurstOfALimiterIsSharedByAllWhoUseIt(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		l := grain.NewLimiter(grain.Rate(1, time.Second), grain.Burst(4))
+		var (
+			s     starts
+			calls sync.WaitGroup
+		)
+		begun := time.Now()
+		for _, f := range formsNamed("For", "Pipe", "Pool", "Limiter") {
+			calls.Go(func() { wantEqual(t, f.name, f.on(t.Context(), l, 2, s.record), nil) })
+		}
+		calls.Wait()
+		wantSlice(t, "starts", s.offsets(begun), seconds(0, 0, 0, 0, 1, 2, 3, 4))
+	})
+}
+
 // BenchmarkRate asks for a start every 20 µs, which is finer than the system can sleep.
 func BenchmarkRate(b *testing.B) {
 	for _, f := range forms {

@@ -49,6 +49,8 @@ func sources(n int) map[string]grain.Stream[int] {
 		"FromSlice": grain.FromSlice(upTo(n)),
 		"FromSeq":   counting(n),
 		"FromChan":  grain.FromChan(ch),
+		"FromSeq2":  grain.FromSeq2(counting(n).All(context.Background())),
+		"Flatten":   grain.Flatten(grain.FromSlice([][]int{nil, upTo(n), {}})),
 	}
 }
 
@@ -173,8 +175,12 @@ func eachStage(t *testing.T, test func(t *testing.T, through stage)) {
 		"PipeWithin": func(in grain.Stream[int], fn task) grain.Stream[int] {
 			return pipe(grain.Within(grain.NewLimiter(grain.Workers(3))))(in, fn)
 		},
-		"Batch":      batch(2, 0),
-		"TimedBatch": batch(3, time.Millisecond),
+		"Batch":             batch(2, 0),
+		"TimedBatch":        batch(3, time.Millisecond),
+		"PipeKeepGoing":     pipe(grain.KeepGoing()),
+		"PipeWithAdditions": pipe(grain.Retry(2, time.Second, time.Second), grain.Timeout(time.Minute), grain.Discard(func(int) {})),
+		"Merge":             func(in grain.Stream[int], _ task) grain.Stream[int] { return grain.Merge(counting(0), in) },
+		"MergeOfOne":        func(in grain.Stream[int], _ task) grain.Stream[int] { return grain.Merge(in) },
 		"Chain": func(in grain.Stream[int], fn task) grain.Stream[int] {
 			return pipe()(batch(3, time.Millisecond)(pipe()(in, fn), nil), succeed)
 		},
