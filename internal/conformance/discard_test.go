@@ -95,7 +95,7 @@ func TestDiscardTakesResultsOfAnInterfaceTypeNilIncluded(t *testing.T) {
 	bubble(t, func(t *testing.T) {
 		var discarded journal[error]
 		results := []error{errBoom, nil, errOther}
-		err := grain.Pipe(grain.FromSlice(results), func(_ context.Context, result error) (error, error) { //nolint:revive // the first is a result
+		err := grain.Pipe(grain.FromSlice(results), func(_ context.Context, result error) (error, error) {
 			return result, nil
 		}, grain.Discard(discarded.add))(t.Context(), func(error) bool { return pause(t.Context(), time.Second) != nil })
 		wantErr(t, err, nil)

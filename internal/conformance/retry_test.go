@@ -236,7 +236,7 @@ func TestPausedItemHoldsNoWorkerAndNoSlot(t *testing.T) {
 		for _, size := range []grain.Option{grain.Workers(1), grain.Within(l)} {
 			var g gauge
 			call := begin(func() error {
-				return f.run(t.Context(), n, func(ctx context.Context, i int) error {
+				return f.run(t.Context(), n, func(ctx context.Context, _ int) error {
 					g.hold(time.Second)
 					if grain.Attempt(ctx) == 1 {
 						return again(time.Minute)
