@@ -15,6 +15,7 @@ import (
 )
 
 // property checks prop in fake time. Flags: -rapid.seed=0 -rapid.checks=10000 explores further.
+// A prop must not use the Context of its T: after a failure rapid cancels that from outside the bubble, which is fatal.
 func property(t *testing.T, prop func(t *rapid.T)) {
 	rapid.Check(t, func(t *rapid.T) { rapid.SyncTest(t, prop) })
 }
@@ -111,7 +112,7 @@ func TestMapEqualsALoop(t *testing.T) {
 		if keepGoing {
 			opts = append(opts, grain.KeepGoing())
 		}
-		got, err := grain.Map(t.Context(), upTo(len(p.errs)), p.work, append(opts, p.options()...)...)
+		got, err := grain.Map(context.Background(), upTo(len(p.errs)), p.work, append(opts, p.options()...)...)
 
 		var bad []int
 		want := make([]int, len(p.errs))
@@ -183,7 +184,7 @@ func TestOrderedPipeEqualsALoop(t *testing.T) {
 		consumerDelay := delays.Draw(t, "consumerDelay")
 
 		var got []int
-		err := stream(t.Context(), func(v int) bool {
+		err := stream(context.Background(), func(v int) bool {
 			time.Sleep(consumerDelay)
 			got = append(got, v)
 			return len(got) != stopAfter
@@ -201,7 +202,7 @@ func TestOrderedPipeEqualsALoop(t *testing.T) {
 func TestUnorderedPipeDeliversEachResultOnce(t *testing.T) {
 	property(t, func(t *rapid.T) {
 		p, opts := drawPipe(t, grain.Unordered())
-		got, err := grain.Pipe(p.source(nil), p.work, opts...).Collect(t.Context())
+		got, err := grain.Pipe(p.source(nil), p.work, opts...).Collect(context.Background())
 		slices.Sort(got)
 		want, wantErr := serialPipe(p, nil, 0)
 		if wantErr == nil {
@@ -233,13 +234,13 @@ func TestStreamThatKeepsGoingEqualsALoop(t *testing.T) {
 		var err error
 		switch rapid.SampledFrom([]string{"Pipe", "Unordered", "ForEach"}).Draw(t, "form") {
 		case "Pipe":
-			got, err = grain.Pipe(p.source(nil), p.work, opts...).Collect(t.Context())
+			got, err = grain.Pipe(p.source(nil), p.work, opts...).Collect(context.Background())
 		case "Unordered":
-			got, err = grain.Pipe(p.source(nil), p.work, append(opts, grain.Unordered())...).Collect(t.Context())
+			got, err = grain.Pipe(p.source(nil), p.work, append(opts, grain.Unordered())...).Collect(context.Background())
 			slices.Sort(got)
 		case "ForEach":
 			var results journal[int]
-			err = grain.ForEach(t.Context(), p.source(nil), func(ctx context.Context, i int) error {
+			err = grain.ForEach(context.Background(), p.source(nil), func(ctx context.Context, i int) error {
 				result, err := p.work(ctx, i)
 				if err == nil {
 					results.add(result)
@@ -265,7 +266,7 @@ func TestDiscardGetsAllThatTheConsumerDoesNot(t *testing.T) {
 		p, opts := drawPipe(t, grain.Discard(l.discarded.add))
 		opts = append(opts, rapid.SliceOfN(rapid.SampledFrom([]grain.Option{grain.Unordered(), grain.KeepGoing()}), 0, 2).Draw(t, "options")...)
 		stopAfter, consumerDelay := rapid.IntRange(-20, 20).Draw(t, "stopAfter"), delays.Draw(t, "consumerDelay")
-		ctx, cancel := context.WithTimeout(t.Context(), cmp.Or(delays.Draw(t, "patience"), time.Hour))
+		ctx, cancel := context.WithTimeout(context.Background(), cmp.Or(delays.Draw(t, "patience"), time.Hour))
 		defer cancel()
 		_ = grain.Pipe(p.source(nil), l.making(func(ctx context.Context, i int) error {
 			_, err := p.work(ctx, i)
@@ -290,7 +291,7 @@ func TestMergeKeepsEveryItemAndTheOrderOfEachStream(t *testing.T) {
 			batches := grain.Batch(ticking(s*apart, n, delays.Draw(t, "every")), rapid.IntRange(1, 9).Draw(t, "size"), delays.Draw(t, "wait"))
 			streams = append(streams, grain.Flatten(batches))
 		}
-		got, err := grain.Merge(streams...).Collect(t.Context())
+		got, err := grain.Merge(streams...).Collect(context.Background())
 		counts := make([]int, len(lengths))
 		for _, v := range got {
 			if counts[v/apart]++; v%apart+1 != counts[v/apart] {
@@ -309,7 +310,7 @@ func TestNoSpanOfTimeHasMoreStartsThanItsRateAndTheBurst(t *testing.T) {
 		f := rapid.SampledFrom(formsNamed("For", "GroupSubmit", "Pipe", "ForEach", "Pool", "KeyedPool")).Draw(t, "form")
 		p, burst := drawPlan(t), rapid.IntRange(1, 20).Draw(t, "burst")
 		var s starts
-		_ = f.run(t.Context(), len(p.errs), func(ctx context.Context, i int) error {
+		_ = f.run(context.Background(), len(p.errs), func(ctx context.Context, i int) error {
 			s.add(time.Now())
 			_, err := p.work(ctx, i)
 			return err
@@ -338,7 +339,7 @@ func TestReduceGivesTheSameBitsAtEverySize(t *testing.T) {
 			return sum
 		}
 		sum := func(opts ...grain.Option) float64 {
-			total, err := grain.Reduce(t.Context(), len(values), func(_ context.Context, lo, hi int) (float64, error) {
+			total, err := grain.Reduce(context.Background(), len(values), func(_ context.Context, lo, hi int) (float64, error) {
 				time.Sleep(time.Duration(lo%3) * time.Millisecond)
 				return serial(values[lo:hi]), nil
 			}, func(a, b float64) float64 { return a + b }, opts...)
