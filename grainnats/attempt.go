@@ -4,42 +4,59 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
+	"math"
+	"time"
+
+	"github.com/grain/grain/internal/retry"
 )
 
 var errWorkerDied = errors.New("the worker died or lost its connection while running this item")
 
-// takeTurn is the pool's task. It returns the item's error, so that the pool
-// sizes itself on successes.
-func (w *worker) takeTurn(ctx context.Context, t *turn) error {
+// whileFull paces the tries to store a failure that there was no room for.
+var whileFull = retry.Policy{Attempts: math.MaxInt, First: 250 * time.Millisecond, Longest: 10 * time.Second}
+
+// unsavedLife is how long after an item is due its unsaved record is kept.
+const unsavedLife = time.Hour
+
+// runNext is the pool's task. It returns the item's error, so that the pool
+// sizes itself on successes, but as a permanent one: retries are the server's
+// to make, even if the pool was given grain.Retry.
+func (w *worker) runNext(ctx context.Context, t *token) error {
 	if w.fetching.Err() != nil {
 		return nil
 	}
-	d, stalled := w.hand.take()
+	// Under grain.Timeout the pool's clock runs already, and the item's is yet to start.
+	if deadline, ok := ctx.Deadline(); ok {
+		t.timeout = max(time.Until(deadline), 1)
+	}
+	d, stalled := w.prefetched.take()
 	if d == nil && stalled {
-		// Do not waste the turn: under a slow Rate, the next item would
+		// Do not waste the start: under a slow Rate, the next item would
 		// go stale as well, and none would ever run.
 		d = w.fetchOne()
 	}
-	if d == nil {
+	if t.item = d; d == nil {
 		return nil
 	}
-	t.item = d
 	if d.repeat {
-		return w.runRecorded(ctx, d)
+		t.err = w.runRecorded(ctx, t)
+	} else {
+		t.err = w.runFirst(ctx, t)
 	}
-	d.record.Attempts = 1
-	if err := w.run(ctx, d); err != nil {
-		return err
-	}
-	w.hand.release(d)
-	if d.msg.Ack() == nil { // if it is lost, the item runs again
-		w.lastDone.Store(d)
-	}
-	return nil
+	return retry.Permanent(t.err)
 }
 
-func (w *worker) run(poolCtx context.Context, d *delivery) error {
-	return w.task(taskContext{w.lasting, poolCtx}, d.msg.Data())
+func (w *worker) runFirst(ctx context.Context, t *token) error {
+	d := t.item
+	d.record.Attempts = 1
+	if err := w.run(ctx, t); err != nil {
+		return err
+	}
+	w.prefetched.release(d)
+	d.tell(ack)
+	w.lastDone.Store(d)
+	return nil
 }
 
 // runRecorded runs an item that may have been tried before. The attempt is
@@ -48,12 +65,17 @@ func (w *worker) run(poolCtx context.Context, d *delivery) error {
 // Such a death cuts short every item that runs beside the culprit, and they all
 // come back together. So an item whose attempt was cut short is a suspect, only
 // one suspect runs at a time, and only a death during that run can be its last.
-func (w *worker) runRecorded(ctx context.Context, d *delivery) error {
+func (w *worker) runRecorded(ctx context.Context, t *token) error {
+	d := t.item
 	if err := w.loadRecord(w.lasting, d); err != nil {
 		w.settled(d, err)
 		return nil
 	}
-	if d.record.Run == runAlone && d.record.Attempts >= w.attempts {
+	if d.refusals > 0 {
+		w.settled(d, w.giveUp(d))
+		return nil
+	}
+	if d.record.Run == runAlone && d.record.Attempts >= w.policy.Attempts {
 		return errWorkerDied
 	}
 	state := runShared
@@ -62,51 +84,88 @@ func (w *worker) runRecorded(ctx context.Context, d *delivery) error {
 		case w.suspect <- struct{}{}:
 			defer func() { <-w.suspect }()
 		case <-w.fetching.Done():
-			w.hand.release(d)
-			w.handBack(d)
+			w.prefetched.release(d)
+			w.requeue(d)
 			return nil
 		}
 		state = runAlone
 	}
 	d.record.Attempts++
 	d.record.Run = state
-	if err := w.saveRecord(w.lasting, d); err != nil {
+	// In a full store it runs unrecorded, since only that makes room.
+	if err := w.saveRecord(w.lasting, d); err != nil && !noRoom(err) {
 		w.settled(d, err)
 		return nil
 	}
-	if err := w.run(ctx, d); err != nil {
+	if err := w.run(ctx, t); err != nil {
 		return err
 	}
 	w.settled(d, w.remove(w.lasting, d))
 	return nil
 }
 
-// turnFailed gets the errors, panics and Goexits of takeTurn.
-func (w *worker) turnFailed(t *turn, cause error) {
+func (w *worker) run(poolCtx context.Context, t *token) error {
+	var ctx context.Context = &taskContext{w.lasting, context.WithoutCancel(poolCtx), t.item.record.Attempts}
+	if t.timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, t.timeout)
+		defer cancel()
+	}
+	return w.task(ctx, t.item.msg.Data)
+}
+
+// failed gets the errors, panics and Goexits of runNext.
+func (w *worker) failed(t *token, cause error) {
 	d := t.item
-	if d == nil { // the turn was still queued when the pool closed
+	if d == nil { // the token was still queued when the pool closed
 		return
+	}
+	if t.err != nil {
+		cause = t.err // without the mark that runNext gave it
 	}
 	// Sprint survives an Error method that panics, as a nil pointer's may.
 	d.record.Error, d.record.Run = fmt.Sprint(cause), ""
-	var err error
-	if d.record.Attempts >= w.attempts {
-		if err = w.saveFailure(w.lasting, d); err == nil {
-			err = w.remove(w.lasting, d)
-		}
-	} else if err = w.saveRecord(w.lasting, d); err == nil {
-		w.hand.release(d)
-		err = w.postpone(w.lasting, d)
+	if pause, again := w.nextPause(d.record.Attempts, cause); again {
+		w.settled(d, w.tryLater(d, pause, w.saveRecord(w.lasting, d)))
+	} else {
+		w.settled(d, w.giveUp(d))
 	}
-	w.settled(d, err)
+}
+
+// giveUp moves an item to the failures. If there is no room for it there, it
+// stays in the queue, and comes back only for this to be tried again.
+func (w *worker) giveUp(d *delivery) error {
+	err := w.saveFailure(w.lasting, d)
+	if err == nil {
+		return w.remove(w.lasting, d)
+	}
+	d.refusals++
+	pause, _ := whileFull.Next(d.refusals, nil)
+	return w.tryLater(d, pause, err)
+}
+
+// tryLater has an item come back after the pause. saving is the outcome of
+// writing what happened to it.
+func (w *worker) tryLater(d *delivery, pause time.Duration, saving error) error {
+	if saving != nil {
+		w.unsaved.put(itemKey(d.meta), unsavedRecord{d.record.cut(), d.refusals, time.Now().Add(pause + unsavedLife)})
+		if !noRoom(saving) {
+			return saving
+		}
+		if !w.warnedFull.Swap(true) {
+			slog.Warn("grainnats: no room to record attempts and failures; their items stay in the queue", "queue", w.name, "cause", saving)
+		}
+	}
+	w.prefetched.release(d)
+	return w.postpone(w.lasting, d, pause)
 }
 
 // settled lets go of an item. After an error it is still in the queue, and
 // comes back after AckWait. An outage passes, but a refusal would be repeated
 // for ever and unseen, so it ends Work.
 func (w *worker) settled(d *delivery, err error) {
-	w.hand.release(d)
-	if err != nil && !errors.Is(err, errUnreachable) {
+	w.prefetched.release(d)
+	if err != nil && !outage(err) {
 		w.stop(fmt.Errorf("record an attempt in %s: %w", w.name.historyStream(), err))
 	}
 }
@@ -115,10 +174,14 @@ func (w *worker) settled(d *delivery, err error) {
 // grain.Local, of the pool's. It never ends.
 type taskContext struct {
 	context.Context
-	pool context.Context
+	pool    context.Context
+	attempt int
 }
 
-func (c taskContext) Value(key any) any {
+func (c *taskContext) Value(key any) any {
+	if key == (retry.AttemptKey{}) {
+		return c.attempt
+	}
 	if v := c.pool.Value(key); v != nil {
 		return v
 	}

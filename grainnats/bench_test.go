@@ -12,7 +12,7 @@ import (
 )
 
 // BenchmarkNoOp empties a queue of items that take no work, with Work and with
-// the consumer one would write by hand, by turns. The time runs until the
+// a plain JetStream consumer, alternately. The time runs until the
 // server has removed the last item.
 func BenchmarkNoOp(b *testing.B) {
 	b.Run("loopback", func(b *testing.B) { compareNoOp(b, newConn(b), 100_000) })
@@ -21,7 +21,7 @@ func BenchmarkNoOp(b *testing.B) {
 
 func compareNoOp(b *testing.B, nc *nats.Conn, n int) {
 	q := open[int](b, nc)
-	byHand := func() (stop func()) {
+	byConsume := func() (stop func()) {
 		return must(consumer(b, nc).Consume(func(msg jetstream.Msg) {
 			var item int
 			check(json.Unmarshal(msg.Data(), &item))
@@ -40,20 +40,20 @@ func compareNoOp(b *testing.B, nc *nats.Conn, n int) {
 		awaitEmpty(b, nc)
 		return time.Since(start)
 	}
-	var hand, grain time.Duration
+	var plain, grain time.Duration
 	for b.Loop() {
 		// Mirrored, so that a drift in the machine's speed favours neither.
-		hand += timeToEmpty(byHand)
+		plain += timeToEmpty(byConsume)
 		grain += timeToEmpty(byWork)
 		grain += timeToEmpty(byWork)
-		hand += timeToEmpty(byHand)
+		plain += timeToEmpty(byConsume)
 	}
 	items := float64(2 * n * b.N)
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(2*items/submitting.Seconds(), "submit-items/s")
-	b.ReportMetric(items/hand.Seconds(), "hand-items/s")
+	b.ReportMetric(items/plain.Seconds(), "plain-items/s")
 	b.ReportMetric(items/grain.Seconds(), "work-items/s")
-	b.ReportMetric(hand.Seconds()/grain.Seconds(), "work/hand")
+	b.ReportMetric(plain.Seconds()/grain.Seconds(), "work/plain")
 }
 
 // BenchmarkProcesses gives the same items, each a wait of 20 ms, to one worker

@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"runtime"
 	"strconv"
 	"sync"
 	"testing"
@@ -60,10 +61,16 @@ func producerRole(args []string) {
 	die()
 }
 
-// holderRole embeds a server in a folder and stays.
+// holderRole embeds a server in a folder and stays, keeping only the connection.
 func holderRole(args []string) {
-	srv := must(grainnats.Embed(args[0]))
-	fmt.Println(srv.Conn().Status())
+	nc := must(grainnats.Embed(args[0])).Conn()
+	for range 3 {
+		finalized := make(chan struct{})
+		runtime.SetFinalizer(new([64]byte), func(*[64]byte) { close(finalized) })
+		runtime.GC()
+		<-finalized
+	}
+	fmt.Println(nc.Status())
 }
 
 const (

@@ -2,109 +2,123 @@ package grainnats
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"log/slog"
 	"time"
 
 	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 )
 
 // Answers to a delivery, as JetStream's protocol spells them.
 const (
-	answerDone  = "+ACK"
-	answerBack  = "-NAK"
-	answerLater = `-NAK {"delay": %d}`
+	ack        = "+ACK"
+	nak        = "-NAK"
+	nakDelayed = `-NAK {"delay": %d}`
+	inProgress = "+WPI"
 )
 
-// A delivery is an item in this worker's hands.
+// A delivery is an item that this worker has fetched.
 //
 // The server's count of deliveries cannot stand for attempts: it also rises
-// when an item is handed back, or was merely fetched by a worker that died. So
-// attempts are counted in a record in the history stream. To keep the usual
-// case free, a first delivery writes one only if it fails.
+// when an item is returned unstarted, or was merely fetched by a worker that
+// died. So attempts are counted in a record in the history stream. To keep the
+// usual case free, a first delivery writes one only if it fails.
 type delivery struct {
-	msg     jetstream.Msg
-	meta    *jetstream.MsgMetadata
+	msg     *nats.Msg
+	meta    *nats.MsgMetadata
 	arrived time.Time
 	repeat  bool // it may have been delivered before, and so may have a record
 
 	// These belong to the task that runs the item.
 	record    record
 	recordSeq uint64 // where the record is stored; 0 if it is not
+	refusals  int    // see unsavedRecord
 }
 
+// newDelivery returns nil for a message that did not come from the queue.
+func newDelivery(msg *nats.Msg) *delivery {
+	meta, err := msg.Metadata()
+	if err != nil {
+		return nil
+	}
+	return &delivery{msg: msg, meta: meta, arrived: time.Now(), repeat: meta.NumDelivered > 1}
+}
+
+// tell sends an answer whose loss only delays or repeats the item.
+func (d *delivery) tell(answer string) { _ = d.msg.Respond([]byte(answer)) }
+
 func (s *store) loadRecord(ctx context.Context, d *delivery) error {
-	msg, err := s.lastInHistory(ctx, s.name.triedSubject(itemKey(d.meta)))
-	if msg == nil {
+	key := itemKey(d.meta)
+	msg, err := s.lastInHistory(ctx, headroom, s.name.triedSubject(key))
+	if err != nil {
 		return err
 	}
-	d.record, _ = parseRecord(msg.Header) // if it is damaged, the count starts over
-	d.recordSeq = msg.Sequence
+	if msg != nil {
+		d.record, _ = parseRecord(msg.Header) // if it is damaged, the count starts over
+		d.recordSeq = msg.Sequence
+	}
+	if unsaved, ok := s.unsaved.take(key); ok && unsaved.Attempts >= d.record.Attempts {
+		d.record, d.refusals = unsaved.record, unsaved.refusals
+	}
 	return nil
 }
 
-func (s *store) saveRecord(ctx context.Context, d *delivery) (err error) {
-	d.recordSeq, err = s.writeHistory(ctx, s.name.triedSubject(itemKey(d.meta)), d.record, nil)
+func (s *store) saveRecord(ctx context.Context, d *delivery) error {
+	seq, err := s.writeHistory(ctx, s.name.triedSubject(itemKey(d.meta)), d.record, nil)
+	if err == nil {
+		d.recordSeq = seq
+	}
 	return err
 }
 
 func (s *store) saveFailure(ctx context.Context, d *delivery) error {
 	final := record{Attempts: d.record.Attempts, Error: d.record.Error}
-	_, err := s.writeHistory(ctx, s.name.failedSubject(itemKey(d.meta)), final, d.msg.Data())
+	_, err := s.writeHistory(ctx, s.name.failedSubject(itemKey(d.meta)), final, d.msg.Data)
 	return err
-}
-
-func (s *store) writeHistory(ctx context.Context, subject string, rec record, data []byte) (seq uint64, err error) {
-	msg := &nats.Msg{Subject: subject, Header: rec.header(), Data: data}
-	err = retry(ctx, s.nc, func(ctx context.Context) error {
-		ack, err := s.js.PublishMsg(ctx, msg)
-		if err == nil {
-			seq = ack.Sequence
-		}
-		return err
-	})
-	return seq, err
 }
 
 // remove takes an item out of the queue for good, and then its record. In the
 // other order, a crash between the two would grant all its attempts anew.
 func (s *store) remove(ctx context.Context, d *delivery) error {
-	if err := s.answer(ctx, d, answerDone); err != nil || d.recordSeq == 0 {
+	if err := s.answer(ctx, d, ack); err != nil || d.recordSeq == 0 {
 		return err
 	}
 	// A record left behind is never read again, so an error here costs only its few bytes.
-	_ = retry(ctx, s.nc, func(ctx context.Context) error { return s.history.DeleteMsg(ctx, d.recordSeq) })
+	if err := s.deleteFromHistory(ctx, d.recordSeq); errors.Is(err, nats.ErrPermissionViolation) {
+		slog.Warn("grainnats: cannot delete the record of a finished item", "queue", s.name, "cause", err)
+	}
 	return nil
 }
 
-// postpone has the server deliver an item again after its backoff.
-func (s *store) postpone(ctx context.Context, d *delivery) error {
-	return s.answer(ctx, d, fmt.Sprintf(answerLater, s.delayAfter(d.record.Attempts)))
+// postpone has the server deliver an item again after the pause.
+func (s *store) postpone(ctx context.Context, d *delivery, pause time.Duration) error {
+	return s.answer(ctx, d, fmt.Sprintf(nakDelayed, pause))
 }
 
 // answer returns once the server has acted on the answer.
 func (s *store) answer(ctx context.Context, d *delivery, answer string) error {
-	return retry(ctx, s.nc, func(ctx context.Context) error {
-		_, err := s.nc.RequestWithContext(ctx, d.msg.Reply(), []byte(answer))
+	return s.retry(ctx, request{subject: d.msg.Reply}, func(ctx context.Context) error {
+		_, err := s.nc.RequestWithContext(ctx, d.msg.Reply, []byte(answer))
 		return err
 	})
 }
 
-// answerOnce is for answers whose loss only delays or repeats an item. The
-// server acts on answers in order, so this also waits for those sent before.
+// answerOnce is tell, and waits a while for the server. That acts on answers in
+// order, so this also waits for those sent before.
 func (s *store) answerOnce(d *delivery, answer string) {
 	if s.nc.IsConnected() {
-		_, _ = s.nc.Request(d.msg.Reply(), []byte(answer), requestTimeout)
+		_, _ = s.nc.Request(d.msg.Reply, []byte(answer), firstAnswerWait)
 	}
 }
 
-// handBack makes items available to other workers at once.
-func (s *store) handBack(items ...*delivery) {
+// requeue makes items available to other workers at once.
+func (s *store) requeue(items ...*delivery) {
 	for i, d := range items {
 		if i < len(items)-1 {
-			_ = d.msg.Nak() // if this is lost, AckWait brings the item back
+			d.tell(nak)
 		} else {
-			s.answerOnce(d, answerBack)
+			s.answerOnce(d, nak)
 		}
 	}
 }

@@ -1,29 +1,12 @@
 package grainnats_test
 
 import (
-	"net"
 	"os"
 	"path/filepath"
 	"testing"
 
-	"github.com/nats-io/nats-server/v2/server"
-
 	"github.com/grain/grain/grainnats"
 )
-
-func TestEmbedSyncsAndOpensNoPort(t *testing.T) {
-	t.Parallel()
-	srv := embed(t, filepath.Join(t.TempDir(), "new", "folder")).Conn().Opts.InProcessServer.(interface {
-		JetStreamConfig() *server.JetStreamConfig
-		Addr() net.Addr
-	})
-	if !srv.JetStreamConfig().SyncAlways {
-		t.Error("the server acknowledges before it syncs")
-	}
-	if addr := srv.Addr(); addr != nil {
-		t.Errorf("the server listens on %v", addr)
-	}
-}
 
 func TestEmbedRefusesASecondUser(t *testing.T) {
 	t.Parallel()
@@ -43,6 +26,15 @@ func TestEmbedRefusesASecondUser(t *testing.T) {
 	if n := stored(t, embed(t, dir).Conn(), itemStream); n != 1 {
 		t.Errorf("%d items are left, want 1", n)
 	}
+}
+
+func TestLockOutlastsTheServerValue(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	receive(t, start(t, nil, "holder", dir).lines)
+	_, err := grainnats.Embed(dir)
+	wantError(t, err, "already in use")
+	wantError(t, grainnats.Salvage(dir), "already in use")
 }
 
 func TestEmbedInABadFolder(t *testing.T) {

@@ -7,9 +7,6 @@ import (
 	"log"
 	"os"
 
-	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
-
 	"github.com/grain/grain/grainnats"
 )
 
@@ -55,12 +52,12 @@ func Example() {
 	// grainnats: work on queue "mail": context canceled
 }
 
-// Failures are submitted again, and then deleted.
+// Each failure goes back into the queue.
 func ExampleQueue_Failures() {
 	srv, remove := temporaryServer()
 	defer remove()
-	ctx, nc := context.Background(), srv.Conn()
-	q, err := grainnats.Open[Mail](ctx, nc, "mail", grainnats.Attempts(1))
+	ctx := context.Background()
+	q, err := grainnats.Open[Mail](ctx, srv.Conn(), "mail", grainnats.Attempts(1))
 	if err != nil {
 		log.Panic(err)
 	}
@@ -74,36 +71,48 @@ func ExampleQueue_Failures() {
 		return errors.New("mailbox full")
 	})
 
-	if err := redo(ctx, nc, q); err != nil {
+	if err := redo(ctx, q); err != nil {
 		log.Panic(err)
 	}
-	left, err := q.Failures().Collect(ctx)
-	fmt.Println(len(left), err)
+	stats, err := q.Stats(ctx)
+	fmt.Println(stats.Unfinished, stats.Failures, err)
 	// Output:
 	// full@example.com: mailbox full
-	// 0 <nil>
+	// 1 0 <nil>
 }
 
-func redo(ctx context.Context, nc *nats.Conn, q *grainnats.Queue[Mail]) error {
-	js, err := jetstream.New(nc)
-	if err != nil {
-		return err
-	}
-	history, err := js.Stream(ctx, "GRAIN_HISTORY_mail")
-	if err != nil {
-		return err
-	}
+func redo(ctx context.Context, q *grainnats.Queue[Mail]) error {
 	for f, err := range q.Failures().All(ctx) {
 		if err != nil {
 			return err
 		}
 		fmt.Printf("%s: %s\n", f.Item.To, f.Error)
-		if err := q.Submit(ctx, f.Item); err != nil {
-			return err
-		}
-		if err := history.DeleteMsg(ctx, f.Sequence); err != nil {
+		if err := q.Resubmit(ctx, f); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// A program that would rather go on without some items than not start.
+func ExampleSalvage() {
+	dir, err := os.MkdirTemp("", "queue")
+	if err != nil {
+		log.Panic(err)
+	}
+	defer os.RemoveAll(dir)
+
+	srv, err := grainnats.Embed(dir)
+	if errors.Is(err, grainnats.ErrDamaged) {
+		log.Print(err) // how many are lost
+		if err = grainnats.Salvage(dir); err == nil {
+			srv, err = grainnats.Embed(dir)
+		}
+	}
+	if err != nil {
+		log.Panic(err)
+	}
+	defer srv.Close()
+	fmt.Println(srv.Conn().Status())
+	// Output: CONNECTED
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -12,14 +13,14 @@ import (
 	"github.com/grain/grain"
 )
 
-// A Failure is an item that used up its attempts.
+// A Failure is an item that used up its attempts, or failed with a permanent error.
 type Failure[T any] struct {
 	Item     T         // the zero value if Data cannot be decoded
 	Data     []byte    // the item as it was stored
 	Error    string    // of the last attempt, cut to about 8 KiB; a panic's has its stack
 	Attempts int       // how often it was tried
 	Time     time.Time // when it was given up
-	Sequence uint64    // its number in the stream GRAIN_HISTORY_<name>, by which it can be deleted
+	Sequence uint64    // its number in the stream GRAIN_HISTORY_<name>
 }
 
 // Failures returns the items that used up their attempts, oldest first. Each
@@ -27,22 +28,60 @@ type Failure[T any] struct {
 // Reading removes nothing.
 func (q *Queue[T]) Failures() grain.Stream[Failure[T]] {
 	return func(ctx context.Context, yield func(Failure[T]) bool) error {
-		if err := q.listFailures(ctx, yield); err != nil {
-			return q.wrap("list the failures of", err)
-		}
-		return nil
+		return q.wrap("list the failures of", q.listFailures(ctx, yield))
 	}
+}
+
+// Resubmit stores f.Data as a new item, with all its attempts before it, and
+// only then forgets f. So after an error the failure is still listed, and its
+// item may be in the queue as well.
+func (q *Queue[T]) Resubmit(ctx context.Context, f Failure[T]) error {
+	err := f.check()
+	if err == nil {
+		err = q.submit(ctx, f.Data)
+	}
+	if err == nil {
+		err = q.forget(ctx, f)
+	}
+	return q.wrap("resubmit a failure to", err)
+}
+
+// Forget deletes a failure for good. It returns nil if that is gone already.
+func (q *Queue[T]) Forget(ctx context.Context, f Failure[T]) error {
+	err := f.check()
+	if err == nil {
+		err = q.forget(ctx, f)
+	}
+	return q.wrap("forget a failure of", err)
+}
+
+func (f Failure[T]) check() error {
+	if f.Sequence == 0 {
+		return errors.New("it has no Sequence, so it did not come from Failures")
+	}
+	return nil
+}
+
+func (q *Queue[T]) forget(ctx context.Context, f Failure[T]) error {
+	msg, err := q.readHistory(ctx, len(f.Data), func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
+		return q.history.GetMsg(ctx, f.Sequence)
+	})
+	// The number may be another's, if f is of another queue or the stream was made anew.
+	if msg == nil || !strings.HasPrefix(msg.Subject, q.name.failedSubject("")) || !f.Time.IsZero() && !f.Time.Equal(msg.Time) {
+		return err
+	}
+	return q.deleteFromHistory(ctx, f.Sequence)
 }
 
 func (q *Queue[T]) listFailures(ctx context.Context, yield func(Failure[T]) bool) error {
 	subjects := q.name.failedSubject("*")
 	// Fixing the end first lets the reader submit the items again, even if they fail again.
-	last, err := q.lastInHistory(ctx, subjects)
+	last, err := q.lastInHistory(ctx, q.maxItemSize, subjects)
 	if last == nil {
 		return err
 	}
 	for next := uint64(1); next <= last.Sequence; {
-		msg, err := q.readHistory(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
+		msg, err := q.readHistory(ctx, q.maxItemSize, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
 			return q.history.GetMsg(ctx, next, jetstream.WithGetMsgSubject(subjects))
 		})
 		if msg == nil || msg.Sequence > last.Sequence {
@@ -72,22 +111,4 @@ func decode[T any](data []byte) (T, error) {
 		return zero, fmt.Errorf("the item cannot be decoded: %w", err)
 	}
 	return item, nil
-}
-
-func (s *store) lastInHistory(ctx context.Context, subject string) (*jetstream.RawStreamMsg, error) {
-	return s.readHistory(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
-		return s.history.GetLastMsgForSubject(ctx, subject)
-	})
-}
-
-// readHistory returns what get finds, or nil if there is no such message.
-func (s *store) readHistory(ctx context.Context, get func(context.Context) (*jetstream.RawStreamMsg, error)) (msg *jetstream.RawStreamMsg, err error) {
-	err = retry(ctx, s.nc, func(ctx context.Context) (err error) {
-		msg, err = get(ctx)
-		return err
-	})
-	if errors.Is(err, jetstream.ErrMsgNotFound) {
-		return nil, nil
-	}
-	return msg, err
 }

@@ -1,11 +1,11 @@
 package grainnats
 
 import (
-	"context"
 	"errors"
 	"time"
 
-	"github.com/nats-io/nats.go/jetstream"
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
 )
 
 const (
@@ -13,9 +13,6 @@ const (
 	// dropped, and lie unclaimed for AckWait. So each is short, and is seen
 	// through to its end.
 	fetchWait = 250 * time.Millisecond
-
-	// fetchBytes is well under the 64 MiB of backlog at which a server drops a client.
-	fetchBytes = 16 << 20
 
 	// A server delivers faster than it can sync acknowledgements. Waiting for it
 	// after this many items bounds what a crash would have run again.
@@ -27,110 +24,130 @@ const (
 // fetchUntilStopped feeds the pool. It returns nil if the worker was stopped,
 // or else the reason that it cannot go on.
 func (w *worker) fetchUntilStopped() error {
-	for unconfirmed := 0; w.fetching.Err() == nil; {
-		want := w.hand.wanted(w.pool.Stats())
+	p, err := w.newPuller(w.accept)
+	if err != nil {
+		return err
+	}
+	defer p.close()
+	for confirmed := int64(0); w.fetching.Err() == nil; {
+		want := w.prefetched.wanted(w.pool.Stats())
 		if want == 0 {
 			select {
-			case <-w.hand.room:
+			case <-w.prefetched.room:
 			case <-w.fetching.Done():
 			}
 			continue
 		}
-		got, err := w.fetch(want)
-		if err != nil {
-			if err := w.awaitServer(); err != nil {
+		if err := w.fetch(p, want); err != nil {
+			if err := w.recoverFrom(err); err != nil {
 				return err
 			}
 		}
-		if unconfirmed += got; unconfirmed >= confirmEvery {
+		if received := p.received.Load(); received-confirmed >= confirmEvery {
 			w.confirmDone()
-			unconfirmed = 0
+			confirmed = received
 		}
 	}
 	return nil
 }
 
-func (w *worker) fetch(n int) (got int, err error) {
-	if !w.nc.IsConnected() {
-		return 0, errUnreachable
+func (w *worker) fetch(p *puller, n int) error {
+	if !w.nc.IsConnected() || !p.sub.IsValid() {
+		return nats.ErrDisconnected
 	}
-	// FetchMaxBytes would be exact, but in a cluster the server's notice that
-	// such a request is complete overtakes the items, and the client drops them.
-	n = min(n, 1+fetchBytes/(1+w.itemSize))
-	batch, err := w.consumer.Fetch(n, jetstream.FetchMaxWait(fetchWait))
-	if err != nil {
-		return 0, err
+	if err := w.fault(); err != nil { // it could not note that the items are done
+		return err
 	}
-	for msg := range batch.Messages() {
-		d := newDelivery(msg)
-		if d == nil {
-			continue
-		}
-		got++
-		w.itemSize = max(len(msg.Data()), w.itemSize-w.itemSize/16)
-		d.repeat = w.inDoubt(d.arrived) || d.repeat
-		if w.hand.add(d) {
-			if err := w.pool.TrySubmit(new(turn)); err != nil {
-				w.stop(err)
-			}
-		}
+	next := server.JSApiConsumerGetNextRequest{
+		Batch:   atMost(n, w.consumer.MaxRequestBatch),
+		Expires: atMost(fetchWait, w.consumer.MaxRequestExpires),
 	}
-	return got, batch.Error()
+	if next.Batch > 1 {
+		next.MaxBytes = atMost(w.window.bytes(), w.consumer.MaxRequestMaxBytes)
+	}
+	start, before := time.Now(), p.received.Load()
+	filled, err := p.pull(w.pulling, next)
+	if filled && p.received.Load() == before { // the next item alone is larger
+		next.Batch, next.MaxBytes = 1, 0
+		_, err = p.pull(w.pulling, next)
+	}
+	w.window.adjust(time.Since(start), filled)
+	return err
 }
 
-// fetchOne gets an item, if one is ready, for a turn that has come up.
-func (w *worker) fetchOne() *delivery {
-	batch, err := w.consumer.FetchNoWait(1)
-	if err != nil {
+// atMost applies one of the consumer's limits, where 0 is none.
+func atMost[N int | time.Duration](n, limit N) N {
+	if limit > 0 {
+		return min(n, limit)
+	}
+	return n
+}
+
+// accept puts an item that has arrived in line for the pool.
+func (w *worker) accept(d *delivery) {
+	d.repeat = w.inDoubt(d) || d.repeat
+	if w.prefetched.add(d) {
+		if err := w.pool.TrySubmit(new(token)); err != nil {
+			w.stop(err)
+		}
+	}
+}
+
+// fetchOne gets an item, if one is ready, for a token that has come up.
+func (w *worker) fetchOne() (item *delivery) {
+	if !w.nc.IsConnected() || w.fault() != nil {
 		return nil
 	}
-	if msg, ok := <-batch.Messages(); ok {
-		if d := newDelivery(msg); d != nil && w.hand.hold(d) {
-			return d
+	p, err := w.newPuller(func(d *delivery) {
+		if d.repeat = w.inDoubt(d) || d.repeat; w.prefetched.hold(d) {
+			item = d
 		}
+	})
+	if err == nil {
+		_, _ = p.pull(w.pulling, server.JSApiConsumerGetNextRequest{Batch: 1, NoWait: true}) // the next fetch meets the same error
+		p.close()
 	}
-	return nil
+	return item
 }
 
-// newDelivery returns nil for a message that did not come from the queue.
-func newDelivery(msg jetstream.Msg) *delivery {
-	meta, err := msg.Metadata()
-	if err != nil {
-		return nil
-	}
-	return &delivery{msg: msg, meta: meta, arrived: time.Now(), repeat: meta.NumDelivered > 1}
-}
-
-// inDoubt reports whether a first delivery at this time may in truth be a repeat.
+// inDoubt reports whether a first delivery may in truth be a repeat.
 //
 // A server saves its count of deliveries some time after it makes them. An item
 // that kills the process, and an embedded server with it, would look new after
 // every restart. What was forgotten is first in line, so after a crash the
-// first items are all treated as repeats.
-func (w *worker) inDoubt(now time.Time) bool {
-	if w.doubtUntil.IsZero() {
-		w.doubtUntil = now
-		if recoveredFromCrash(w.nc) {
-			w.doubtUntil = now.Add(doubtTime)
-		}
+// first items are all treated as repeats, and so is any that may have a record.
+func (w *worker) inDoubt(d *delivery) bool {
+	if !w.forgetful() {
+		return false
 	}
-	return now.Before(w.doubtUntil)
+	w.firstArrival.CompareAndSwap(nil, &d.arrived)
+	return d.arrived.Sub(*w.firstArrival.Load()) < doubtTime || d.meta.Sequence.Stream <= w.doubtThrough
 }
 
-// awaitServer follows a failed fetch. It returns an error if trying again is pointless.
-func (w *worker) awaitServer() error {
-	pause(w.fetching, retryPause)
-	_, err := w.findConsumer()
-	if errors.Is(err, errUnreachable) && !w.nc.IsClosed() {
-		return nil
-	}
-	return err
-}
+func (w *worker) forgetful() bool { return w.local != nil && w.local.Forgetful() }
 
-func (w *worker) findConsumer() (consumer jetstream.Consumer, err error) {
-	err = retry(w.fetching, w.nc, func(ctx context.Context) (err error) {
-		consumer, err = w.lookUpConsumer(ctx)
+// recoverFrom follows a failed fetch. It returns an error if trying again is pointless.
+func (w *worker) recoverFrom(err error) error {
+	if isAny(err, nats.ErrPermissionViolation, nats.ErrMaxSubscriptionsExceeded) {
 		return err
-	})
-	return consumer, err
+	}
+	pause(w.fetching, retryPause)
+	if err := w.inspect(); !outage(err) || errors.Is(err, nats.ErrConnectionClosed) {
+		return err
+	}
+	return nil
+}
+
+// inspect reads the consumer's limits, and checks that the queue is there and whole.
+func (w *worker) inspect() error {
+	items, err := w.lookUpStream(w.fetching, w.name.itemStream())
+	if err != nil {
+		return err
+	}
+	consumer, err := w.lookUpConsumer(w.fetching)
+	if err != nil {
+		return err
+	}
+	w.consumer = consumer.CachedInfo().Config
+	return w.checkLoss(w.fetching, items.CachedInfo(), consumer.CachedInfo(), false)
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -16,8 +17,12 @@ import (
 // later version must go on reading.
 
 const (
-	formatKey     = "grain-format" // in each stream's metadata
-	formatVersion = "1"
+	formatKey       = "grain-format" // in each stream's metadata
+	formatVersion   = "1"
+	acceptedLossKey = "grain-accepted-loss" // there too, after AcceptLoss
+
+	itemPrefix    = "GRAIN_ITEMS_"
+	historyPrefix = "GRAIN_HISTORY_"
 	consumerName  = "workers"
 	recordHeader  = "Grain-Record"
 
@@ -32,12 +37,17 @@ const (
 // A queueName gives the names of all that a queue keeps on the server.
 type queueName string
 
-func (n queueName) itemStream() string    { return "GRAIN_ITEMS_" + string(n) }
-func (n queueName) historyStream() string { return "GRAIN_HISTORY_" + string(n) }
+func (n queueName) itemStream() string    { return itemPrefix + string(n) }
+func (n queueName) historyStream() string { return historyPrefix + string(n) }
 
 func (n queueName) itemSubject() string             { return "grain." + string(n) + ".items" }
 func (n queueName) triedSubject(key string) string  { return "grain." + string(n) + ".tried." + key }
 func (n queueName) failedSubject(key string) string { return "grain." + string(n) + ".failed." + key }
+
+// consumerAPI names a request about the queue's consumer.
+func (n queueName) consumerAPI(verb string) string {
+	return "CONSUMER." + verb + "." + n.itemStream() + "." + consumerName
+}
 
 func (n queueName) check() error {
 	switch {
@@ -58,8 +68,15 @@ func (n queueName) check() error {
 
 // itemKey tells an item from all others. The time is there because sequence
 // numbers start over if the stream of items is deleted and made anew.
-func itemKey(meta *jetstream.MsgMetadata) string {
+func itemKey(meta *nats.MsgMetadata) string {
 	return fmt.Sprintf("%d-%d", meta.Sequence.Stream, meta.Timestamp.UnixNano())
+}
+
+// sequenceOfKey returns the sequence number in an item's key, or 0.
+func sequenceOfKey(key string) uint64 {
+	text, _, _ := strings.Cut(key, "-")
+	seq, _ := strconv.ParseUint(text, 10, 64)
+	return seq
 }
 
 // A record is what has happened to an item so far.
@@ -77,16 +94,20 @@ const (
 	runAlone  runState = "alone"  // beside no other item whose last attempt was cut short
 )
 
-// header encodes r, with its error cut to fit the headroom.
-func (r record) header() nats.Header {
-	for {
-		text, _ := json.Marshal(r) // strings and numbers always encode
-		if len(text) <= maxRecordSize {
-			return nats.Header{recordHeader: {string(text)}}
-		}
+func (r record) header() nats.Header { return nats.Header{recordHeader: {r.cut().encode()}} }
+
+func (r record) encode() string {
+	text, _ := json.Marshal(r) // strings and numbers always encode
+	return string(text)
+}
+
+// cut shortens r's error to fit the headroom.
+func (r record) cut() record {
+	for len(r.encode()) > maxRecordSize {
 		keep := min(len(r.Error)*7/8, maxRecordSize)
 		r.Error = strings.ToValidUTF8(r.Error[:keep], "") + "..."
 	}
+	return r
 }
 
 func parseRecord(h nats.Header) (record, error) {

@@ -2,22 +2,24 @@ package grainnats
 
 import (
 	"fmt"
-	"math/rand/v2"
 	"time"
+
+	"github.com/grain/grain/internal/retry"
 )
 
 // An Option configures [Open].
 //
-// [Attempts] and [Backoff] govern Work on the Queue that Open returns. The
-// others are stored with the queue and hold for everyone who uses it; an Open
-// that does not name one leaves it as it is.
+// [Attempts] and [Backoff] govern Work on the Queue that Open returns.
+// [Replicas], [MaxItems], [MaxBytes] and [AckWait] are stored with the queue and
+// hold for everyone who uses it; an Open that does not name one leaves it as it is.
 //
 // An option given a value out of its range panics.
 type Option func(*config)
 
 type config struct {
-	attempts                 int
-	firstDelay, longestDelay time.Duration
+	policy     retry.Policy
+	domain     string
+	acceptLoss bool
 
 	// Stored with the queue. Zero leaves a setting as it is.
 	replicas           int
@@ -26,7 +28,7 @@ type config struct {
 }
 
 func newConfig(opts []Option) config {
-	c := config{attempts: 5, firstDelay: time.Second, longestDelay: time.Minute}
+	c := config{policy: retry.Policy{Attempts: 5, First: time.Second, Longest: time.Minute}}
 	for _, opt := range opts {
 		require(opt != nil, "Open: an option is nil")
 		opt(&c)
@@ -38,7 +40,7 @@ func newConfig(opts []Option) config {
 // The default is 5.
 func Attempts(n int) Option {
 	require(n >= 1, "Attempts(%d): must be at least 1", n)
-	return func(c *config) { c.attempts = n }
+	return func(c *config) { c.policy.Attempts = n }
 }
 
 // Backoff sets the pause before a failed item is tried again. It starts at
@@ -47,7 +49,7 @@ func Attempts(n int) Option {
 // default is from a second to a minute.
 func Backoff(first, longest time.Duration) Option {
 	require(0 <= first && first <= longest, "Backoff(%v, %v): need 0 <= first <= longest", first, longest)
-	return func(c *config) { c.firstDelay, c.longestDelay = first, longest }
+	return func(c *config) { c.policy.First, c.policy.Longest = first, longest }
 }
 
 // Replicas sets how many servers of a cluster store the queue, from 1 to 5.
@@ -66,7 +68,8 @@ func MaxItems(n int) Option {
 }
 
 // MaxBytes is like [MaxItems] for the room that unfinished items take up: each
-// one's JSON and about 100 bytes more.
+// one's JSON and about 100 bytes more. An account that requires max_bytes needs
+// it, and there a new queue's failures get a cap of their own, as large if it fits.
 func MaxBytes(n int64) Option {
 	require(n >= 1, "MaxBytes(%d): must be at least 1", n)
 	return func(c *config) { c.maxBytes = n }
@@ -81,14 +84,30 @@ func AckWait(d time.Duration) Option {
 	return func(c *config) { c.ackWait = d }
 }
 
-// delayAfter returns the pause that follows an item's nth failed attempt.
-func (c config) delayAfter(n int) time.Duration {
-	const century = 100 * 365 * 24 * time.Hour // the server adds the delay to a time in nanoseconds
-	delay := min(c.longestDelay, century)
-	if c.firstDelay <= delay>>(n-1) {
-		delay = c.firstDelay << (n - 1)
-	}
-	return delay + rand.N(delay/4+1)
+// Domain names the JetStream domain that holds the queue, for a connection to a
+// server outside it, such as a leaf node.
+func Domain(name string) Option {
+	require(queueName(name).check() == nil, "Domain(%q): must be one token of a subject", name)
+	return func(c *config) { c.domain = name }
+}
+
+// AcceptLoss has Open go on with what is left of a queue that it would refuse
+// with [ErrDamaged]. That is stored with the queue, so one such Open serves all
+// who use it. A program that always passes it hears of loss only in its log.
+func AcceptLoss() Option {
+	return func(c *config) { c.acceptLoss = true }
+}
+
+// nextPause returns the pause after the given attempt failed with err, or false if that was the last.
+func (c config) nextPause(attempt int, err error) (pause time.Duration, again bool) {
+	defer func() {
+		if recover() != nil { // in err's Unwrap, as a nil pointer's may
+			pause, again = c.nextPause(attempt, nil)
+		}
+	}()
+	const century = 100 * 365 * 24 * time.Hour // the server adds the pause to a time in nanoseconds
+	pause, again = c.policy.Next(attempt, err)
+	return min(pause, century), again
 }
 
 // require panics on a mistake of the programmer.

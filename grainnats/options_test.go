@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-func TestDelayAfter(t *testing.T) {
+func TestNextPause(t *testing.T) {
 	const century = 100 * 365 * 24 * time.Hour
 	for _, tc := range []struct {
 		first, longest time.Duration
@@ -20,7 +20,7 @@ func TestDelayAfter(t *testing.T) {
 		{time.Second, math.MaxInt64, 64, century},
 		{0, time.Minute, 1000, 0},
 	} {
-		got := newConfig([]Option{Backoff(tc.first, tc.longest)}).delayAfter(tc.attempt)
+		got, _ := newConfig([]Option{Attempts(math.MaxInt), Backoff(tc.first, tc.longest)}).nextPause(tc.attempt, nil)
 		if got < tc.want || got > tc.want+tc.want/4 {
 			t.Errorf("%+v: got %v", tc, got)
 		}

@@ -22,6 +22,11 @@ func everyCall(nc *nats.Conn, q *grainnats.Queue[int]) []func(context.Context) e
 		func(ctx context.Context) error { return q.Submit(ctx, -2, -3) },
 		func(ctx context.Context) error { return q.Work(ctx, new(tally).run) },
 		func(ctx context.Context) error { _, err := q.Failures().Collect(ctx); return err },
+		func(ctx context.Context) error { _, err := q.Stats(ctx); return err },
+		func(ctx context.Context) error { return q.Forget(ctx, grainnats.Failure[int]{Sequence: 1}) },
+		func(ctx context.Context) error {
+			return q.Resubmit(ctx, grainnats.Failure[int]{Sequence: 1, Data: []byte("-4")})
+		},
 	}
 }
 

@@ -152,6 +152,7 @@ func TestMistakesPanic(t *testing.T) {
 		"MaxItems(0)":       func() { grainnats.MaxItems(0) },
 		"MaxBytes(0)":       func() { grainnats.MaxBytes(0) },
 		"AckWait(30ns)":     func() { grainnats.AckWait(30) },
+		`Domain("a.b")`:     func() { grainnats.Domain("a.b") },
 		"option is nil":     func() { open[int](t, nil, nil) },
 		"function is nil":   func() { _ = q.Work(t.Context(), nil) },
 		"Unordered":         func() { _ = q.Work(t.Context(), new(tally).run, grain.Unordered()) },

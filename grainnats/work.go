@@ -2,11 +2,14 @@ package grainnats
 
 import (
 	"context"
+	"errors"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/grain/grain"
@@ -15,27 +18,33 @@ import (
 // Work runs fn on the queue's items until ctx ends. Any number of calls, in any
 // number of processes, share the items among them.
 //
-// The items run on a grain.Pool with opts, so by default it sizes itself.
-// grain.Queue and grain.MaxWait have no effect: Work fetches only what it
-// expects to start soon, and hands back what does not.
+// The items run on a grain.Pool with opts, so by default it sizes itself. Four
+// options have no effect: grain.Queue and grain.MaxWait, as Work fetches only
+// what it expects to start soon and returns what does not; grain.Retry, as
+// [Attempts] and [Backoff] govern retries; and grain.KeepValues.
 //
 // An item is done when fn returns nil. One that fails, panics, cannot be decoded
 // or kills its worker is tried again, and after its last attempt kept for
-// [Queue.Failures].
+// [Queue.Failures]. As in a pool, grain.Permanent makes an attempt the last,
+// grain.RetryAfter sets the next pause, and grain.Attempt gives the attempt's
+// number, counted over all workers.
 //
-// When ctx ends, Work stops fetching, hands back the items that have not
-// started, waits for those that have, and returns an error that matches
-// ctx.Err(). The context that fn gets has ctx's values but is never cancelled.
-// Work rides out an outage for as long as the connection tries to reconnect. It
-// ends in the same way, with the cause, if the connection is closed, the queue
-// is deleted, or the server refuses to store a failure.
+// When ctx ends, Work stops fetching, returns the items that have not started,
+// waits for those that have, and returns an error that matches ctx.Err(). The
+// context that fn gets has ctx's values, and ends only by grain.Timeout. The
+// connection's Drain ends Work in the same way, with an error that matches
+// nats.ErrConnectionDraining, and waits for it.
+//
+// Work rides out a full store, and an outage for as long as the connection tries
+// to reconnect. It ends, with the cause, if the connection is closed, the queue
+// is deleted or damaged, or the server refuses a request for good.
 func (q *Queue[T]) Work(ctx context.Context, fn func(context.Context, T) error, opts ...grain.Option) error {
 	require(fn != nil, "Work: the function is nil")
 	w := &worker{
-		store:   q.store,
-		hand:    newHand(),
-		suspect: make(chan struct{}, 1),
-		lasting: context.WithoutCancel(ctx),
+		store:      q.store,
+		prefetched: newPrefetch(),
+		suspect:    make(chan struct{}, 1),
+		lasting:    context.WithoutCancel(ctx),
 		task: func(ctx context.Context, data []byte) error {
 			item, err := decode[T](data)
 			if err != nil {
@@ -46,7 +55,7 @@ func (q *Queue[T]) Work(ctx context.Context, fn func(context.Context, T) error, 
 	}
 	w.fetching, w.stop = context.WithCancelCause(ctx)
 	defer w.stop(nil)
-	w.pool = grain.NewPool(w.takeTurn, w.turnFailed, slices.Concat(opts, []grain.Option{grain.Queue(maxTurns)})...)
+	w.pool = grain.NewPool(w.runNext, w.failed, slices.Concat(opts, []grain.Option{grain.Queue(maxTokens)})...)
 
 	err := w.work()
 	if ctx.Err() != nil {
@@ -56,68 +65,120 @@ func (q *Queue[T]) Work(ctx context.Context, fn func(context.Context, T) error, 
 }
 
 const (
-	// staleAfter is how long a fetched item may wait before it is handed back.
+	// staleAfter is how long a fetched item may wait before it is returned.
 	staleAfter = time.Second
 
-	// maxTurns is more than the pool can come to hold, so it never refuses a turn.
-	maxTurns = 1 << 24
+	// stopGrace is how long a worker that stops waits for items on their way to it.
+	stopGrace = 3 * time.Second
+
+	// maxTokens is more than the pool can come to hold, so it never refuses one.
+	maxTokens = 1 << 24
 )
 
 // A worker is one call of Work.
 type worker struct {
 	*store
-	task     func(context.Context, []byte) error
-	pool     *grain.Pool[*turn]
-	consumer jetstream.Consumer
-	hand     *hand
+	task       func(context.Context, []byte) error
+	pool       *grain.Pool[*token]
+	prefetched *prefetch
 
 	fetching context.Context // ends when no more items are to start
 	stop     context.CancelCauseFunc
+	pulling  context.Context // ends stopGrace later
 	lasting  context.Context // never ends: what has started is seen through
 
-	suspect  chan struct{}            // held by the one item that runs alone
-	lastDone atomic.Pointer[delivery] // the latest whose acknowledgement was not confirmed
+	suspect    chan struct{}            // held by the one item that runs alone
+	lastDone   atomic.Pointer[delivery] // the latest whose acknowledgement was not confirmed
+	warnedFull atomic.Bool
+
+	// See inDoubt.
+	firstArrival atomic.Pointer[time.Time]
+	doubtThrough uint64
 
 	// These belong to the goroutine that fetches.
-	doubtUntil time.Time // see inDoubt
-	itemSize   int       // about the largest of late
+	consumer jetstream.ConsumerConfig
+	window   window
 }
 
-// A turn is a place in the pool. It has an item once it has come up.
-type turn struct{ item *delivery }
+// A token is a place in the pool's queue. It has an item once it has come up.
+type token struct {
+	item    *delivery
+	timeout time.Duration // 0 for none
+	err     error         // what the item returned
+}
 
-func (w *worker) work() (err error) {
-	if w.consumer, err = w.findConsumer(); err != nil {
+func (w *worker) work() error {
+	draining := w.nc.StatusChanged(nats.DRAINING_SUBS)
+	defer w.nc.RemoveStatusListener(draining)
+	var stopPulling context.CancelFunc
+	w.pulling, stopPulling = context.WithCancel(w.lasting)
+
+	// Both end with stopPulling, once all else has.
+	var helpers sync.WaitGroup
+	defer helpers.Wait()
+	defer stopPulling()
+	helpers.Go(func() {
+		select {
+		case <-draining:
+			w.stop(errDrained)
+		case <-w.fetching.Done():
+		}
+		pause(w.pulling, stopGrace)
+		stopPulling()
+	})
+
+	release, err := w.prepare()
+	if err != nil {
+		w.stop(err)
 		_ = w.pool.Close(w.lasting) // it is empty
-		return err
+		return context.Cause(w.fetching)
 	}
-	var keeper sync.WaitGroup
+	defer release()
 	finished := make(chan struct{})
-	keeper.Go(func() { w.keep(finished) })
+	ackWait, earlier := w.consumer.AckWait, w.nc.LastError()
+	helpers.Go(func() { w.keep(ackWait, earlier, finished) })
 
 	w.stop(w.fetchUntilStopped())
-	w.handBack(w.hand.releaseWaiting(0)...)
-	_ = w.pool.Close(w.fetching) // as that has ended, this drops the queued turns and waits for the running
+	w.requeue(w.prefetched.releaseWaiting(0)...)
+	_ = w.pool.Close(w.fetching) // as that has ended, this drops the queued tokens and waits for the running
 	close(finished)
-	keeper.Wait()
 	w.confirmDone()
 	return context.Cause(w.fetching)
 }
 
-// keep tells the server that the items held are still in hand, and hands back
-// those that do not start.
-func (w *worker) keep(finished <-chan struct{}) {
-	alive := time.NewTicker(w.consumer.CachedInfo().Config.AckWait / 4)
+func (w *worker) prepare() (release func(), err error) {
+	if w.nc.IsDraining() {
+		return nil, errDrained
+	}
+	if err := w.inspect(); err != nil {
+		return nil, err
+	}
+	if w.forgetful() {
+		if w.doubtThrough, err = w.lastTried(w.fetching); err != nil {
+			return nil, err
+		}
+	}
+	return w.delayDrain(w.fetching)
+}
+
+// keep tells the server that the items held are still in progress, and returns
+// those that do not start. earlier is the connection's last error before it began.
+func (w *worker) keep(ackWait time.Duration, earlier error, finished <-chan struct{}) {
+	alive := time.NewTicker(ackWait / 4)
 	defer alive.Stop()
 	stale := time.NewTicker(staleAfter / 4)
 	defer stale.Stop()
 	for {
 		select {
-		case <-alive.C:
-			w.hand.keepAlive()
+		case now := <-alive.C:
+			w.prefetched.keepAlive()
+			w.unsaved.expire(now)
 		case <-stale.C:
-			for _, d := range w.hand.releaseWaiting(staleAfter) {
-				_ = d.msg.Nak() // waiting for the server here could starve keepAlive
+			for _, d := range w.prefetched.releaseWaiting(staleAfter) {
+				d.tell(nak) // waiting for the server here could starve keepAlive
+			}
+			if err := w.nc.LastError(); !errors.Is(err, earlier) && w.deniesAnswers(err) {
+				w.stop(err)
 			}
 		case <-finished:
 			return
@@ -125,10 +186,17 @@ func (w *worker) keep(finished <-chan struct{}) {
 	}
 }
 
+// deniesAnswers reports whether err is the server's refusal of an answer to a
+// delivery. Nothing waits for most of those, so the items would run for ever.
+func (w *worker) deniesAnswers(err error) bool {
+	return errors.Is(err, nats.ErrPermissionViolation) &&
+		strings.Contains(err.Error(), `"$JS.ACK.`) && strings.Contains(err.Error(), "."+w.name.itemStream()+".")
+}
+
 // confirmDone waits until the server has caught up with the acknowledgements,
 // by repeating the latest.
 func (w *worker) confirmDone() {
 	if d := w.lastDone.Swap(nil); d != nil {
-		w.answerOnce(d, answerDone)
+		w.answerOnce(d, ack)
 	}
 }

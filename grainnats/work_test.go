@@ -110,7 +110,7 @@ func TestLongTaskRunsOnce(t *testing.T) {
 	}
 }
 
-func TestStopWaitsAndHandsBack(t *testing.T) {
+func TestStopWaitsAndReturnsTheRest(t *testing.T) {
 	t.Parallel()
 	const n = 50
 	nc := newConn(t)
@@ -194,7 +194,7 @@ func TestBusyWorkerKeepsNothingFromOthers(t *testing.T) {
 	wantUpTo(t, done.sorted(), n+1)
 }
 
-// Each item waits so long for its start that it is handed back first.
+// Each item waits so long for its start that it is returned first.
 func TestSlowRateMakesProgress(t *testing.T) {
 	t.Parallel()
 	nc := newConn(t)

@@ -1,0 +1,189 @@
+// Package embedded runs a nats-server in this process, and keeps it running.
+//
+// After one failed write a nats-server stores nothing more, even when the disk
+// has room again. So a [Server] replaces it with a new one on the same folder,
+// and the client reconnects as after any outage.
+package embedded
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/grain/grain"
+	"github.com/grain/grain/grainnats/internal/filestore"
+)
+
+const (
+	// This leaves the calls that met a fault the time to see it.
+	firstRestartPause   = 250 * time.Millisecond
+	longestRestartPause = 4 * time.Second
+)
+
+// A Server is what an in-process connection dials.
+type Server struct {
+	folder    *folder
+	forgetful bool
+	current   atomic.Pointer[instance]
+	closing   chan struct{}
+	stopped   chan struct{}
+
+	probing   sync.Mutex
+	lastFault error // until a probe has found room for a new message
+
+	marking sync.Mutex
+}
+
+// Start locks dir, checks the streams in it whose names have one of the
+// prefixes, and starts a server there.
+func Start(dir string, prefixes ...string) (*Server, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
+	}
+	f, err := lockFolder(dir, prefixes)
+	if err != nil {
+		return nil, err
+	}
+	s := &Server{folder: f, closing: make(chan struct{}), stopped: make(chan struct{})}
+	if s.forgetful, err = s.start(); err != nil {
+		return nil, errors.Join(err, f.lock.Unlock())
+	}
+	// This goroutine also keeps the lock's file from the garbage collector,
+	// which would close it, whatever the program lets go of.
+	go s.supervise()
+	return s, nil
+}
+
+func (s *Server) start() (forgetful bool, err error) {
+	if forgetful, err = s.folder.repair(false); err != nil {
+		return false, err
+	}
+	if err := s.folder.markRunning(); err != nil {
+		return false, err
+	}
+	in, err := s.folder.startInstance()
+	if err != nil {
+		return false, err
+	}
+	s.current.Store(in)
+	return forgetful, nil
+}
+
+// Close stops the server and frees its folder. Call it once.
+func (s *Server) Close() (err error) {
+	close(s.closing)
+	<-s.stopped
+	s.current.Load().stop()
+	if s.Fault() == nil { // or else what it has saved is no better than after a crash
+		err = os.Remove(s.folder.path(runningFile))
+	}
+	return errors.Join(err, s.folder.lock.Unlock())
+}
+
+func (s *Server) supervise() {
+	defer close(s.stopped)
+	for {
+		in := s.current.Load()
+		select {
+		case <-in.failed:
+		case <-s.closing:
+			return
+		}
+		for pause := firstRestartPause; s.current.Load() == in; {
+			select {
+			case <-time.After(pause):
+			case <-s.closing:
+				return
+			}
+			if s.prepareRestart(in) {
+				s.restart(in)
+				pause = min(2*pause, longestRestartPause)
+			}
+		}
+	}
+}
+
+// prepareRestart reports whether a new server could write. Until then the old
+// one stays, as it still answers questions.
+func (s *Server) prepareRestart(old *instance) bool {
+	s.probing.Lock()
+	defer s.probing.Unlock()
+	s.lastFault = old.err()
+	err := s.folder.probe(restartRoom, s.lastFault)
+	if errors.Is(err, grain.ErrFull) && !errors.Is(s.lastFault, grain.ErrFull) {
+		old.fault.Store(&err) // some of the server's messages leave out the cause
+	}
+	return err == nil
+}
+
+func (s *Server) restart(old *instance) {
+	slog.Warn("grainnats: restarting the embedded server", "dir", s.folder.dir, "cause", old.err())
+	old.stop()
+	if _, err := s.start(); err != nil {
+		slog.Error("grainnats: the embedded server cannot restart", "dir", s.folder.dir, "cause", err)
+		old.fault.Store(new(unwritable(err)))
+	}
+}
+
+// InProcessConn connects to the server that runs now.
+func (s *Server) InProcessConn() (net.Conn, error) { return s.current.Load().InProcessConn() }
+
+// Forgetful reports whether the server may take a second delivery for a first,
+// because the folder's last user crashed or left it damaged.
+func (s *Server) Forgetful() bool { return s.forgetful }
+
+// Fault returns why the server stores nothing at present, or nil.
+func (s *Server) Fault() error { return s.current.Load().err() }
+
+// Admit returns an error if n bytes of new messages should not be sent. On a
+// disk that is still full they would bring the server down again, and with it
+// the workers that can make room.
+func (s *Server) Admit(n int) error {
+	if err := s.Fault(); err != nil {
+		return err
+	}
+	s.probing.Lock()
+	defer s.probing.Unlock()
+	if s.lastFault != nil {
+		if err := s.folder.probe(n+spareRoom, s.lastFault); err != nil {
+			return err
+		}
+		s.lastFault = nil
+	}
+	return nil
+}
+
+// Probe returns why the disk cannot be written, or nil if it can.
+func (s *Server) Probe() error {
+	s.probing.Lock()
+	defer s.probing.Unlock()
+	return s.folder.probe(restartRoom, nil)
+}
+
+// ReviewLimit follows a refusal by the server's limit on storage. A server sets
+// that when it starts, to three quarters of the room that it could have, so it
+// is replaced if there is clearly more room by now.
+func (s *Server) ReviewLimit() {
+	in := s.current.Load()
+	info, err := in.Jsz(nil)
+	if err != nil || info.Disabled {
+		return
+	}
+	limit := (freeSpace(s.folder.dir) + info.Store) / 4 * 3
+	if limit > max(uint64(info.Config.MaxStore), info.Store)/8*9 {
+		in.fail(fmt.Errorf("%w: the embedded server is raising its limit on storage to %d bytes", grain.ErrFull, limit))
+	}
+}
+
+// Stored notes that a sender was told that the stream has stored the message seq.
+func (s *Server) Stored(stream string, seq uint64) {
+	s.marking.Lock()
+	defer s.marking.Unlock()
+	// Without it, a later loss of this message may pass for a torn write. That is no reason to refuse it.
+	_ = filestore.RaiseMark(s.folder.streamDir(stream), seq)
+}

@@ -1,0 +1,117 @@
+package grainnats
+
+import (
+	"context"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+const burstItems = 256 // sent before waiting for the server's answers
+
+// publish stores msgs in the stream, in order. It returns how many of the first
+// are known to be stored, and the sequence number of the last of those. It must
+// do no harm to store one twice.
+func (c *client) publish(ctx context.Context, stream string, msgs ...*nats.Msg) (stored int, seq uint64, err error) {
+	var w window
+	for stored < len(msgs) && err == nil {
+		req := request{subject: msgs[stored].Subject, progress: new(atomic.Int64)}
+		end, size := stored, 0
+		for ; end < len(msgs) && end-stored < burstItems && size < w.bytes(); end++ {
+			size += len(msgs[end].Data)
+			req.size = max(req.size, len(msgs[end].Data))
+		}
+		start := time.Now()
+		err = c.retry(ctx, req, func(ctx context.Context) error {
+			if c.local != nil {
+				if err := c.local.Admit(size); err != nil {
+					return err
+				}
+			}
+			n, last, err := c.publishBurst(ctx, msgs[stored:end], req.progress)
+			if n > 0 {
+				stored, seq = stored+n, last
+				if c.local != nil {
+					c.local.Stored(stream, seq)
+				}
+				if transient(err) { // this was progress, so the patience starts over
+					return nil
+				}
+			}
+			return err
+		})
+		w.adjust(time.Since(start), size >= w.bytes())
+	}
+	return stored, seq, err
+}
+
+// publishBurst is one try at publish. It may stop short without an error.
+func (c *client) publishBurst(ctx context.Context, msgs []*nats.Msg, progress *atomic.Int64) (stored int, seq uint64, err error) {
+	if len(msgs) == 1 || c.nc.IsDraining() { // which allows no new subscription
+		reply, err := c.nc.RequestMsgWithContext(ctx, msgs[0])
+		if err == nil {
+			seq, err = storedAt(reply)
+		}
+		if err != nil {
+			return 0, 0, err
+		}
+		return 1, seq, nil
+	}
+
+	inbox := c.nc.NewInbox() + "."
+	replies := make([]atomic.Pointer[nats.Msg], len(msgs))
+	arrived := make(chan struct{}, 1)
+	sub, err := c.nc.Subscribe(inbox+"*", func(reply *nats.Msg) {
+		if i, err := strconv.Atoi(reply.Subject[len(inbox):]); err == nil && 0 <= i && i < len(replies) {
+			replies[i].CompareAndSwap(nil, reply)
+			progress.Add(1)
+			signal(arrived)
+		}
+	})
+	if err != nil {
+		return 0, 0, err
+	}
+	defer unsubscribe(sub)
+	for i, msg := range msgs {
+		if err := c.nc.PublishMsg(&nats.Msg{Subject: msg.Subject, Reply: inbox + strconv.Itoa(i), Header: msg.Header, Data: msg.Data}); err != nil {
+			return 0, 0, err
+		}
+	}
+	for ; stored < len(msgs); stored++ {
+		for replies[stored].Load() == nil {
+			select {
+			case <-arrived:
+			case <-ctx.Done():
+				return stored, seq, ctx.Err()
+			}
+		}
+		next, err := storedAt(replies[stored].Load())
+		if err != nil {
+			return stored, seq, err
+		}
+		seq = next
+	}
+	return stored, seq, nil
+}
+
+func storedAt(reply *nats.Msg) (seq uint64, err error) {
+	a, err := parseAnswer(reply)
+	if err == nil && a.Sequence == 0 {
+		err = jetstream.ErrInvalidJSAck
+	}
+	return a.Sequence, err
+}
+
+// unsubscribe fails only if the connection is closing, which ends the subscription too.
+func unsubscribe(sub *nats.Subscription) { _ = sub.Unsubscribe() }
+
+// signal wakes whoever waits on a channel with room for one.
+func signal(ch chan<- struct{}) {
+	select {
+	case ch <- struct{}{}:
+	default:
+	}
+}
