@@ -27,6 +27,7 @@ var roles = map[string]func(args []string){
 	"worker":   workerRole,
 	"producer": producerRole,
 	"holder":   holderRole,
+	"busy":     busyRole,
 	"victim":   victimRole,
 	"node":     nodeRole,
 }
@@ -73,6 +74,25 @@ func holderRole(args []string) {
 	fmt.Println(nc.Status())
 }
 
+// busyRole embeds a server in a folder, and submits and works without end. It
+// prints each item. Their sizes and the cap have it make and delete many blocks.
+func busyRole(args []string) {
+	ctx := context.Background()
+	q := must(grainnats.Open[padded](ctx, must(grainnats.Embed(args[0])).Conn(), queueName,
+		grainnats.MaxBytes(120_000), grainnats.AckWait(shortAckWait), noBackoff))
+	go func() {
+		for i := 0; ; i++ {
+			_ = q.Submit(ctx, paddedUpTo(1+i%5, 300<<(i%7))...) // it is often full
+		}
+	}()
+	check(q.Work(ctx, func(ctx context.Context, item padded) error {
+		if fmt.Println(item.N); item.N == 1 && grain.Attempt(ctx) == 1 {
+			return errBoom
+		}
+		return nil
+	}))
+}
+
 const (
 	poison         = 0
 	victimAttempts = 2
@@ -108,15 +128,16 @@ func victimRole(args []string) {
 	}, grain.Workers(8)))
 }
 
-// nodeRole is a server of a cluster, with a name, a folder and a route to
-// another. It prints its addresses for clients and for routes.
+// nodeRole is a server of a cluster, with a name, a folder, a route to
+// another and a limit on storage. It prints its addresses for clients and for routes.
 func nodeRole(args []string) {
 	srv := startServer(server.Options{
-		ServerName: args[0],
-		JetStream:  true,
-		StoreDir:   args[1],
-		Cluster:    server.ClusterOpts{Name: "test", Host: "127.0.0.1", Port: server.RANDOM_PORT},
-		Routes:     server.RoutesFromStr("nats://" + args[2]),
+		ServerName:        args[0],
+		JetStream:         true,
+		StoreDir:          args[1],
+		JetStreamMaxStore: int64(must(strconv.Atoi(args[3]))),
+		Cluster:           server.ClusterOpts{Name: "test", Host: "127.0.0.1", Port: server.RANDOM_PORT},
+		Routes:            server.RoutesFromStr("nats://" + args[2]),
 	})
 	fmt.Println(srv.ClientURL(), srv.ClusterAddr())
 }

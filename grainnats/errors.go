@@ -65,7 +65,7 @@ func unanswered(err error) error {
 
 // outage reports whether retry gave up on something that may yet pass.
 func outage(err error) bool {
-	return isAny(err, errUnreachable, errNoJetStream) || noRoom(err)
+	return (isAny(err, errUnreachable, errNoJetStream) || noRoom(err)) && !errors.Is(err, ErrDamaged)
 }
 
 // noRoom reports whether a write was refused for the state of the store, and not for what it was.

@@ -1,7 +1,6 @@
 package grainnats
 
 import (
-	"errors"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -19,6 +18,9 @@ const (
 	confirmEvery = 2048
 
 	doubtTime = time.Second
+
+	// A server may find damage only when it comes to read it, and then tells no one.
+	inspectEvery = time.Minute
 )
 
 // fetchUntilStopped feeds the pool. It returns nil if the worker was stopped,
@@ -38,8 +40,14 @@ func (w *worker) fetchUntilStopped() error {
 			}
 			continue
 		}
-		if err := w.fetch(p, want); err != nil {
-			if err := w.recoverFrom(err); err != nil {
+		switch err := w.fetch(p, want); {
+		case isAny(err, nats.ErrPermissionViolation, nats.ErrMaxSubscriptionsExceeded):
+			return err
+		case err != nil:
+			pause(w.fetching, retryPause)
+			fallthrough
+		case time.Since(w.inspected) > inspectEvery:
+			if err := w.inspect(); err != nil && (!outage(err) || w.nc.IsClosed()) {
 				return err
 			}
 		}
@@ -126,20 +134,9 @@ func (w *worker) inDoubt(d *delivery) bool {
 
 func (w *worker) forgetful() bool { return w.local != nil && w.local.Forgetful() }
 
-// recoverFrom follows a failed fetch. It returns an error if trying again is pointless.
-func (w *worker) recoverFrom(err error) error {
-	if isAny(err, nats.ErrPermissionViolation, nats.ErrMaxSubscriptionsExceeded) {
-		return err
-	}
-	pause(w.fetching, retryPause)
-	if err := w.inspect(); !outage(err) || errors.Is(err, nats.ErrConnectionClosed) {
-		return err
-	}
-	return nil
-}
-
 // inspect reads the consumer's limits, and checks that the queue is there and whole.
 func (w *worker) inspect() error {
+	w.inspected = time.Now()
 	items, err := w.lookUpStream(w.fetching, w.name.itemStream())
 	if err != nil {
 		return err
@@ -149,5 +146,5 @@ func (w *worker) inspect() error {
 		return err
 	}
 	w.consumer = consumer.CachedInfo().Config
-	return w.checkLoss(w.fetching, items.CachedInfo(), consumer.CachedInfo(), false)
+	return w.checkLoss(w.fetching, items, countMissing(items, consumer), false)
 }

@@ -3,6 +3,8 @@ package grainnats_test
 import (
 	"context"
 	"errors"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -22,6 +24,8 @@ import (
 const patience = 30 * time.Second
 
 const (
+	shortAckWait = time.Second
+
 	queueName     = "jobs"
 	itemStream    = "GRAIN_ITEMS_jobs"
 	historyStream = "GRAIN_HISTORY_jobs"
@@ -83,6 +87,20 @@ func listenWith(tb testing.TB, opts server.Options) *server.Server {
 	srv := startServer(opts)
 	tb.Cleanup(func() { stopServer(srv) })
 	return srv
+}
+
+// listenAs runs a server with JetStream and this configuration.
+func listenAs(tb testing.TB, config string) *server.Server {
+	file := filepath.Join(tb.TempDir(), "server.conf")
+	check(os.WriteFile(file, []byte(config), 0o600))
+	opts := must(server.ProcessConfigFile(file))
+	opts.JetStream, opts.StoreDir = true, tb.TempDir()
+	return listenWith(tb, *opts)
+}
+
+// accountWith configures an account with these limits, which every client joins.
+func accountWith(limits string) string {
+	return "accounts { APP { jetstream { " + limits + " }, users: [{user: app, password: app}] } }\nno_auth_user: app"
 }
 
 func dial(url string) *nats.Conn {
@@ -217,6 +235,20 @@ func upTo(n int) []int {
 	return items
 }
 
+// A padded is an item of any size.
+type padded struct {
+	N   int
+	Pad string
+}
+
+func paddedUpTo(n, size int) []padded {
+	items, pad := make([]padded, n), strings.Repeat("x", size)
+	for i := range items {
+		items[i] = padded{i, pad}
+	}
+	return items
+}
+
 // A tally is a task that notes which items ran.
 type tally struct {
 	mu  sync.Mutex
@@ -227,6 +259,8 @@ func (t *tally) run(_ context.Context, item int) error {
 	t.add(item)
 	return nil
 }
+
+func (t *tally) runPadded(ctx context.Context, item padded) error { return t.run(ctx, item.N) }
 
 func (t *tally) add(item int) {
 	t.mu.Lock()
@@ -248,6 +282,13 @@ func (t *tally) runs() int {
 
 func (t *tally) sorted() []int   { return slices.Sorted(slices.Values(t.inOrder())) }
 func (t *tally) distinct() []int { return slices.Compact(t.sorted()) }
+
+func wantItems(tb testing.TB, got []int, want ...int) {
+	tb.Helper()
+	if !slices.Equal(got, want) {
+		tb.Errorf("got %v, want %v", got, want)
+	}
+}
 
 // wantUpTo checks that got is 0, 1, ..., n-1.
 func wantUpTo(tb testing.TB, got []int, n int) {

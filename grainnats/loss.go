@@ -8,20 +8,42 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
+// A server tells what it has lost only together with the number of every message
+// removed since the oldest. These bound that list: always, and if items are missing.
+const (
+	removedToList       = 10_000
+	removedToListAtMost = 1_000_000
+)
+
 // checkLoss returns an error if the server has lost messages of the stream, and
-// that was not accepted. The stream must have been read before its consumer, if
-// it has one, so that work done in between cannot look like loss.
-func (s *store) checkLoss(ctx context.Context, stream *jetstream.StreamInfo, consumer *jetstream.ConsumerInfo, accept bool) error {
+// that was not accepted. missing is from countMissing, or 0.
+func (s *store) checkLoss(ctx context.Context, stream jetstream.Stream, missing int, accept bool) error {
 	if s.local != nil {
-		consumer = nil // Embed has checked the files, and has more to go by
+		missing = 0 // Embed has checked the files, and had more to go by
 	}
-	lost := countLost(stream, consumer)
-	if lost == 0 {
+	info := stream.CachedInfo()
+	removed := info.State.NumDeleted
+	if removed > removedToListAtMost || removed > removedToList && missing == 0 {
 		return nil
 	}
-	config := stream.Config
-	loss := fmt.Sprintf("%d-%d", len(stream.State.Lost.Msgs), stream.State.Lost.Bytes)
-	if config.Metadata[acceptedLossKey] == loss {
+	req := apiRequest("STREAM.INFO." + info.Config.Name)
+	req.size = 8 * removed
+	info, err := ask(ctx, s.client, req, func(ctx context.Context) (*jetstream.StreamInfo, error) {
+		return stream.Info(ctx, jetstream.WithDeletedDetails(true))
+	})
+	if err != nil || info.State.Lost == nil { // then an operator has removed what is missing
+		return err
+	}
+
+	// The server lists what it dropped, unless it did so while it started. With
+	// replicas it has fetched those again, and one at the very end is a write that failed.
+	config, dropped := info.Config, info.State.Lost.Msgs
+	lost := missing
+	if config.Replicas == 1 && (len(dropped) != 1 || dropped[0] < info.State.LastSeq) {
+		lost = max(lost, len(dropped))
+	}
+	loss := fmt.Sprintf("%d-%d", len(dropped), info.State.Lost.Bytes)
+	if lost == 0 || config.Metadata[acceptedLossKey] == loss {
 		return nil
 	}
 	if !accept {
@@ -30,28 +52,19 @@ func (s *store) checkLoss(ctx context.Context, stream *jetstream.StreamInfo, con
 	}
 	slog.Warn("grainnats: going on without lost messages", "stream", config.Name, "lost", lost)
 	config.Metadata[acceptedLossKey] = loss
-	_, err := s.updateStream(ctx, config)
+	_, err = s.updateStream(ctx, config)
 	return err
 }
 
-func countLost(stream *jetstream.StreamInfo, consumer *jetstream.ConsumerInfo) (lost int) {
-	state := stream.State
-	if state.Lost == nil {
-		return 0
-	}
-	// The server lists what it dropped, unless it did so while it started. With
-	// replicas it has fetched those again, and one at the very end is a write that failed.
-	if dropped := state.Lost.Msgs; stream.Config.Replicas == 1 && (len(dropped) != 1 || dropped[0] < state.LastSeq) {
-		lost = len(dropped)
-	}
-	if consumer == nil {
-		return lost
-	}
-	// A work queue holds all that is pending or not yet delivered. The consumer
-	// may have forgotten its last deliveries in a crash, and those come first.
-	delivered := consumer.Delivered.Stream
-	if state.Msgs > 0 && consumer.NumAckPending == 0 {
+// countMissing returns how many of the items that are pending or not yet
+// delivered the stream does not hold. It must have been looked up before its
+// consumer, so that work done in between cannot look like loss.
+func countMissing(items jetstream.Stream, consumer jetstream.Consumer) int {
+	state, work := items.CachedInfo().State, consumer.CachedInfo()
+	// The consumer may have forgotten its last deliveries in a crash, and those come first.
+	delivered := work.Delivered.Stream
+	if state.Msgs > 0 && work.NumAckPending == 0 {
 		delivered = max(delivered, state.FirstSeq-1)
 	}
-	return max(lost, consumer.NumAckPending+int(int64(state.LastSeq-delivered-state.Msgs)))
+	return max(0, work.NumAckPending+int(int64(state.LastSeq-delivered-state.Msgs)))
 }

@@ -1,10 +1,10 @@
 package grainnats_test
 
 import (
-	"io"
 	"net"
 	"sync/atomic"
 	"testing"
+	"time"
 )
 
 // A proxy keeps one port while the server behind it goes and comes. A client
@@ -13,6 +13,7 @@ type proxy struct {
 	net.Listener
 	target atomic.Pointer[net.Addr] // nil while the server is down
 	mute   atomic.Bool              // drop the server's next answer, and the connection
+	rate   atomic.Int64             // bytes a second each way; 0 for no limit, and below that nothing arrives
 }
 
 func newProxy(t *testing.T, target net.Addr) *proxy {
@@ -44,12 +45,23 @@ func (p *proxy) forward(client net.Conn) {
 		return
 	}
 	defer server.Close()
-	go func() { _, _ = io.Copy(server, client) }()
+	go p.carry(server, client, new(atomic.Bool))
+	p.carry(client, server, &p.mute)
+}
+
+func (p *proxy) carry(to, from net.Conn, mute *atomic.Bool) {
+	defer from.Close()
 	for buf := make([]byte, 4096); ; {
-		n, err := server.Read(buf)
-		if err != nil || p.mute.Swap(false) {
+		n, err := from.Read(buf)
+		if err != nil || mute.Swap(false) {
 			return
 		}
-		_, _ = client.Write(buf[:n])
+		rate := p.rate.Load()
+		if rate > 0 {
+			time.Sleep(time.Duration(n) * time.Second / time.Duration(rate))
+		}
+		if rate >= 0 {
+			_, _ = to.Write(buf[:n])
+		}
 	}
 }

@@ -74,10 +74,10 @@ func (s *store) open(ctx context.Context, nc *nats.Conn) error {
 	if err != nil {
 		return err
 	}
-	if err := s.checkLoss(ctx, items.CachedInfo(), consumer.CachedInfo(), s.acceptLoss); err != nil {
+	if err := s.checkLoss(ctx, items, countMissing(items, consumer), s.acceptLoss); err != nil {
 		return err
 	}
-	return s.checkLoss(ctx, s.history.CachedInfo(), nil, s.acceptLoss)
+	return s.checkLoss(ctx, s.history, 0, s.acceptLoss)
 }
 
 func (s *store) connect(nc *nats.Conn) (err error) {

@@ -96,8 +96,9 @@ type worker struct {
 	doubtThrough uint64
 
 	// These belong to the goroutine that fetches.
-	consumer jetstream.ConsumerConfig
-	window   window
+	consumer  jetstream.ConsumerConfig
+	inspected time.Time
+	window    window
 }
 
 // A token is a place in the pool's queue. It has an item once it has come up.
