@@ -129,16 +129,12 @@ func victimRole(args []string) {
 }
 
 // nodeRole is a server of a cluster, with a name, a folder, a route to
-// another and a limit on storage. It prints its addresses for clients and for routes.
+// another and more configuration. It prints its addresses for clients and for routes.
 func nodeRole(args []string) {
-	srv := startServer(server.Options{
-		ServerName:        args[0],
-		JetStream:         true,
-		StoreDir:          args[1],
-		JetStreamMaxStore: int64(must(strconv.Atoi(args[3]))),
-		Cluster:           server.ClusterOpts{Name: "test", Host: "127.0.0.1", Port: server.RANDOM_PORT},
-		Routes:            server.RoutesFromStr("nats://" + args[2]),
-	})
+	opts := configured(args[3], args[1])
+	opts.ServerName, opts.Routes = args[0], server.RoutesFromStr("nats://"+args[2])
+	opts.Cluster = server.ClusterOpts{Name: "test", Host: "127.0.0.1", Port: server.RANDOM_PORT}
+	srv := startServer(opts)
 	fmt.Println(srv.ClientURL(), srv.ClusterAddr())
 }
 

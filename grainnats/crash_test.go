@@ -16,8 +16,8 @@ import (
 )
 
 // startCluster starts three server processes, and returns them by name with
-// their URLs once they can hold three replicas. A maxStore of 0 is no limit.
-func startCluster(t *testing.T, maxStore int) (nodes map[string]child, urls map[string]string) {
+// their URLs once they can hold three replicas.
+func startCluster(t *testing.T, config string) (nodes map[string]child, urls map[string]string) {
 	// A node must be given a route, and the first has no peer yet. Its route
 	// is a port that says nothing, so that no port need be picked in advance.
 	silent := must(net.Listen("tcp", "127.0.0.1:0"))
@@ -25,8 +25,11 @@ func startCluster(t *testing.T, maxStore int) (nodes map[string]child, urls map[
 	seed := silent.Addr().String()
 	nodes, urls = map[string]child{}, map[string]string{}
 	for i, name := range []string{"a", "b", "c"} {
-		nodes[name] = start(t, nil, "node", name, t.TempDir(), seed, strconv.Itoa(maxStore))
-		url, route, _ := strings.Cut(receive(t, nodes[name].lines), " ")
+		nodes[name] = start(t, nil, "node", name, t.TempDir(), seed, config)
+		url, route, started := strings.Cut(receive(t, nodes[name].lines), " ")
+		if !started {
+			t.Fatalf("server %s did not start", name)
+		}
 		if urls[name] = url; i == 0 {
 			seed = route
 		}
@@ -39,7 +42,7 @@ func startCluster(t *testing.T, maxStore int) (nodes map[string]child, urls map[
 
 func TestClusterLosesItsLeader(t *testing.T) {
 	t.Parallel()
-	nodes, urls := startCluster(t, 0)
+	nodes, urls := startCluster(t, "")
 	nc := connect(t, urls["a"]+","+urls["b"]+","+urls["c"])
 	q := open[int](t, nc, grainnats.Replicas(3), grainnats.AckWait(2*time.Second), grainnats.Attempts(1))
 	for _, name := range []string{itemStream, historyStream} {

@@ -18,7 +18,7 @@ import (
 
 // ErrDamaged is matched by an error that says how many of a queue's stored
 // messages are lost. To go on with the rest, see [Salvage] if it came from
-// [Embed], and [AcceptLoss] otherwise.
+// [Embed], and [AcceptLoss] if from [Open].
 var ErrDamaged = embedded.ErrDamaged
 
 var (

@@ -5,6 +5,7 @@ import (
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 )
 
 const (
@@ -44,9 +45,10 @@ func (w *worker) fetchUntilStopped() error {
 		case isAny(err, nats.ErrPermissionViolation, nats.ErrMaxSubscriptionsExceeded):
 			return err
 		case err != nil:
+			w.inspected.loss = nil
 			pause(w.fetching, retryPause)
 			fallthrough
-		case time.Since(w.inspected) > inspectEvery:
+		case time.Since(w.inspected.time) > inspectEvery:
 			if err := w.inspect(); err != nil && (!outage(err) || w.nc.IsClosed()) {
 				return err
 			}
@@ -66,12 +68,13 @@ func (w *worker) fetch(p *puller, n int) error {
 	if err := w.fault(); err != nil { // it could not note that the items are done
 		return err
 	}
+	limits := &w.inspected.consumer
 	next := server.JSApiConsumerGetNextRequest{
-		Batch:   atMost(n, w.consumer.MaxRequestBatch),
-		Expires: atMost(fetchWait, w.consumer.MaxRequestExpires),
+		Batch:   atMost(n, limits.MaxRequestBatch),
+		Expires: atMost(fetchWait, limits.MaxRequestExpires),
 	}
 	if next.Batch > 1 {
-		next.MaxBytes = atMost(w.window.bytes(), w.consumer.MaxRequestMaxBytes)
+		next.MaxBytes = atMost(w.window.bytes(), limits.MaxRequestMaxBytes)
 	}
 	start, before := time.Now(), p.received.Load()
 	filled, err := p.pull(w.pulling, next)
@@ -134,9 +137,18 @@ func (w *worker) inDoubt(d *delivery) bool {
 
 func (w *worker) forgetful() bool { return w.local != nil && w.local.Forgetful() }
 
+// An inspection is a worker's latest look at its queue.
+type inspection struct {
+	time       time.Time
+	reconnects uint64
+	consumer   jetstream.ConsumerConfig
+	loss       *jetstream.LostStreamData // nil if it is not known, or the server may have restarted since
+}
+
 // inspect reads the consumer's limits, and checks that the queue is there and whole.
 func (w *worker) inspect() error {
-	w.inspected = time.Now()
+	before := w.inspected
+	w.inspected = inspection{time.Now(), w.nc.Stats().Reconnects, before.consumer, nil}
 	items, err := w.lookUpStream(w.fetching, w.name.itemStream())
 	if err != nil {
 		return err
@@ -145,6 +157,10 @@ func (w *worker) inspect() error {
 	if err != nil {
 		return err
 	}
-	w.consumer = consumer.CachedInfo().Config
-	return w.checkLoss(w.fetching, items, countMissing(items, consumer), false)
+	w.inspected.consumer = consumer.CachedInfo().Config
+	w.inspected.loss, err = w.checkLoss(w.fetching, items, consumer.CachedInfo(), false)
+	if err != nil || w.nc.Stats().Reconnects != before.reconnects || items.CachedInfo().Config.Replicas > 1 {
+		return err
+	}
+	return checkNewLoss(before.loss, w.inspected.loss)
 }

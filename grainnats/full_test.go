@@ -44,11 +44,11 @@ func TestWorkEmptiesAFullStore(t *testing.T) {
 			var tried, done tally
 			const hopeless, permanent = 0, 1
 			stop := work(t, q, func(ctx context.Context, item padded) error {
-				switch {
-				case item.N == hopeless:
+				switch item.N {
+				case hopeless:
 					tried.add(grain.Attempt(ctx))
 					return errBoom
-				case item.N == permanent:
+				case permanent:
 					tried.add(10 * grain.Attempt(ctx))
 					return grain.Permanent(errBoom)
 				}
@@ -71,7 +71,7 @@ func TestWorkEmptiesAFullStore(t *testing.T) {
 
 func TestWorkEmptiesAFullCluster(t *testing.T) {
 	t.Parallel()
-	_, urls := startCluster(t, 256<<10)
+	_, urls := startCluster(t, accountWith("max_file: 1MB"))
 	nc := connect(t, urls["a"])
 	q := open[padded](t, nc, grainnats.Replicas(3), grainnats.AckWait(2*shortAckWait), noBackoff)
 	n, err := fill(t, q, 10<<10)

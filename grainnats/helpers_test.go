@@ -3,8 +3,6 @@ package grainnats_test
 import (
 	"context"
 	"errors"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -89,13 +87,15 @@ func listenWith(tb testing.TB, opts server.Options) *server.Server {
 	return srv
 }
 
-// listenAs runs a server with JetStream and this configuration.
+// configured returns the options of a server with this configuration, and JetStream in dir.
+func configured(config, dir string) (opts server.Options) {
+	check(opts.ProcessConfigString("host: 127.0.0.1\n" + config))
+	opts.JetStream, opts.StoreDir = true, dir
+	return opts
+}
+
 func listenAs(tb testing.TB, config string) *server.Server {
-	file := filepath.Join(tb.TempDir(), "server.conf")
-	check(os.WriteFile(file, []byte(config), 0o600))
-	opts := must(server.ProcessConfigFile(file))
-	opts.JetStream, opts.StoreDir = true, tb.TempDir()
-	return listenWith(tb, *opts)
+	return listenWith(tb, configured(config, tb.TempDir()))
 }
 
 // accountWith configures an account with these limits, which every client joins.

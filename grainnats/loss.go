@@ -8,63 +8,88 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-// A server tells what it has lost only together with the number of every message
-// removed since the oldest. These bound that list: always, and if items are missing.
+// What a server reports as lost is no proof by itself. After a crash it lists
+// the messages of blocks that it had rightly deleted, and after a torn or failed
+// write it reports that. So this file looks for a second witness.
+
+// The report comes only with the number of every message removed since the
+// oldest. These bound that list: always, and if items seem to be missing.
 const (
 	removedToList       = 10_000
 	removedToListAtMost = 1_000_000
 )
 
-// checkLoss returns an error if the server has lost messages of the stream, and
-// that was not accepted. missing is from countMissing, or 0.
-func (s *store) checkLoss(ctx context.Context, stream jetstream.Stream, missing int, accept bool) error {
-	if s.local != nil {
-		missing = 0 // Embed has checked the files, and had more to go by
-	}
-	info := stream.CachedInfo()
-	removed := info.State.NumDeleted
+// lossReport returns the server's report, or nil if it would be too long.
+func (s *store) lossReport(ctx context.Context, items jetstream.Stream, missing int) (*jetstream.LostStreamData, error) {
+	removed := items.CachedInfo().State.NumDeleted
 	if removed > removedToListAtMost || removed > removedToList && missing == 0 {
-		return nil
+		return nil, nil
 	}
-	req := apiRequest("STREAM.INFO." + info.Config.Name)
+	req := apiRequest("STREAM.INFO." + s.name.itemStream())
 	req.size = 8 * removed
 	info, err := ask(ctx, s.client, req, func(ctx context.Context) (*jetstream.StreamInfo, error) {
-		return stream.Info(ctx, jetstream.WithDeletedDetails(true))
+		return items.Info(ctx, jetstream.WithDeletedDetails(true))
 	})
-	if err != nil || info.State.Lost == nil { // then an operator has removed what is missing
-		return err
+	if err != nil {
+		return nil, err
 	}
-
-	// The server lists what it dropped, unless it did so while it started. With
-	// replicas it has fetched those again, and one at the very end is a write that failed.
-	config, dropped := info.Config, info.State.Lost.Msgs
-	lost := missing
-	if config.Replicas == 1 && (len(dropped) != 1 || dropped[0] < info.State.LastSeq) {
-		lost = max(lost, len(dropped))
+	if info.State.Lost == nil {
+		return new(jetstream.LostStreamData), nil
 	}
-	loss := fmt.Sprintf("%d-%d", len(dropped), info.State.Lost.Bytes)
-	if lost == 0 || config.Metadata[acceptedLossKey] == loss {
-		return nil
-	}
-	if !accept {
-		return fmt.Errorf("%w: the server has lost %d messages of stream %s; restore a backup, or open the queue once with grainnats.AcceptLoss to go on with the rest",
-			ErrDamaged, lost, config.Name)
-	}
-	slog.Warn("grainnats: going on without lost messages", "stream", config.Name, "lost", lost)
-	config.Metadata[acceptedLossKey] = loss
-	_, err = s.updateStream(ctx, config)
-	return err
+	return info.State.Lost, nil
 }
 
-// countMissing returns how many of the items that are pending or not yet
-// delivered the stream does not hold. It must have been looked up before its
+// checkLoss returns the server's report, and an error if the consumer bears it
+// out and the loss was not accepted. items must have been looked up before
 // consumer, so that work done in between cannot look like loss.
-func countMissing(items jetstream.Stream, consumer jetstream.Consumer) int {
-	state, work := items.CachedInfo().State, consumer.CachedInfo()
+func (s *store) checkLoss(ctx context.Context, items jetstream.Stream, consumer *jetstream.ConsumerInfo, accept bool) (*jetstream.LostStreamData, error) {
+	config, missing := items.CachedInfo().Config, countMissing(items.CachedInfo().State, consumer)
+	report, err := s.lossReport(ctx, items, missing)
+	if report == nil || s.local != nil { // Embed has checked the files, and had more to go by
+		return report, err
+	}
+	undelivered := 0
+	for _, seq := range report.Msgs {
+		if seq > consumer.Delivered.Stream {
+			undelivered++
+		}
+	}
+	var lost int
+	switch {
+	case len(report.Msgs) == 0 && report.Bytes > 0: // it cut a file off as it started
+		lost = missing
+	case undelivered > 1 && config.Replicas == 1: // one may be a failed write, and a replica is refilled
+		lost = max(undelivered, missing)
+	}
+	loss := fmt.Sprintf("%d-%d", len(report.Msgs), report.Bytes)
+	if lost == 0 || config.Metadata[acceptedLossKey] == loss {
+		return report, nil
+	}
+	if !accept {
+		return nil, fmt.Errorf("%w: the server has lost %d of its items; restore a backup, or open the queue once with grainnats.AcceptLoss to go on with the rest",
+			ErrDamaged, lost)
+	}
+	slog.Warn("grainnats: going on without lost items", "queue", s.name, "lost", lost)
+	config.Metadata[acceptedLossKey] = loss
+	_, err = s.updateStream(ctx, config)
+	return report, err
+}
+
+// countMissing returns how many of the items that are pending or not yet delivered the stream does not hold.
+func countMissing(state jetstream.StreamState, consumer *jetstream.ConsumerInfo) int {
 	// The consumer may have forgotten its last deliveries in a crash, and those come first.
-	delivered := work.Delivered.Stream
-	if state.Msgs > 0 && work.NumAckPending == 0 {
+	delivered := consumer.Delivered.Stream
+	if state.Msgs > 0 && consumer.NumAckPending == 0 {
 		delivered = max(delivered, state.FirstSeq-1)
 	}
-	return max(0, work.NumAckPending+int(int64(state.LastSeq-delivered-state.Msgs)))
+	return max(0, consumer.NumAckPending+int(int64(state.LastSeq-delivered-state.Msgs)))
+}
+
+// checkNewLoss compares two reports of a server that has run without a break in between.
+func checkNewLoss(before, after *jetstream.LostStreamData) error {
+	if before == nil || after == nil || len(after.Msgs) <= len(before.Msgs)+1 { // one may be a failed write
+		return nil
+	}
+	return fmt.Errorf("%w: the running server has lost up to %d of its items; call Work again to go on with the rest",
+		ErrDamaged, len(after.Msgs)-len(before.Msgs))
 }

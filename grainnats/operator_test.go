@@ -15,7 +15,7 @@ func TestOperator(t *testing.T) {
 	t.Parallel()
 	t.Run("embedded", func(t *testing.T) { operate(t, embed(t, t.TempDir()).Conn(), 1) })
 	t.Run("cluster", func(t *testing.T) {
-		_, urls := startCluster(t, 0)
+		_, urls := startCluster(t, "")
 		operate(t, connect(t, urls["b"]), 3)
 	})
 }

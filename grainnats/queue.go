@@ -74,10 +74,8 @@ func (s *store) open(ctx context.Context, nc *nats.Conn) error {
 	if err != nil {
 		return err
 	}
-	if err := s.checkLoss(ctx, items, countMissing(items, consumer), s.acceptLoss); err != nil {
-		return err
-	}
-	return s.checkLoss(ctx, s.history, 0, s.acceptLoss)
+	_, err = s.checkLoss(ctx, items, consumer.CachedInfo(), s.acceptLoss)
+	return err
 }
 
 func (s *store) connect(nc *nats.Conn) (err error) {

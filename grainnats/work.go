@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/grain/grain"
 )
@@ -96,8 +95,7 @@ type worker struct {
 	doubtThrough uint64
 
 	// These belong to the goroutine that fetches.
-	consumer  jetstream.ConsumerConfig
-	inspected time.Time
+	inspected inspection
 	window    window
 }
 
@@ -136,7 +134,7 @@ func (w *worker) work() error {
 	}
 	defer release()
 	finished := make(chan struct{})
-	ackWait, earlier := w.consumer.AckWait, w.nc.LastError()
+	ackWait, earlier := w.inspected.consumer.AckWait, w.nc.LastError()
 	helpers.Go(func() { w.keep(ackWait, earlier, finished) })
 
 	w.stop(w.fetchUntilStopped())
