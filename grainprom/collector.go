@@ -1,4 +1,6 @@
-// Package grainprom shows a grain.Pool or grain.Limiter in Prometheus.
+// Package grainprom shows grain in Prometheus. [NewCollector] gives the limit and
+// the counts of a pool or limiter; [NewObserver] gives how long tasks wait and
+// run, and why the limit has changed.
 package grainprom
 
 import (
