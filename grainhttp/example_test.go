@@ -27,6 +27,25 @@ func ExampleLimit() {
 	// Output: 200 3 results
 }
 
+// Under overload, let orders go before searches.
+func ExampleLimit_priority() {
+	mux := http.NewServeMux()
+	mux.HandleFunc("POST /orders", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "ordered") })
+
+	limited := grainhttp.Limit(mux, grain.NewLimiter(grain.Queue(100), grain.MaxWait(time.Second)))
+	handler := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/orders" {
+			r = r.WithContext(grain.WithPriority(r.Context(), 1))
+		}
+		limited.ServeHTTP(w, r)
+	})
+
+	w := httptest.NewRecorder()
+	handler.ServeHTTP(w, httptest.NewRequest("POST", "/orders", nil))
+	fmt.Println(w.Code, w.Body)
+	// Output: 200 ordered
+}
+
 // A handler passes work that its client need not wait for to a pool.
 func Example_backgroundWork() {
 	send := func(_ context.Context, to string) error {
