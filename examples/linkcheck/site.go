@@ -18,15 +18,17 @@ import (
 )
 
 const (
-	maxAttempts  = 10
-	firstBackoff = 10 * time.Millisecond // doubles with each attempt
-	maxBackoff   = time.Minute
 	maxRedirects = 10
 	maxPageSize  = 16 << 20
 )
 
 // A link is an address, and the page on which it was first seen.
 type link struct{ to, from string }
+
+// A refusedError is an answer of 429, with the pause that it asks for, if any.
+type refusedError struct{ retryAfter time.Duration }
+
+func (*refusedError) Error() string { return "429 Too Many Requests" }
 
 // A site is the state of one crawl. Its links may be checked concurrently.
 type site struct {
@@ -74,10 +76,8 @@ func (s *site) contains(u *url.URL) bool {
 	return u.Scheme == s.start.Scheme && strings.EqualFold(u.Host, s.start.Host)
 }
 
-// check records l if it is broken, and returns the links on its page that are
-// new. It calls refused each time the site answers 429.
-func (s *site) check(ctx context.Context, l link, refused func(context.Context)) []link {
-	targets, err := s.read(ctx, l.to, refused)
+// record notes what came of reading l, and returns the links on its page that are new.
+func (s *site) record(l link, targets []string, err error) []link {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err != nil {
@@ -101,13 +101,22 @@ func (s *site) check(ctx context.Context, l link, refused func(context.Context))
 func (s *site) report() []string { return slices.Sorted(slices.Values(s.broken)) }
 
 // read returns the addresses within the site that the page links to.
-func (s *site) read(ctx context.Context, address string, refused func(context.Context)) ([]string, error) {
-	resp, err := s.get(ctx, address, refused)
+func (s *site) read(ctx context.Context, address string) ([]string, error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+	if err != nil {
+		return nil, err
+	}
+	resp, err := s.client.Do(req)
 	if err != nil {
 		return nil, err
 	}
 	defer resp.Body.Close()
 	switch {
+	case resp.StatusCode == http.StatusTooManyRequests:
+		s.refusals.Add(1)
+		_, _ = io.CopyN(io.Discard, resp.Body, 4096) // so that the connection can be used again
+		seconds, _ := strconv.ParseUint(resp.Header.Get("Retry-After"), 10, 32)
+		return nil, &refusedError{time.Duration(seconds) * time.Second}
 	case resp.StatusCode >= http.StatusBadRequest:
 		return nil, errors.New(resp.Status)
 	case !strings.HasPrefix(resp.Header.Get("Content-Type"), "text/html"):
@@ -118,34 +127,6 @@ func (s *site) read(ctx context.Context, address string, refused func(context.Co
 		return nil, err
 	}
 	return s.targets(page, resp.Request.URL), nil
-}
-
-// get requests address until the site stops refusing or the attempts run out.
-func (s *site) get(ctx context.Context, address string, refused func(context.Context)) (*http.Response, error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
-	if err != nil {
-		return nil, err
-	}
-	for attempt := 1; ; attempt++ {
-		resp, err := s.client.Do(req)
-		if err != nil || resp.StatusCode != http.StatusTooManyRequests || attempt == maxAttempts {
-			return resp, err
-		}
-		_, _ = io.CopyN(io.Discard, resp.Body, 4096) // so that the connection can be used again
-		resp.Body.Close()
-		s.refusals.Add(1)
-		refused(ctx)
-
-		backoff := firstBackoff << (attempt - 1)
-		if seconds, err := strconv.ParseUint(resp.Header.Get("Retry-After"), 10, 32); err == nil {
-			backoff = max(backoff, time.Duration(seconds)*time.Second)
-		}
-		select {
-		case <-time.After(min(backoff, maxBackoff)):
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		}
-	}
 }
 
 // targets returns the href and src attributes of page that lie within the site.

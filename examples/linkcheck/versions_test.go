@@ -1,7 +1,9 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -25,11 +27,25 @@ var versions = []struct {
 	{"grain", crawl},
 }
 
-func ignoreRefusal(context.Context) {}
+// checkPatiently is the retry loop that the versions without grain need.
+func checkPatiently(ctx context.Context, s *site, l link) []link {
+	for attempt := 1; ; attempt++ {
+		targets, err := s.read(ctx, l.to)
+		refused, ok := errors.AsType[*refusedError](err)
+		if !ok || attempt == maxAttempts {
+			return s.record(l, targets, err)
+		}
+		select {
+		case <-time.After(min(cmp.Or(refused.retryAfter, firstBackoff<<(attempt-1)), maxBackoff)):
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
 
 func crawlSerially(ctx context.Context, s *site) error {
 	for queue := []link{{to: s.start.String()}}; len(queue) > 0; queue = queue[1:] {
-		queue = append(queue, s.check(ctx, queue[0], ignoreRefusal)...)
+		queue = append(queue, checkPatiently(ctx, s, queue[0])...)
 	}
 	return ctx.Err()
 }
@@ -45,7 +61,7 @@ func crawlWithErrgroup(limit int) func(context.Context, *site) error {
 			g.Go(func() error {
 				slots <- struct{}{}
 				defer func() { <-slots }()
-				for _, next := range s.check(ctx, l, ignoreRefusal) {
+				for _, next := range checkPatiently(ctx, s, l) {
 					visit(next)
 				}
 				return ctx.Err()
