@@ -1,6 +1,8 @@
 package grain_test
 
 import (
+	"bufio"
+	"bytes"
 	"compress/gzip"
 	"context"
 	"crypto/sha256"
@@ -14,7 +16,9 @@ import (
 	"path"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"testing/fstest"
 	"time"
 
@@ -180,35 +184,55 @@ func ExampleWatch() {
 }
 
 // Compress files with one gzip.Writer for each worker, since a new one costs
-// about a megabyte, and count the bytes without a lock.
+// about a megabyte. Each task has an output of its own.
 func ExampleLocal() {
 	ctx := context.Background()
 	names := []string{"a.txt", "b.txt", "c.txt"}
-	archive := io.Discard // stands in for a new file for each name
 
-	type packer struct {
-		zip   *gzip.Writer
-		bytes int
-	}
-	packers := grain.NewLocal(func() *packer { return &packer{zip: gzip.NewWriter(nil)} })
-
-	err := grain.For(ctx, len(names), func(ctx context.Context, i int) error {
-		data, err := fs.ReadFile(folder, names[i])
+	zippers := grain.NewLocal(func() *gzip.Writer { return gzip.NewWriter(nil) })
+	packed, err := grain.Map(ctx, names, func(ctx context.Context, name string) ([]byte, error) {
+		data, err := fs.ReadFile(folder, name)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		p := packers.Get(ctx)
-		p.bytes += len(data)
-		p.zip.Reset(archive)
-		_, err = p.zip.Write(data)
-		return errors.Join(err, p.zip.Close())
+		var out bytes.Buffer
+		zip := zippers.Get(ctx)
+		zip.Reset(&out)
+		_, err = zip.Write(data)
+		err = errors.Join(err, zip.Close())
+		return out.Bytes(), err
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	// Joined, they are one gzip file.
+	archive, err := gzip.NewReader(bytes.NewReader(slices.Concat(packed...)))
+	if err != nil {
+		log.Fatal(err)
+	}
+	text, err := io.ReadAll(archive)
+	fmt.Printf("%q %v\n", text, err)
+	// Output: "alpha\nbeta\ngamma\n" <nil>
+}
+
+// Read rows no faster than they are stored, however many there are.
+func ExampleGroup_Submit() {
+	ctx := context.Background()
+	rows := bufio.NewScanner(strings.NewReader(strings.Repeat("a row\n", 10_000)))
+	var stored atomic.Int64
+	store := func(context.Context, string) error { stored.Add(1); return nil }
+
+	err := grain.Run(ctx, func(ctx context.Context, g *grain.Group) error {
+		for rows.Scan() {
+			row := rows.Text()
+			if err := g.Submit(ctx, func(ctx context.Context) error { return store(ctx, row) }); err != nil {
+				return err
+			}
+		}
+		return rows.Err()
 	})
 
-	total := 0
-	for p := range packers.All() {
-		total += p.bytes
-	}
-
-	fmt.Println(total, "bytes compressed, error:", err)
-	// Output: 17 bytes compressed, error: <nil>
+	fmt.Println(stored.Load(), err)
+	// Output: 10000 <nil>
 }

@@ -4,11 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"image"
 	"io/fs"
 	"log"
-	"log/slog"
+	"math"
 	"net/mail"
-	"os"
 	"path"
 	"sync"
 	"time"
@@ -16,16 +16,8 @@ import (
 	"github.com/grain/grain"
 )
 
-// requestLogger stands in for the logger that a server gives each request.
-func requestLogger(traceID string) *slog.Logger {
-	withoutTime := func(_ []string, a slog.Attr) slog.Attr {
-		if a.Key == slog.TimeKey {
-			return slog.Attr{}
-		}
-		return a
-	}
-	return slog.New(slog.NewTextHandler(os.Stdout, &slog.HandlerOptions{ReplaceAttr: withoutTime})).With("trace", traceID)
-}
+// traceKey stands in for the key under which a tracing library keeps a request's span.
+type traceKey struct{}
 
 // sendMail stands in for a call to a mail server.
 func sendMail(_ context.Context, to string) error {
@@ -33,28 +25,23 @@ func sendMail(_ context.Context, to string) error {
 	return err
 }
 
-// Send mail in the background. A task outlives its request and does not get
-// the request's context, so the item carries the request's logger.
+// Send mail in the background. A task outlives its request, but KeepValues lets
+// it see the request's trace.
 func ExamplePool() {
 	ctx := context.Background()
-
-	type email struct {
-		to  string
-		log *slog.Logger // has the trace id of the request
+	send := func(ctx context.Context, to string) error {
+		fmt.Println("trace", ctx.Value(traceKey{}), "sends to", to)
+		return sendMail(ctx, to)
 	}
-	outbox := grain.NewPool(func(ctx context.Context, e email) error {
-		if err := sendMail(ctx, e.to); err != nil {
-			return err
-		}
-		e.log.Info("sent", "to", e.to)
-		return nil
-	}, func(e email, err error) {
-		e.log.Error("not sent", "to", e.to, "err", err)
-	}, grain.MaxWorkers(8), grain.MaxWait(100*time.Millisecond))
+
+	outbox := grain.NewPool(send, func(to string, err error) {
+		fmt.Println("not sent to", to, "-", err)
+	}, grain.MaxWait(100*time.Millisecond), grain.KeepValues())
 
 	for trace, to := range map[string]string{"7f3a": "sales@example.com", "c210": "sales"} {
+		ctx := context.WithValue(ctx, traceKey{}, trace)
 		// In a request's handler:
-		if err := outbox.Submit(ctx, email{to, requestLogger(trace)}); err != nil {
+		if err := outbox.Submit(ctx, to); err != nil {
 			fmt.Println("try again later:", err)
 		}
 	}
@@ -66,8 +53,52 @@ func ExamplePool() {
 		fmt.Println("some mail was left:", err)
 	}
 	// Unordered output:
-	// level=INFO msg=sent trace=7f3a to=sales@example.com
-	// level=ERROR msg="not sent" trace=c210 to=sales err="mail: missing '@' or angle-addr"
+	// trace 7f3a sends to sales@example.com
+	// trace c210 sends to sales
+	// not sent to sales - mail: missing '@' or angle-addr
+}
+
+// Crawl a tree with a pool whose tasks submit more items, and wait for the last.
+func ExamplePool_Idle() {
+	ctx := context.Background()
+
+	var dirs *grain.Pool[string]
+	dirs = grain.NewPool(func(ctx context.Context, dir string) error {
+		entries, err := fs.ReadDir(folder, dir)
+		for _, entry := range entries {
+			if entry.IsDir() {
+				err = errors.Join(err, dirs.Submit(ctx, path.Join(dir, entry.Name())))
+			}
+		}
+		return err
+	}, func(dir string, err error) { log.Println(dir, err) }, grain.Queue(math.MaxInt))
+	err := errors.Join(dirs.Submit(ctx, "."), dirs.Idle(ctx), dirs.Close(ctx))
+
+	fmt.Println(dirs.Stats().Succeeded, "folders,", err)
+	// Output: 3 folders, <nil>
+}
+
+// Hold mail back while its server restarts. What is urgent then goes first.
+func ExampleWithPriority() {
+	ctx := context.Background()
+	outbox := grain.NewPool(func(_ context.Context, subject string) error {
+		fmt.Println(subject)
+		return nil
+	}, func(subject string, err error) { log.Println(subject, err) }, grain.Workers(1))
+
+	outbox.Pause()
+	err := errors.Join(
+		outbox.Submit(ctx, "newsletter"),
+		outbox.Submit(grain.WithPriority(ctx, 1), "password reset"),
+	)
+	outbox.Resume()
+
+	if err := errors.Join(err, outbox.Close(ctx)); err != nil {
+		log.Fatal(err)
+	}
+	// Output:
+	// password reset
+	// newsletter
 }
 
 // Apply each account's transfers in order, and different accounts' at the same time.
@@ -132,6 +163,42 @@ func ExampleLimiter() {
 	// a.txt: "alpha\n" <nil>
 	// b.txt: "beta\n" <nil>
 	// c.txt: "gamma\n" <nil>
+}
+
+// Keep the images that are being decoded within 256 MiB, whatever their sizes.
+func ExampleLimiter_DoN() {
+	ctx := context.Background()
+	photos := []image.Point{{8000, 6000}, {6000, 4000}, {640, 480}}
+	makeThumbnail := func(_ context.Context, size image.Point) error { // stands in for decoding and scaling
+		fmt.Println("scaled", size)
+		return nil
+	}
+
+	memory := grain.NewLimiter(grain.Workers(256 << 20))
+	err := grain.For(ctx, len(photos), func(ctx context.Context, i int) error {
+		size := photos[i]
+		return memory.DoN(ctx, 4*size.X*size.Y, func(ctx context.Context) error {
+			return makeThumbnail(ctx, size)
+		})
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	// Unordered output:
+	// scaled (8000,6000)
+	// scaled (6000,4000)
+	// scaled (640,480)
+}
+
+// Log each change of a limit, with its reason.
+func ExampleObserve() {
+	logResizes := grain.Observe(grain.Observer{Resized: func(from, to int, why string) {
+		fmt.Printf("limit %d -> %d: %s\n", from, to, why)
+	}})
+
+	database := grain.NewLimiter(grain.MaxWorkers(16), logResizes)
+	database.Resize(4)
+	// Output: limit 16 -> 4: Resize was called
 }
 
 // Add up the size of a tree with at most two tasks at work, however deep it is.

@@ -6,16 +6,23 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
+	"iter"
 	"log"
 	"net/http"
 	"net/http/httptest"
+	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/grain/grain"
 )
 
-var errTooManyRequests = errors.New("429 Too Many Requests")
+var (
+	errNotFound        = errors.New("404 Not Found")
+	errTooManyRequests = errors.New("429 Too Many Requests")
+)
 
 // fetch returns the body of a page.
 func fetch(ctx context.Context, url string) (string, error) {
@@ -32,6 +39,8 @@ func fetch(ctx context.Context, url string) (string, error) {
 	case http.StatusOK:
 		body, err := io.ReadAll(resp.Body)
 		return string(body), err
+	case http.StatusNotFound:
+		return "", errNotFound
 	case http.StatusTooManyRequests:
 		return "", errTooManyRequests
 	}
@@ -118,51 +127,59 @@ func ExampleBatch() {
 	// INSERT INTO events VALUES (?)
 }
 
-// Keep to an API's quota of 100 requests a second.
-func ExampleRate() {
+// Load the rows of two sources, one of which is read page by page. A bad row
+// does not stop the others.
+func ExampleMerge() {
 	ctx := context.Background()
-	server := httptest.NewServer(http.HandlerFunc(servePage))
-	defer server.Close()
-	urls := []string{server.URL + "/1", server.URL + "/2", server.URL + "/3"}
-
-	pages, err := grain.Map(ctx, urls, fetch, grain.Rate(100, time.Second))
-
-	fmt.Printf("%q %v\n", pages, err)
-	// Output: ["page /1" "page /2" "page /3"] <nil>
-}
-
-// Fetch from a server that takes four requests at once and refuses the rest,
-// without knowing that number.
-func ExampleOverloaded() {
-	ctx := context.Background()
-	slots := make(chan struct{}, 4)
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		select {
-		case slots <- struct{}{}:
-			time.Sleep(time.Millisecond)
-			servePage(w, r)
-			<-slots
-		default:
-			w.WriteHeader(http.StatusTooManyRequests)
-		}
-	}))
-	defer server.Close()
-	var urls []string
-	for i := range 40 {
-		urls = append(urls, fmt.Sprint(server.URL, "/", i))
+	readPage := func(_ context.Context, page int) ([]string, error) { // stands in for a call of an API
+		return []string{fmt.Sprint(page, "1"), fmt.Sprint(page, "2")}, nil
+	}
+	fromFile := grain.FromSlice([]string{"7", "seven"})
+	var total atomic.Int64
+	load := func(_ context.Context, row string) error {
+		n, err := strconv.ParseInt(row, 10, 64)
+		total.Add(n)
+		return err
 	}
 
-	pages, err := grain.Map(ctx, urls, func(ctx context.Context, url string) (string, error) {
-		for {
-			page, err := fetch(ctx, url)
-			if !errors.Is(err, errTooManyRequests) {
-				return page, err
-			}
-			grain.Overloaded(ctx)
-			time.Sleep(5 * time.Millisecond)
-		}
-	})
+	fromAPI := grain.Flatten(grain.Pipe(grain.FromSlice([]int{1, 2, 3}), readPage))
+	err := grain.ForEach(ctx, grain.Merge(fromAPI, fromFile), load, grain.KeepGoing())
 
-	fmt.Println(len(pages), "pages, the last is", pages[39], err)
-	// Output: 40 pages, the last is page /39 <nil>
+	if bad, ok := errors.AsType[*strconv.NumError](err); ok {
+		fmt.Println("total", total.Load(), "without", bad.Num)
+	}
+	// Output: total 136 without seven
+}
+
+// Read from a sequence of values and errors, as many libraries give.
+func ExampleFromSeq2() {
+	var rows iter.Seq2[string, error] = func(yield func(string, error) bool) {
+		_ = yield("first", nil) && yield("", io.ErrUnexpectedEOF) && yield("third", nil)
+	}
+
+	fmt.Println(grain.FromSeq2(rows).Collect(context.Background()))
+	// Output: [first] unexpected EOF
+}
+
+// Open files ahead of their reader. Those that it never gets are closed too.
+func ExampleDiscard() {
+	ctx := context.Background()
+	names := grain.FromSlice([]string{"a.txt", "b.txt", "c.txt"})
+	open := func(_ context.Context, name string) (fs.File, error) { return folder.Open(name) }
+
+	files := grain.Pipe(names, open, grain.Queue(2), grain.Discard(func(f fs.File) { f.Close() }))
+	for file, err := range files.All(ctx) {
+		if err != nil {
+			log.Fatal(err)
+		}
+		text, err := io.ReadAll(file)
+		file.Close()
+		fmt.Printf("%q %v\n", text, err)
+		if string(text) == "beta\n" {
+			break
+		}
+	}
+	// Output:
+	// "alpha\n" <nil>
+	// "beta\n" <nil>
 }

@@ -19,7 +19,13 @@ import (
 	"github.com/grain/grain/grainprom"
 )
 
-const maxEventSize = 256 << 10
+const (
+	maxEventSize = 256 << 10
+
+	// maxRequests is for all customers together. It is fixed, since what one of
+	// them can take says nothing about the others.
+	maxRequests = 256
+)
 
 type event struct {
 	id, customer string
@@ -42,7 +48,7 @@ func newService(cfg config, undelivered io.Writer) *service {
 	}
 
 	const everyone = "*" // which no customer can be called
-	requests := grain.NewLimiter(s.observe(everyone))
+	requests := grain.NewLimiter(grain.Workers(maxRequests), s.observe(everyone))
 	s.metrics.MustRegister(grainprom.NewCollector(everyone, requests.Stats))
 
 	// One keyed pool would keep the order too, but a customer that is down would
