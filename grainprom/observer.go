@@ -1,7 +1,6 @@
 package grainprom
 
 import (
-	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -21,8 +20,8 @@ var buckets = []float64{.0001, .00025, .0005, .001, .0025, .005, .01, .025, .05,
 //   - grain_run_seconds, one of how long it ran, by its outcome, "success" or "failure";
 //   - grain_resizes_total, a count of the limit's changes, by their direction,
 //     "up" or "down", and their reason;
-//   - grain_last_resize_timestamp_seconds, the time of the latest change, with
-//     the same labels. Its reason says why the limit is what it is.
+//   - grain_last_resize_timestamp_seconds, with the same labels, the time of the
+//     latest such change. The most recent say why the limit is what it is.
 //
 // A reason is one of a few phrases for people, whose wording may change. Each
 // metric has name as its "name" label, as those of [NewCollector] have. Many
@@ -42,8 +41,10 @@ func NewObserver(name string) (grain.Observer, prometheus.Collector) {
 			Name: "grain_resizes_total", Help: "Changes of the limit.",
 			ConstLabels: labels,
 		}, resizeLabels),
-		lastDesc: prometheus.NewDesc("grain_last_resize_timestamp_seconds",
-			"Time of the latest change of the limit, since the Unix epoch.", resizeLabels, labels),
+		lastResize: prometheus.NewGaugeVec(prometheus.GaugeOpts{
+			Name: "grain_last_resize_timestamp_seconds", Help: "When the limit last changed for this reason, since the Unix epoch.",
+			ConstLabels: labels,
+		}, resizeLabels),
 	}
 	o.succeeded, o.failed = o.run.WithLabelValues("success"), o.run.WithLabelValues("failure")
 	return grain.Observer{Done: o.done, Resized: o.resized}, o
@@ -54,14 +55,8 @@ type observer struct {
 	run               *prometheus.HistogramVec
 	succeeded, failed prometheus.Observer // of run, looked up once
 
-	resizes  *prometheus.CounterVec
-	lastDesc *prometheus.Desc
-	last     atomic.Pointer[resize] // nil until the limit changes
-}
-
-type resize struct {
-	direction, reason string
-	at                time.Time
+	resizes    *prometheus.CounterVec
+	lastResize *prometheus.GaugeVec
 }
 
 func (o *observer) done(waited, ran time.Duration, err error) {
@@ -79,21 +74,19 @@ func (o *observer) resized(from, to int, why string) {
 		direction = "down"
 	}
 	o.resizes.WithLabelValues(direction, why).Inc()
-	o.last.Store(&resize{direction, why, time.Now()})
+	o.lastResize.WithLabelValues(direction, why).SetToCurrentTime()
 }
 
 func (o *observer) Describe(out chan<- *prometheus.Desc) {
 	o.wait.Describe(out)
 	o.run.Describe(out)
 	o.resizes.Describe(out)
-	out <- o.lastDesc
+	o.lastResize.Describe(out)
 }
 
 func (o *observer) Collect(out chan<- prometheus.Metric) {
 	o.wait.Collect(out)
 	o.run.Collect(out)
 	o.resizes.Collect(out)
-	if r := o.last.Load(); r != nil {
-		out <- prometheus.MustNewConstMetric(o.lastDesc, prometheus.GaugeValue, float64(r.at.UnixMilli())/1000, r.direction, r.reason)
-	}
+	o.lastResize.Collect(out)
 }
