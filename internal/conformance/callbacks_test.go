@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -193,13 +194,20 @@ func TestCloseFromFailedMayAbandonTheRest(t *testing.T) {
 	})
 }
 
+func wantWaitsForItself(t *testing.T, err error) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), "would wait for itself") {
+		t.Errorf("error = %v, want one that says that the call would wait for itself", err)
+	}
+}
+
 func TestFlushFromFailedDoesNotWaitForItself(t *testing.T) {
 	const n = 12
 	eachFailingPool(t, func(t *testing.T, create newPool, fail func() error) {
 		for _, s := range sizes() {
 			var p *grain.Pool[int]
 			p = create(func(context.Context, int) error { return after(time.Second, fail)() }, func(int, error) {
-				wantEqual(t, "error of Flush", p.Flush(context.Background()), nil)
+				wantWaitsForItself(t, p.Flush(context.Background()))
 			}, s.options()...)
 			submitAll(t, p, upTo(n)...)
 			wantErr(t, errors.Join(p.Flush(t.Context()), p.Close(t.Context())), nil)
@@ -214,7 +222,7 @@ func TestFailedMayUseThePoolForAnItemThatNeverRan(t *testing.T) {
 		var p *grain.Pool[int]
 		p = create(func(ctx context.Context, _ int) error { return pause(ctx, time.Minute) }, func(i int, _ error) {
 			wantEqual(t, "closed", errors.Is(p.Submit(context.Background(), i), grain.ErrClosed), true)
-			wantNilOr(t, p.Flush(context.Background()), context.DeadlineExceeded)
+			wantWaitsForItself(t, p.Flush(context.Background()))
 			wantNilOr(t, p.Close(context.Background()), context.DeadlineExceeded)
 		}, grain.Workers(1))
 		submitAll(t, p, upTo(4)...)

@@ -92,7 +92,7 @@ func TestIdleWaitsForFailedAndWhatItSubmits(t *testing.T) {
 		p = create(func(ctx context.Context, i int) error {
 			return errors.Join(pause(ctx, time.Second), at(0, fail)(ctx, i))
 		}, func(int, error) {
-			wantEqual(t, "error of Idle, which cannot wait for itself", p.Idle(context.Background()), nil)
+			wantWaitsForItself(t, p.Idle(context.Background()))
 			time.Sleep(time.Second)
 			wantEqual(t, "error of Submit", p.Submit(context.Background(), 1), nil)
 		})

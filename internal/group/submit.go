@@ -103,7 +103,7 @@ func (g *Group) lockAndAdmit() {
 
 func (g *Group) admit() {
 	for s := g.submitters.Front(); s != nil; s = g.submitters.Front() {
-		if g.scope.Err() != nil || !g.offer(s.fn, g.call.HasRoom()) {
+		if g.scope.Err() != nil || !g.offer(s.fn, g.call.Active() < g.call.Limit()) {
 			return
 		}
 		s.node.Remove()

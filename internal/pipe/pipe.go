@@ -2,7 +2,6 @@
 package pipe
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -121,11 +120,13 @@ func (s *spec[In, Out]) run(ctx context.Context, yield func(Out) bool) error {
 	case consumerStopped:
 		return nil
 	case inputExhausted:
-		err := c.Err(false) // of the items that were left out
-		if err == nil || p.sourceErr == nil {
-			return task.Failure(p.opts.Errors, cmp.Or(err, p.sourceErr))
+		if c.Err(false) == nil { // no item was left out
+			return task.Failure(p.opts.Errors, p.sourceErr)
 		}
-		return errors.Join(err, p.sourceErr)
+		if p.sourceErr != nil {
+			c.Record(math.MaxUint64, p.sourceErr)
+		}
+		return c.Err(false)
 	case contextEnded:
 		c.Interrupt()
 	}

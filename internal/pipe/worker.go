@@ -137,6 +137,9 @@ func (me *worker[In, Out]) newScope(parent context.Context, position uint64) *sc
 func (me *worker[In, Out]) Finish(c claim[In, Out], err error, crashed bool) {
 	switch {
 	case crashed:
+		if me.opts.Unordered {
+			me.publish(c, failed) // so that no result of a cancelled task is delivered
+		}
 		me.call.Crashed(err)
 		me.w.Finish(err)
 	case err == nil:

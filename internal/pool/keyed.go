@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/grain/grain/internal/list"
+	"github.com/grain/grain/internal/queue"
 	"github.com/grain/grain/internal/task"
 )
 
@@ -69,25 +70,30 @@ func (k *keys[T]) add(hash uint64) *key[T] {
 // park sets j aside, and reports false if its turn has come meanwhile.
 func (me *worker[T]) park(j *job[T]) bool {
 	me.group.Lock()
-	l := j.lane
-	switch {
-	case l.state.Or(anyParked)/oneTurn == j.turn:
-		me.tidy(l)
-		me.group.Unlock()
-		return false
-	case me.group.Halted():
-		me.group.Unlock()
+	halted := me.group.Halted()
+	parked := halted || me.parkLocked(*j)
+	me.group.Unlock()
+	if halted {
 		me.drop(*j, task.ErrClosed)
-	default:
-		if me.lanes == nil {
-			me.lanes = map[*lane[T]]struct{}{}
-		}
-		me.lanes[l] = struct{}{}
-		l.parked.Push(int64(j.turn), *j)
-		me.parked++
-		me.group.Unlock()
 	}
-	*j = job[T]{}
+	if parked {
+		*j = job[T]{}
+	}
+	return parked
+}
+
+func (p *Pool[T]) parkLocked(j job[T]) bool {
+	l := j.lane
+	if l.state.Or(anyParked)/oneTurn == j.turn {
+		p.tidy(l)
+		return false
+	}
+	if p.lanes == nil {
+		p.lanes = map[*lane[T]]struct{}{}
+	}
+	p.lanes[l] = struct{}{}
+	l.parked.Push(int64(j.turn), j)
+	p.parked++
 	return true
 }
 
@@ -98,9 +104,29 @@ func (me *worker[T]) drop(j job[T], err error) {
 }
 
 // advance follows a finished item of l.
-func (p *Pool[T]) advance(l *lane[T]) {
+func (me *worker[T]) advance(l *lane[T]) {
+	if me.w.Scarce() && me.queue.Len() > 0 {
+		me.sortQueue()
+	}
 	if l.state.Add(oneTurn)&anyParked != 0 {
-		p.unpark(l)
+		me.unpark(l)
+	}
+}
+
+// sortQueue moves every queued item to its lane or to the heap. The keys that
+// are free then go before one that comes free, however many items that one has.
+func (me *worker[T]) sortQueue() {
+	me.group.Lock()
+	defer me.group.Unlock()
+	me.queue.Refresh(&me.reader)
+	for !me.group.Halted() {
+		slot, ticket := me.queue.Claim(&me.reader)
+		if slot == nil {
+			return
+		}
+		if j := (job[T]{queue.Take(slot), ticket}); !me.parkLocked(j) {
+			me.pushAhead(j)
+		}
 	}
 }
 
@@ -115,7 +141,7 @@ func (p *Pool[T]) unpark(l *lane[T]) {
 }
 
 // pushAhead puts back a job that is older than all in the queue.
-func (p *Pool[T]) pushAhead(j job[T]) { p.push(math.MinInt64+int64(j.serial), j) }
+func (p *Pool[T]) pushAhead(j job[T]) { p.push(math.MinInt64, j) }
 
 func (p *Pool[T]) tidy(l *lane[T]) {
 	if l.parked.Len() == 0 {

@@ -77,6 +77,7 @@ func (f *Frame) Overloaded() {
 	f.refusals.Add(1)
 	f.sched.Lock()
 	g := f.Promote()
+	g.Staff() // spares no longer find its work through the stack
 	f.sched.Unlock()
 	g.Overloaded()
 }

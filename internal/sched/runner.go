@@ -181,8 +181,7 @@ func (r fedRunner[T]) attempt(w *Worker, job *Job[T]) {
 		ctx = w.slot
 	}
 	if job.Values != nil {
-		ctx = task.WithValues(ctx, job.Values)
-		pprof.SetGoroutineLabels(ctx)
+		pprof.SetGoroutineLabels(job.Values)
 		defer pprof.SetGoroutineLabels(w.frame)
 	}
 	if job.attempts++; job.attempts > 1 || opts.Retry.Attempts > 0 && retry.Attempt(ctx) != 1 {
@@ -200,6 +199,9 @@ func (r fedRunner[T]) attempt(w *Worker, job *Job[T]) {
 			var cancel context.CancelFunc
 			ctx, cancel = context.WithTimeout(ctx, r.timeout)
 			defer cancel()
+		}
+		if job.Values != nil {
+			ctx = task.WithValues(ctx, job.Values) // outermost, where the next Submit will look for it
 		}
 		job.Err = r.feed.Run(ctx, job.Item)
 	}, func(crash error) { job.Err, crashed = crash, true })

@@ -98,6 +98,9 @@ func (w *Worker) MustLeave() bool {
 	return g.room.Load() < 0 || w.retiring || g.poll != nil && g.poll.Err() != nil
 }
 
+// Scarce reports whether w's tasks are slow, and the limit allows no other worker.
+func (w *Worker) Scarce() bool { return w.meter.stride == 1 && w.group.room.Load() <= 0 }
+
 // Retiring reports whether the worker is to leave although the limit has room.
 func (w *Worker) Retiring() bool { return w.retiring }
 

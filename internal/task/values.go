@@ -56,6 +56,9 @@ func priorityIn(ctx context.Context) int {
 // WithValues returns ctx with, where it has none, the values of from. Nothing
 // else of from comes along: not its end, nor what it holds as a task.
 func WithValues(ctx, from context.Context) context.Context {
+	if earlier, ok := from.(*merged); ok { // or a crawl would grow by one context for each link
+		return &merged{ctx, earlier.values}
+	}
 	return &merged{ctx, context.WithoutCancel(from)}
 }
 
