@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/grain/grain/internal/notify"
 	"github.com/grain/grain/internal/retry"
 	"github.com/grain/grain/internal/task"
 )
@@ -14,9 +15,14 @@ import (
 // per round of tasks. A cut that does not lower the share of refusals is undone,
 // unless nearly all are refused. With a fixed size or a foreign context it does
 // nothing. It does not retry the task.
+//
+// A task that retries by itself, and calls Overloaded again before the cut has
+// taken hold, is held up in that call for 50 ms at most.
 func Overloaded(ctx context.Context) {
 	if sized, ok := ctx.Value(task.SizedKey{}).(task.Sized); ok {
-		sized.Overloaded()
+		if backoff := sized.Overloaded(); backoff > 0 {
+			notify.Signal(nil).Park(ctx.Done(), backoff)
+		}
 	}
 }
 

@@ -103,7 +103,7 @@ func TestSustainedLoadOnABackendThatCollapses(t *testing.T) {
 }
 
 func TestSustainedLoadOnABackendThatRefuses(t *testing.T) {
-	eachCapacity(t, 20, 12, func(t *testing.T, f form, d *dice, slots int) {
+	eachCapacity(t, 20, 16, func(t *testing.T, f form, d *dice, slots int) {
 		latency := d.around(5 * ms)
 		var refused atomic.Int64 // by the self-sized run, as the best size meets no refusal
 		l := load{slots, latency, 3 * time.Second, 0, func() workload.Backend {
@@ -112,7 +112,6 @@ func TestSustainedLoadOnABackendThatRefuses(t *testing.T) {
 				for errors.Is(call(ctx), workload.ErrRefused) {
 					refused.Add(1)
 					grain.Overloaded(ctx)
-					time.Sleep(latency)
 				}
 				return nil
 			}

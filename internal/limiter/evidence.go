@@ -113,12 +113,15 @@ func (l *Limiter) endTiming(h *hold, now time.Duration, failed bool) {
 }
 
 // Overloaded implements task.Sized, for a refusal that no one task had.
-func (l *Limiter) Overloaded() {
+func (l *Limiter) Overloaded() time.Duration { return l.refused(false) }
+
+func (l *Limiter) refused(again bool) (backoff time.Duration) {
 	l.lock()
 	defer l.unlock()
 	now := notify.Now()
 	l.evidence.tiny = 0
-	l.tell(now, func(s *sizing.Sizer) { s.Overloaded(now, l.used) })
+	l.tell(now, func(s *sizing.Sizer) { backoff = s.Overloaded(now, l.used, again) })
+	return backoff
 }
 
 func (l *Limiter) noteRefusal() {

@@ -75,11 +75,9 @@ func (s *Slot) live() *hold {
 }
 
 // Overloaded implements task.Sized.
-func (s *Slot) Overloaded() {
-	if h := s.live(); h != nil {
-		h.refusals.Add(1)
-	}
-	s.limiter.Overloaded()
+func (s *Slot) Overloaded() time.Duration {
+	h := s.live()
+	return s.limiter.refused(h != nil && h.refusals.Add(1) > 1)
 }
 
 // Release counts the task as finished with err, and passes its place on.

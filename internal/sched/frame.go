@@ -3,6 +3,7 @@ package sched
 import (
 	"context"
 	"sync/atomic"
+	"time"
 
 	"github.com/grain/grain/internal/task"
 )
@@ -73,13 +74,13 @@ func (f *Frame) Value(key any) any {
 }
 
 // Overloaded implements task.Sized.
-func (f *Frame) Overloaded() {
-	f.refusals.Add(1)
+func (f *Frame) Overloaded() time.Duration {
+	again := f.refusals.Add(1) > 1
 	f.sched.Lock()
 	g := f.Promote()
 	g.Staff() // spares no longer find its work through the stack
 	f.sched.Unlock()
-	g.Overloaded()
+	return g.refused(again)
 }
 
 // Scheduler returns the scheduler whose mutex guards f's group.

@@ -320,16 +320,18 @@ func (g *Group) noteDemand() (again time.Duration) {
 	return again
 }
 
-// Overloaded implements task.Sized. It needs no lock.
-func (g *Group) Overloaded() {
+// Overloaded implements task.Sized, for a refusal that no one task had. It needs no lock.
+func (g *Group) Overloaded() time.Duration { return g.refused(false) }
+
+func (g *Group) refused(again bool) (backoff time.Duration) {
 	if l := g.opts.Within; l != nil {
-		l.Overloaded()
-		return
+		return l.Overloaded()
 	}
 	g.Lock()
 	defer g.Unlock()
 	now := notify.Now()
-	g.resized(g.limit.Tell(now, func(s *sizing.Sizer) { s.Overloaded(now, g.active) }))
+	g.resized(g.limit.Tell(now, func(s *sizing.Sizer) { backoff = s.Overloaded(now, g.active, again) }))
+	return backoff
 }
 
 func (g *Group) announce() {

@@ -5,6 +5,8 @@ import "time"
 // nearlyAll is the share of refusals from which cuts follow each other unjudged.
 const nearlyAll = 0.85
 
+const longestBackoff = 50 * time.Millisecond
+
 // refusals is what the sizer knows of a backend that says "too much".
 //
 // A refusal starts an experiment with half the limit, which is undone like any
@@ -14,16 +16,27 @@ type refusals struct {
 	outage  bool // the cuts reached the floor, and it did not help
 
 	tolerated float64 // the share that a cut did not lower
+	curable   bool    // a cut has ended them before
 }
 
-// Overloaded takes a refusal into account.
-func (s *Sizer) Overloaded(now time.Duration, running int) {
+// Overloaded takes a refusal into account; again says that it is not the task's first.
+//
+// A cut stops only new tasks, and those over the limit could hammer the backend
+// until they are through. So it returns a pause for such a task, which doubles each time.
+func (s *Sizer) Overloaded(now time.Duration, running int, again bool) (backoff time.Duration) {
 	s.followClock(now)
 	s.Expire(now)
-	q, r := &s.search, &s.refusals
 	s.heard, s.needed, s.running = now, now, running
+	if s.cut(now); !again || running <= s.limit && !s.drain.on {
+		return 0
+	}
+	return min(now-s.moved, longestBackoff)
+}
+
+func (s *Sizer) cut(now time.Duration) {
+	q, r := &s.search, &s.refusals
 	switch {
-	case s.drain.on && s.limit <= q.best:
+	case s.drain.on && (s.limit <= q.best || s.running > s.limit):
 		// The tasks that run were started under a higher limit, so their
 		// complaints say nothing about this one.
 	case r.outage:
@@ -42,12 +55,14 @@ func (s *Sizer) Overloaded(now time.Duration, running int) {
 			s.search, *r = search{best: s.limit}, refusals{outage: true}
 		}
 	default:
-		above := 0
-		if s.limit < q.best {
-			above = q.best
+		if s.limit < q.best { // the cut before goes unjudged, and this one is held against both
+			q.above, q.best = q.best, s.limit
+			s.try(s.limit/2, now, whyRefused)
+			s.drain.measures = true
+		} else {
+			s.beginHastily(s.limit/2, now, whyRefused)
 		}
-		s.beginAt(s.limit/2, now, whyRefused)
-		q.above, r.cutting = above, true
+		r.cutting = true
 	}
 }
 

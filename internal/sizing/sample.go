@@ -18,24 +18,26 @@ type Sample struct {
 
 // A tally adds up samples. Times are in seconds.
 type tally struct {
-	samples, held    float64
-	tasks, succeeded float64
-	good, bad        float64 // clean successes; refusals and other failures
+	samples, held float64
+	tasks         float64
+	good, bad     float64 // clean successes; refusals and other failures
 
 	busy, squares float64 // the sum of the tasks' latencies, and of their squares
 	wasted        float64 // the part of busy that bad tasks took
 	running       float64 // summed over the tasks
 }
 
+// spoiled is how many of the tasks failed or were refused.
+func (s Sample) spoiled() int { return min(max(s.Failed, s.Refusals), s.Tasks) }
+
 func (t *tally) add(s Sample) {
 	n, took := float64(s.Tasks), (s.End - s.Start).Seconds()
-	spoiled := min(float64(max(s.Failed, s.Refusals)), n)
+	spoiled := float64(s.spoiled())
 	t.samples++
 	if s.Held {
 		t.held++
 	}
 	t.tasks += n
-	t.succeeded += n - float64(s.Failed)
 	t.good += n - spoiled
 	t.bad += float64(max(s.Failed, s.Refusals))
 	t.busy += took
@@ -67,6 +69,9 @@ func (t *tally) concurrency() float64 { return max(t.running/max(t.tasks, 1), 1)
 
 func (t *tally) badShare() float64 { return t.bad / max(t.good+t.bad, 1) }
 
+// useful is the share of the workers' time that good tasks took.
+func (t *tally) useful() float64 { return 1 - t.wasted/max(t.busy, 1e-9) }
+
 // worseBy is by how many standard errors t's share of bad tasks exceeds u's.
 func (t *tally) worseBy(u *tally) float64 {
 	n, m := t.good+t.bad, u.good+u.bad
@@ -84,6 +89,9 @@ type window struct {
 
 	peak         int   // the most tasks seen running
 	light, heavy tally // the tasks that started beside few others, and the rest
+	rampless     bool  // it has been cut down to the heavy ones
+
+	runningSquares, runningGood float64 // sums over all tasks, and over the good ones
 }
 
 func (w *window) add(s Sample) {
@@ -94,6 +102,16 @@ func (w *window) add(s Sample) {
 		w.heavy.add(s)
 	}
 	w.tally.add(s)
+	w.runningSquares += float64(s.Tasks) * float64(s.Running) * float64(s.Running)
+	w.runningGood += float64(s.Tasks-s.spoiled()) * float64(s.Running)
+}
+
+// dropRamp leaves out the tasks that started while the workers were still
+// gathering. In a window of a round or two they would flatter the limit.
+func (w *window) dropRamp() {
+	if w.rampless = true; w.heavy.samples >= leastTasks {
+		w.tally = w.heavy
+	}
 }
 
 func (w *window) age() time.Duration { return w.to - w.from }
@@ -104,6 +122,9 @@ func (w *window) age() time.Duration { return w.to - w.from }
 func (w *window) rate() float64 {
 	age := max(w.age(), 1).Seconds()
 	rate := w.concurrency() / max(w.latency(), 1e-9)
+	if w.rampless {
+		return rate
+	}
 	return min(max(rate, (w.tasks-float64(w.peak))/age), (w.tasks+float64(w.peak))/age)
 }
 
@@ -126,7 +147,31 @@ func (w *window) slowsWithLoad() bool {
 	return heavy > 1.5*light && heavy-light > surely*math.Hypot(light*w.light.noise(), heavy*w.heavy.noise())
 }
 
-// failsWithLoad reports whether tasks that start in a crowd fail much more often.
+// failsWithLoad reports whether the tasks that succeed are those that start beside few others.
 func (w *window) failsWithLoad() bool {
-	return w.heavy.bad >= 8 && w.heavy.badShare() > 2*w.light.badShare()+0.05 && w.heavy.worseBy(&w.light) > surely
+	mean := w.running / w.tasks
+	variance := (w.runningSquares/w.tasks - mean*mean) * (1 - w.good/w.tasks) / w.good
+	return variance > 1e-6 && mean-w.runningGood/w.good > surely*math.Sqrt(variance)
+}
+
+// floods reports whether the workers spend much of their time on errors that come far sooner than answers.
+func (w *window) floods() bool { return w.bad > 3*w.good && 2*w.latency() < w.round().Seconds() }
+
+// wastesLess compares w with a window whose workers spent most of their time on
+// errors, and were more by 1/step. The shares of errors are then too close to 1 to tell apart.
+func (w *window) wastesLess(before *window, step float64) bool {
+	if w.good == 0 {
+		return before.good == 0 && before.light.good > 0 // only the very first tasks got through
+	}
+	return 2*before.wasted > before.busy && w.good >= min(leastTasks, w.concurrency()/2) && w.useful()*math.Sqrt(step) > before.useful()
+}
+
+// serving estimates how many of the running tasks will succeed. It errs upwards,
+// as it cannot know of errors that are on their way.
+func (w *window) serving() float64 {
+	running := w.heavy.concurrency()
+	if w.saturated() {
+		running = float64(w.peak)
+	}
+	return running - w.wasted/max(w.age(), 1).Seconds()
 }

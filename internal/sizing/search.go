@@ -31,6 +31,9 @@ const (
 	shortRest, longRest = 8, 128
 	longestRest         = 2 * time.Second
 
+	// Up to this share of errors is not worth an experiment.
+	rareErrors = 0.02
+
 	// A latency that moves by this factor means that the work has changed.
 	upheaval = 1.7
 )
@@ -71,7 +74,7 @@ func (s *Sizer) enough(factor float64) bool {
 	switch {
 	case w.age() < max(least, s.round) || w.tasks < max(n, leastTasks):
 		return false
-	case w.good == 0 && w.age() < 2*s.search.measured.round():
+	case w.good == 0 && w.age() < 2*s.round:
 		return false // quick errors have come, and the successes are still to
 	}
 	return w.noise() <= gap/5 || w.tasks >= mostRounds*(n+leastTasks)
@@ -87,7 +90,7 @@ func (s *Sizer) considerRest(now time.Duration) {
 	case q.eager && w.held > 0:
 		s.begin(coarse, now, whyMore)
 	case q.rests == 0 && w.age() >= promptTime && (w.saturated() || w.steady()) && w.slowsWithLoad():
-		s.beginAt(int(w.heavy.concurrency()+1)/2, now, whySlows)
+		s.beginHastily(int(w.heavy.concurrency()+1)/2, now, whySlows)
 	case q.rests == 0:
 		if w.age() >= max(firstTime, firstRounds*s.round) {
 			s.experiment(now)
@@ -117,19 +120,20 @@ func (s *Sizer) considerErrors(now time.Duration) bool {
 	if s.search.rests > 0 && now < s.search.restEnd && w.badShare() <= 2*s.search.measured.badShare()+0.05 {
 		return false
 	}
-	// Errors can come by the thousand before the first success. The tasks that
-	// have brought none then stand for what the backend can serve.
-	flood := w.good == 0 && w.bad >= float64(mostRounds*w.peak) && w.age() > 0 && s.serving() >= float64(w.peak)/16
-	if !flood && (w.good < float64(w.peak)/8 || w.age() < s.round || !w.failsWithLoad()) {
+	if w.bad < 2*leastTasks || w.serving() < 1 {
 		return false
 	}
-	return s.beginAt(min(int(s.serving()+0.5), w.peak-1), now, whyFails)
-}
-
-// serving estimates how many of the running tasks will succeed.
-func (s *Sizer) serving() float64 {
-	w := &s.window
-	return w.heavy.concurrency() - w.wasted/max(w.age(), 1).Seconds()
+	crowded := w.saturated() || w.steady() && w.peak >= 2*leastTasks
+	if w.good == 0 {
+		// Errors can come by the thousand before the first success. The workers that
+		// have brought none then stand for what the backend can serve.
+		if !crowded || w.bad < float64(2*mostRounds*w.peak) || w.age() == 0 || w.serving() < float64(w.peak)/8 {
+			return false
+		}
+	} else if w.age() < s.round || !w.failsWithLoad() && (!crowded || !w.floods()) {
+		return false
+	}
+	return s.beginHastily(min(int(w.serving()+0.5), w.peak-1), now, whyFails)
 }
 
 // experiment tries a neighbouring limit for no reason but that time has passed.
@@ -141,8 +145,11 @@ func (s *Sizer) experiment(now time.Duration) {
 	}
 	var began bool
 	switch {
-	case w.saturated() && w.badShare() > 0.02 && w.badShare() < 0.9 && q.rests%2 == 1:
-		began = s.beginAt(min(int(s.serving()), s.limit-1), now, whyFewer)
+	case w.saturated() && w.good == 0 && s.limit > s.floor:
+		// A backend can be so overloaded that halving the load changes nothing.
+		began = s.beginAt(s.limit/(8<<(q.rests%2)), now, whyFewer)
+	case w.saturated() && w.badShare() > rareErrors && q.rests%2 == 0 && s.limit > s.floor:
+		began = s.beginAt(s.servingLimit(), now, whyFewer)
 	case w.saturated() && (s.limit == s.ceiling || q.rests == 0):
 		began = s.begin(1.0/coarse, now, whyFewer)
 	case w.saturated() && q.rests%3 == 2 && s.limit > s.floor:
@@ -156,6 +163,11 @@ func (s *Sizer) experiment(now time.Duration) {
 			s.rest(now)
 		}
 	}
+}
+
+// servingLimit is a lower limit that would leave out only the tasks that fail.
+func (s *Sizer) servingLimit() int {
+	return min(max(int(s.window.serving()+0.5), s.limit/8), s.limit-1)
 }
 
 // Computing tells the sizer that the tasks which run want more than procs processors.
@@ -182,6 +194,13 @@ func (s *Sizer) beginAt(trial int, now time.Duration, why string) bool {
 	return true
 }
 
+// beginHastily is beginAt before the present limit has had a whole window.
+func (s *Sizer) beginHastily(trial int, now time.Duration, why string) bool {
+	began := s.beginAt(trial, now, why)
+	s.drain.measures = began
+	return began
+}
+
 func (s *Sizer) try(trial int, now time.Duration, why string) {
 	s.search.step = float64(s.clamp(trial)) / float64(s.search.best)
 	s.moveTo(trial, now, why)
@@ -190,17 +209,18 @@ func (s *Sizer) try(trial int, now time.Duration, why string) {
 func (s *Sizer) considerTrial(now time.Duration) {
 	q, w := &s.search, &s.window
 	rising, worse := s.limit > q.best, w.worseBy(&q.measured.tally)
-	if rising && w.bad >= 3 && worse > 3 {
+	cured := s.refusals.curable && min(w.bad, q.measured.bad) == 0 && max(w.bad, q.measured.bad) > 0
+	if rising && (w.bad >= 3 && worse > 3 || cured && w.bad > 0) {
 		s.lose(now, false) // at once, as each error may be an item lost
 		return
 	}
-	// A drop in rare errors takes a few of them to show.
+	// A drop in rare errors takes a few of them to show, for which two rounds' work may be lost.
 	missed := q.measured.badShare() * (w.good + w.bad)
-	if !s.enough(q.step) || !rising && missed > 0 && missed < 6 && w.tasks < 4*w.concurrency() {
+	if !s.enough(q.step) || !rising && !cured && missed > 0 && missed < 6 && w.tasks*(1-q.step) < 2*w.concurrency() {
 		return
 	}
 	gain, spread := w.rate()/q.measured.rate(), w.concurrency()/q.measured.concurrency()
-	unequal := math.Abs(worse) > 2
+	unequal := math.Abs(worse) > 2 || cured
 	if unequal {
 		// Once to count successes only, and twice more as the price of an error.
 		gain *= math.Pow((1-w.badShare()+1e-3)/(1-q.measured.badShare()+1e-3), 3)
@@ -211,6 +231,8 @@ func (s *Sizer) considerTrial(now time.Duration) {
 		s.win(now, true) // the limit is no longer in the way
 	case rising && spread > 1 && power > gainPower:
 		s.win(now, power > linearPower)
+	case !rising && (worse < -3 || unequal && w.bad == 0 || w.wastesLess(&q.measured, q.step)):
+		s.win(now, false) // if that is too few, the search will rise to just below the errors
 	case !rising && spread < 1 && power < lossPower && (unequal || w.rate() > leastShare*q.topRate):
 		s.win(now, false)
 	default:
@@ -231,8 +253,10 @@ func (s *Sizer) win(now time.Duration, linear bool) {
 		q.above = q.best
 		step = max(min(step*step, 1/medium), 1.0/coarse)
 	}
-	if s.window.badShare() < q.measured.badShare() {
+	lessBad := s.limit < q.best && s.window.badShare() <= q.measured.badShare() && (q.measured.badShare() > rareErrors || s.refusals.cutting)
+	if lessBad {
 		q.topRate = 0 // that rate was of errors
+		s.refusals.curable = s.window.bad == 0
 	}
 	q.best, q.measured, q.topRate = s.limit, s.window, max(q.topRate, s.window.rate())
 	q.refine, q.rests, q.eager = true, 0, false
@@ -244,7 +268,9 @@ func (s *Sizer) win(now time.Duration, linear bool) {
 	switch {
 	case step > 1 && q.above == 0 && next > q.best && s.window.held > 0:
 		s.try(next, now, whyMore)
-	case step < 1 && q.below == 0 && next < q.best && s.window.saturated():
+	case lessBad && s.window.bad > 0 && s.clamp(s.servingLimit()) > q.below && q.best > s.floor:
+		s.try(s.servingLimit(), now, whyFewer)
+	case step < 1 && !lessBad && q.below == 0 && next < q.best && s.window.saturated():
 		s.try(next, now, whyFewer)
 	default:
 		s.refine(now)

@@ -51,6 +51,7 @@ type Sizer struct {
 	search search
 
 	round    time.Duration // of the latest window that had one
+	moved    time.Duration // when the limit last changed
 	heard    time.Duration // when a task last finished or was refused
 	needed   time.Duration // when the limit last held work back
 	refusals refusals
@@ -60,8 +61,8 @@ type Sizer struct {
 // A drain is the wait, after a change, for the tasks that started before it.
 type drain struct {
 	on          bool
-	since       time.Duration
-	left, quota int // such tasks still running; finishes of any task to come before giving up on them
+	measures    bool // the change came in mid-round, so these tasks tell most about the old limit
+	left, quota int  // such tasks still running; finishes of any task to come before giving up on them
 }
 
 // New returns a Sizer whose limit is the ceiling.
@@ -78,7 +79,7 @@ func (s *Sizer) Limit() int { return s.limit }
 func (s *Sizer) Why() string { return s.why }
 
 func (s *Sizer) forget(now time.Duration, why string) {
-	*s = Sizer{floor: s.floor, ceiling: s.ceiling, limit: s.ceiling, why: why, heard: now, needed: now}
+	*s = Sizer{floor: s.floor, ceiling: s.ceiling, limit: s.ceiling, why: why, moved: now, heard: now, needed: now}
 	s.window = window{from: now, to: now}
 	s.search = search{best: s.limit}
 }
@@ -113,25 +114,35 @@ func (s *Sizer) Observe(sample Sample) {
 		s.observeOutage(sample)
 	case s.drain.on:
 		s.observeDrain(sample)
+	case sample.Start < s.moved && sample.spoiled() > 0: // an earlier limit's trouble
 	default:
 		s.window.add(sample)
-		s.round = s.window.round()
+		if round := s.window.round(); s.window.good > 0 || round > s.round {
+			s.round = round
+		}
 		s.consider(now)
 	}
 }
 
 func (s *Sizer) observeDrain(sample Sample) {
-	d := &s.drain
+	d, q := &s.drain, &s.search
 	d.quota--
-	if sample.Start < d.since || sample.Start == d.since && sample.Running > s.limit {
+	if sample.Start < s.moved || sample.Start == s.moved && sample.Running > s.limit {
 		d.left--
-		if s.refusals.cutting {
-			// The cut came in mid-round, so these are all that tells of the old limit.
-			s.search.measured.add(sample)
-			s.round = s.search.measured.round()
+		if d.measures {
+			q.measured.add(sample)
+			s.round = max(s.round, q.measured.round())
 		}
 	}
-	if d.left <= 0 || d.quota <= 0 && sample.End-d.since >= 2*s.round {
+	patience := 2 * s.round
+	if d.measures && q.measured.good == 0 {
+		patience = max(patience, mostRounds*(s.moved-q.measured.from)) // the answers take longer than the errors so far
+	}
+	if d.left <= 0 || d.quota <= 0 && sample.End-s.moved >= patience {
+		if d.measures {
+			q.measured.dropRamp()
+			q.topRate = q.measured.rate()
+		}
 		s.drain = drain{}
 		s.window = window{from: sample.End, to: sample.End}
 	}
@@ -182,8 +193,8 @@ func (s *Sizer) moveTo(limit int, now time.Duration, why string) {
 	limit = s.clamp(limit)
 	s.window = window{from: now, to: now}
 	if limit != s.limit {
-		s.drain = drain{on: s.running > 0, since: now, left: s.running, quota: s.running}
-		s.limit, s.why, s.needed = limit, why, now
+		s.drain = drain{on: s.running > 0, left: s.running, quota: s.running}
+		s.limit, s.why, s.moved, s.needed = limit, why, now, now
 	}
 }
 

@@ -3,6 +3,7 @@ package task
 import (
 	"context"
 	"sync/atomic"
+	"time"
 )
 
 // Key is embedded in every context key by which a task finds what runs it.
@@ -27,7 +28,10 @@ type (
 )
 
 // Sized is what hears of a task's refusal.
-type Sized interface{ Overloaded() }
+type Sized interface {
+	// Overloaded returns how long the task should wait before it goes on.
+	Overloaded() time.Duration
+}
 
 // prioritized spares programs that set no priority a search of their contexts for each item.
 var prioritized atomic.Bool
