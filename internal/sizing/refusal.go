@@ -36,7 +36,7 @@ func (s *Sizer) Overloaded(now time.Duration, running int, again bool) (backoff 
 func (s *Sizer) cut(now time.Duration) {
 	q, r := &s.search, &s.refusals
 	switch {
-	case s.drain.on && (s.limit <= q.best || s.running > s.limit):
+	case s.drain.on && s.drain.lowered:
 		// The tasks that run were started under a higher limit, so their
 		// complaints say nothing about this one.
 	case r.outage:

@@ -166,12 +166,16 @@ func (w *window) wastesLess(before *window, step float64) bool {
 	return 2*before.wasted > before.busy && w.good >= min(leastTasks, w.concurrency()/2) && w.useful()*math.Sqrt(step) > before.useful()
 }
 
-// serving estimates how many of the running tasks will succeed. It errs upwards,
-// as it cannot know of errors that are on their way.
+// serving estimates how many of the running tasks will succeed.
+// It knows neither the errors nor the successes that are on their way, and goes by both.
 func (w *window) serving() float64 {
 	running := w.heavy.concurrency()
 	if w.saturated() {
 		running = float64(w.peak)
 	}
-	return running - w.wasted/max(w.age(), 1).Seconds()
+	age := max(w.age(), 1).Seconds()
+	if w.good == 0 {
+		return running - w.wasted/age
+	}
+	return min(running-w.wasted/age, 1.1*(w.busy-w.wasted)/age)
 }

@@ -72,12 +72,21 @@ func (s *Sizer) enough(factor float64) bool {
 	}
 	n := w.concurrency()
 	switch {
-	case w.age() < max(least, s.round) || w.tasks < max(n, leastTasks):
+	case w.age() < least || !s.roundIn() || w.tasks < max(float64(w.peak), leastTasks):
 		return false
 	case w.good == 0 && w.age() < 2*s.round:
 		return false // quick errors have come, and the successes are still to
 	}
 	return w.noise() <= gap/5 || w.tasks >= mostRounds*(n+leastTasks)
+}
+
+// roundIn reports whether the window has lasted a round. Successes can come in
+// one burst at its end, so beside errors it must last a little longer.
+func (s *Sizer) roundIn() bool {
+	if s.window.bad > 0 {
+		return s.window.age() >= s.round+s.round/16
+	}
+	return s.window.age() >= s.round
 }
 
 func (s *Sizer) considerRest(now time.Duration) {
@@ -110,8 +119,12 @@ func (s *Sizer) considerRest(now time.Duration) {
 }
 
 func changed(w, before *window) bool {
-	ratio := w.latency() / before.latency()
-	return before.tasks > 0 && math.Abs(math.Log(ratio)) > math.Log(upheaval)+2*math.Hypot(w.noise(), before.noise())
+	return before.tasks > 0 && (slower(w, before, upheaval) || slower(before, w, upheaval))
+}
+
+// slower reports whether w's tasks take longer than v's by more than a factor, and more than noise.
+func slower(w, v *window, factor float64) bool {
+	return math.Log(w.latency()/v.latency()) > math.Log(factor)+2*math.Hypot(w.noise(), v.noise())
 }
 
 // considerErrors tries a lower limit if errors come with the load, and reports whether it did.
@@ -130,7 +143,7 @@ func (s *Sizer) considerErrors(now time.Duration) bool {
 		if !crowded || w.bad < float64(2*mostRounds*w.peak) || w.age() == 0 || w.serving() < float64(w.peak)/8 {
 			return false
 		}
-	} else if w.age() < s.round || !w.failsWithLoad() && (!crowded || !w.floods()) {
+	} else if !s.roundIn() || !w.failsWithLoad() && (!crowded || !w.floods()) {
 		return false
 	}
 	return s.beginHastily(min(int(w.serving()+0.5), w.peak-1), now, whyFails)
@@ -227,7 +240,7 @@ func (s *Sizer) considerTrial(now time.Duration) {
 	}
 	power := math.Log(gain) / math.Log(spread)
 	switch {
-	case rising && !w.saturated() && worse <= 2:
+	case rising && !w.saturated() && worse <= 2 && !slower(w, &q.measured, medium):
 		s.win(now, true) // the limit is no longer in the way
 	case rising && spread > 1 && power > gainPower:
 		s.win(now, power > linearPower)
@@ -289,6 +302,8 @@ func (s *Sizer) lose(now time.Duration, linear bool) {
 		q.eager, q.refine = false, true
 		s.try(scale(q.best, 1.0/coarse), now, whyFewer)
 		return
+	} else if s.refusals.curable {
+		q.refine = true // errors show so soon that a closer look costs little
 	}
 	s.refine(now)
 }

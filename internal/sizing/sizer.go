@@ -60,7 +60,7 @@ type Sizer struct {
 
 // A drain is the wait, after a change, for the tasks that started before it.
 type drain struct {
-	on          bool
+	on, lowered bool
 	measures    bool // the change came in mid-round, so these tasks tell most about the old limit
 	left, quota int  // such tasks still running; finishes of any task to come before giving up on them
 }
@@ -193,7 +193,7 @@ func (s *Sizer) moveTo(limit int, now time.Duration, why string) {
 	limit = s.clamp(limit)
 	s.window = window{from: now, to: now}
 	if limit != s.limit {
-		s.drain = drain{on: s.running > 0, left: s.running, quota: s.running}
+		s.drain = drain{on: s.running > 0, lowered: limit < s.limit, left: s.running, quota: s.running}
 		s.limit, s.why, s.moved, s.needed = limit, why, now, now
 	}
 }
