@@ -234,9 +234,9 @@ func (s *Sizer) considerTrial(now time.Duration) {
 	}
 	gain, spread := w.rate()/q.measured.rate(), w.concurrency()/q.measured.concurrency()
 	unequal := math.Abs(worse) > 2 || cured
-	if unequal {
-		// Once to count successes only, and twice more as the price of an error.
-		gain *= math.Pow((1-w.badShare()+1e-3)/(1-q.measured.badShare()+1e-3), 3)
+	cleaner := (1 - w.badShare() + 1e-3) / (1 - q.measured.badShare() + 1e-3)
+	if gain *= cleaner; unequal { // only successes count, and errors that come with the load have a price
+		gain *= cleaner * cleaner
 	}
 	power := math.Log(gain) / math.Log(spread)
 	switch {
@@ -270,6 +270,7 @@ func (s *Sizer) win(now time.Duration, linear bool) {
 	if lessBad {
 		q.topRate = 0 // that rate was of errors
 		s.refusals.curable = s.window.bad == 0
+		q.above = min(q.above, 2*s.limit)
 	}
 	q.best, q.measured, q.topRate = s.limit, s.window, max(q.topRate, s.window.rate())
 	q.refine, q.rests, q.eager = true, 0, false

@@ -133,6 +133,9 @@ func (s *Sizer) observeDrain(sample Sample) {
 			q.measured.add(sample)
 			s.round = max(s.round, q.measured.round())
 		}
+	} else if s.limit > q.best && s.refusals.curable && q.measured.bad == 0 && sample.spoiled() > 0 {
+		s.lose(sample.End, false)
+		return
 	}
 	patience := 2 * s.round
 	if d.measures && q.measured.good == 0 {
