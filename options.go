@@ -204,6 +204,9 @@ func KeepValues() Option {
 // Discard gives fn each result that was made and will never be delivered, once
 // and before the stream returns, so that it can be closed. It applies to [Pipe],
 // and T must be exactly the type of its results.
+//
+// A result that a later stage has read ahead counts as delivered, even if that
+// stage stops before it runs. So close such results in the loop over this stream.
 func Discard[T any](fn func(T)) Option {
 	needFunc("Discard", "fn", fn == nil)
 	return Option{"Discard", formPipe, func(c *config) { c.discard = fn }}

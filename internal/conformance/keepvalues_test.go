@@ -149,6 +149,9 @@ func TestKeptValuesDoNotPileUpDownAChainOfTasks(t *testing.T) {
 		var p *grain.Pool[int]
 		p = create(func(ctx context.Context, i int) error {
 			if i < n {
+				if i%2 == 1 {
+					ctx = grain.WithPriority(ctx, i)
+				}
 				return p.Submit(ctx, i+1)
 			}
 			wantEqual(t, "value", ctx.Value(contextKey{}), "trace")

@@ -99,7 +99,7 @@ func (l *loop) run(n int, outer *sched.Frame) error {
 	alone, l.body = false, nil
 	l.frame.End()
 	l.scope.Cancel(nil)
-	if direct, _ := l.scope.Parent().(*sched.Frame); direct != outer {
+	if direct, _ := l.scope.Parent().(*sched.Frame); outer != nil && direct != outer {
 		l.frame.Unlink(outer)
 	}
 	return nil

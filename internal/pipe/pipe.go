@@ -110,12 +110,13 @@ func (s *spec[In, Out]) run(ctx context.Context, yield func(Out) bool) error {
 
 	end := p.flow(ctx, &results, yield)
 	c.Lock()
-	defer c.Unlock()
-	for _, job := range p.runner.Drain() {
-		if p.opts.KeepGoing {
-			c.Record(job.Item.position, p.opts.Errors.Item(int(job.Item.position), job.Err))
-		}
+	abandoned := p.runner.Drain()
+	c.Unlock()
+	for _, job := range abandoned {
+		c.Fail(job.Item.position, p.opts.Errors.Item(int(job.Item.position), job.Err))
 	}
+	c.Lock()
+	defer c.Unlock()
 	switch end {
 	case consumerStopped:
 		return nil

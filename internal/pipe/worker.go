@@ -73,6 +73,9 @@ func (p *pipe[In, Out]) claim(j *job[In, Out], position uint64) claim[In, Out] {
 	if !p.opts.Unordered {
 		c.result = &j.result
 	}
+	if p.opts.Queue == 0 { // no job is left over to bring a further worker, and with it a wider pipe
+		p.feedIfStarved()
+	}
 	return c
 }
 

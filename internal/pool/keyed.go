@@ -6,6 +6,7 @@ import (
 
 	"github.com/grain/grain/internal/list"
 	"github.com/grain/grain/internal/queue"
+	"github.com/grain/grain/internal/sched"
 	"github.com/grain/grain/internal/task"
 )
 
@@ -70,16 +71,15 @@ func (k *keys[T]) add(hash uint64) *key[T] {
 // park sets j aside, and reports false if its turn has come meanwhile.
 func (me *worker[T]) park(j *job[T]) bool {
 	me.group.Lock()
-	halted := me.group.Halted()
-	parked := halted || me.parkLocked(*j)
-	me.group.Unlock()
-	if halted {
-		me.drop(*j, task.ErrClosed)
+	defer me.group.Unlock()
+	if me.group.Halted() {
+		// Not on this goroutine, whose guard would take a crash in failed for the task's.
+		me.dropAll([]sched.Job[job[T]]{{Item: *j, Err: task.ErrClosed}})
+	} else if !me.parkLocked(*j) {
+		return false
 	}
-	if parked {
-		*j = job[T]{}
-	}
-	return parked
+	*j = job[T]{}
+	return true
 }
 
 func (p *Pool[T]) parkLocked(j job[T]) bool {

@@ -16,7 +16,7 @@ type refusals struct {
 	outage  bool // the cuts reached the floor, and it did not help
 
 	tolerated float64 // the share that a cut did not lower
-	curable   bool    // a cut has ended them before
+	cured     bool    // a lower limit has ended the errors, and there have been none at the best one since
 }
 
 // Overloaded takes a refusal into account; again says that it is not the task's first.

@@ -21,6 +21,7 @@ type tally struct {
 	samples, held float64
 	tasks         float64
 	good, bad     float64 // clean successes; refusals and other failures
+	refusals      float64
 
 	busy, squares float64 // the sum of the tasks' latencies, and of their squares
 	wasted        float64 // the part of busy that bad tasks took
@@ -40,6 +41,7 @@ func (t *tally) add(s Sample) {
 	t.tasks += n
 	t.good += n - spoiled
 	t.bad += float64(max(s.Failed, s.Refusals))
+	t.refusals += float64(s.Refusals)
 	t.busy += took
 	t.squares += took * took / n
 	t.wasted += took * spoiled / n
@@ -57,13 +59,16 @@ func (t *tally) round() time.Duration {
 	return time.Duration(latency * float64(time.Second))
 }
 
-// noise is the standard error of latency, as a share of it.
-func (t *tally) noise() float64 {
+// variation is the variance of the tasks' latencies, over the square of their mean.
+func (t *tally) variation() float64 {
 	if t.busy == 0 {
 		return 0
 	}
-	return math.Sqrt(max(t.squares*t.tasks/(t.busy*t.busy)-1, 0) / t.samples)
+	return max(t.squares*t.tasks/(t.busy*t.busy)-1, 0)
 }
+
+// noise is the standard error of latency, as a share of it.
+func (t *tally) noise() float64 { return math.Sqrt(t.variation() / max(t.samples, 1)) }
 
 func (t *tally) concurrency() float64 { return max(t.running/max(t.tasks, 1), 1) }
 
@@ -71,16 +76,6 @@ func (t *tally) badShare() float64 { return t.bad / max(t.good+t.bad, 1) }
 
 // useful is the share of the workers' time that good tasks took.
 func (t *tally) useful() float64 { return 1 - t.wasted/max(t.busy, 1e-9) }
-
-// worseBy is by how many standard errors t's share of bad tasks exceeds u's.
-func (t *tally) worseBy(u *tally) float64 {
-	n, m := t.good+t.bad, u.good+u.bad
-	pooled := (t.bad + u.bad) / max(n+m, 1)
-	if n == 0 || m == 0 || pooled == 0 || pooled == 1 {
-		return 0
-	}
-	return (t.badShare() - u.badShare()) / math.Sqrt(pooled*(1-pooled)*(1/n+1/m))
-}
 
 // A window is what has finished since a moment, under one limit.
 type window struct {
@@ -157,15 +152,6 @@ func (w *window) failsWithLoad() bool {
 // floods reports whether the workers spend much of their time on errors that come far sooner than answers.
 func (w *window) floods() bool { return w.bad > 3*w.good && 2*w.latency() < w.round().Seconds() }
 
-// wastesLess compares w with a window whose workers spent most of their time on
-// errors, and were more by 1/step. The shares of errors are then too close to 1 to tell apart.
-func (w *window) wastesLess(before *window, step float64) bool {
-	if w.good == 0 {
-		return before.good == 0 && before.light.good > 0 // only the very first tasks got through
-	}
-	return 2*before.wasted > before.busy && w.good >= min(leastTasks, w.concurrency()/2) && w.useful()*math.Sqrt(step) > before.useful()
-}
-
 // serving estimates how many of the running tasks will succeed.
 // It knows neither the errors nor the successes that are on their way, and goes by both.
 func (w *window) serving() float64 {
@@ -177,5 +163,5 @@ func (w *window) serving() float64 {
 	if w.good == 0 {
 		return running - w.wasted/age
 	}
-	return min(running-w.wasted/age, 1.1*(w.busy-w.wasted)/age)
+	return min(running-w.wasted/age, max(1.1*(w.busy-w.wasted)/age, running-1.5*w.wasted/age))
 }

@@ -9,13 +9,6 @@ const (
 	// Steps of the search. It stops refining when its bounds are within finest.
 	stride, coarse, medium, fine, finest = 4, 2, 1.25, 1.1, 1.12
 
-	// The rate follows the limit to some power: 1 while workers add all they can,
-	// 0 on a plateau. More workers must reach gainPower. Fewer win up to lossPower.
-	// The gap keeps noise from walking the limit along a plateau.
-	gainPower, lossPower = 0.3, 0.15
-	linearPower          = 0.8 // from here on, nothing better lies between the two limits
-	leastShare           = 0.9 // of the best rate of a search, however many steps it takes
-
 	// A window has a round of tasks at least, and outlasts the scheduler's hiccups.
 	coarseTime, fineTime = 10 * time.Millisecond, 25 * time.Millisecond
 	leastTasks           = 4
@@ -91,6 +84,9 @@ func (s *Sizer) roundIn() bool {
 
 func (s *Sizer) considerRest(now time.Duration) {
 	q, w := &s.search, &s.window
+	if w.bad > 0 {
+		s.refusals.cured = false
+	}
 	if s.considerErrors(now) || !s.enough(coarse) {
 		return
 	}
@@ -120,11 +116,6 @@ func (s *Sizer) considerRest(now time.Duration) {
 
 func changed(w, before *window) bool {
 	return before.tasks > 0 && (slower(w, before, upheaval) || slower(before, w, upheaval))
-}
-
-// slower reports whether w's tasks take longer than v's by more than a factor, and more than noise.
-func slower(w, v *window, factor float64) bool {
-	return math.Log(w.latency()/v.latency()) > math.Log(factor)+2*math.Hypot(w.noise(), v.noise())
 }
 
 // considerErrors tries a lower limit if errors come with the load, and reports whether it did.
@@ -221,35 +212,20 @@ func (s *Sizer) try(trial int, now time.Duration, why string) {
 
 func (s *Sizer) considerTrial(now time.Duration) {
 	q, w := &s.search, &s.window
-	rising, worse := s.limit > q.best, w.worseBy(&q.measured.tally)
-	cured := s.refusals.curable && min(w.bad, q.measured.bad) == 0 && max(w.bad, q.measured.bad) > 0
-	if rising && (w.bad >= 3 && worse > 3 || cured && w.bad > 0) {
+	rising := s.limit > q.best
+	if rising && w.blames(float64(min(s.limit, w.peak)-q.best)) && (s.refusals.cured || w.bad >= 3 && w.worseBy(&q.measured.tally) > clearly) {
 		s.lose(now, false) // at once, as each error may be an item lost
 		return
 	}
 	// A drop in rare errors takes a few of them to show, for which two rounds' work may be lost.
 	missed := q.measured.badShare() * (w.good + w.bad)
-	if !s.enough(q.step) || !rising && !cured && missed > 0 && missed < 6 && w.tasks*(1-q.step) < 2*w.concurrency() {
+	if !s.enough(q.step) || !rising && missed > 0 && missed < 8 && w.tasks*(1-q.step) < 2*w.concurrency() {
 		return
 	}
-	gain, spread := w.rate()/q.measured.rate(), w.concurrency()/q.measured.concurrency()
-	unequal := math.Abs(worse) > 2 || cured
-	cleaner := (1 - w.badShare() + 1e-3) / (1 - q.measured.badShare() + 1e-3)
-	if gain *= cleaner; unequal { // only successes count, and errors that come with the load have a price
-		gain *= cleaner * cleaner
-	}
-	power := math.Log(gain) / math.Log(spread)
-	switch {
-	case rising && !w.saturated() && worse <= 2 && !slower(w, &q.measured, medium):
-		s.win(now, true) // the limit is no longer in the way
-	case rising && spread > 1 && power > gainPower:
-		s.win(now, power > linearPower)
-	case !rising && (worse < -3 || unequal && w.bad == 0 || w.wastesLess(&q.measured, q.step)):
-		s.win(now, false) // if that is too few, the search will rise to just below the errors
-	case !rising && spread < 1 && power < lossPower && (unequal || w.rate() > leastShare*q.topRate):
-		s.win(now, false)
-	default:
-		s.lose(now, !unequal && (spread >= 1 || power > linearPower))
+	if wins, linear := s.judge(); wins {
+		s.win(now, linear && rising)
+	} else {
+		s.lose(now, linear)
 	}
 }
 
@@ -258,6 +234,9 @@ func (s *Sizer) win(now time.Duration, linear bool) {
 	step := q.step
 	if s.limit > q.best {
 		q.below, q.linear = q.best, linear
+		if linear && q.above-s.limit <= s.limit/8+1 && q.above > s.limit+1 {
+			q.above = 0 // the rate shows no sign of that bound, which may have been noise
+		}
 		if step *= step; !linear {
 			step = medium
 		}
@@ -266,10 +245,10 @@ func (s *Sizer) win(now time.Duration, linear bool) {
 		q.above = q.best
 		step = max(min(step*step, 1/medium), 1.0/coarse)
 	}
-	lessBad := s.limit < q.best && s.window.badShare() <= q.measured.badShare() && (q.measured.badShare() > rareErrors || s.refusals.cutting)
+	lessBad := s.limit < q.best && (s.window.worseBy(&q.measured.tally) < -likely || s.window.good == 0)
 	if lessBad {
 		q.topRate = 0 // that rate was of errors
-		s.refusals.curable = s.window.bad == 0
+		s.refusals.cured = s.window.bad == 0
 		q.above = min(q.above, 2*s.limit)
 	}
 	q.best, q.measured, q.topRate = s.limit, s.window, max(q.topRate, s.window.rate())
@@ -295,6 +274,7 @@ func (s *Sizer) lose(now time.Duration, linear bool) {
 	q := &s.search
 	if s.refusals.cutting {
 		s.refusals = refusals{tolerated: max(q.measured.badShare(), s.window.badShare())}
+		defer func() { q.eager = q.best < s.ceiling && s.limit == q.best }() // an earlier cut may have been for nothing too
 	}
 	if s.limit < q.best {
 		q.below, q.linear = s.limit, linear
@@ -303,7 +283,7 @@ func (s *Sizer) lose(now time.Duration, linear bool) {
 		q.eager, q.refine = false, true
 		s.try(scale(q.best, 1.0/coarse), now, whyFewer)
 		return
-	} else if s.refusals.curable {
+	} else if s.refusals.cured {
 		q.refine = true // errors show so soon that a closer look costs little
 	}
 	s.refine(now)

@@ -133,7 +133,7 @@ func (s *Sizer) observeDrain(sample Sample) {
 			q.measured.add(sample)
 			s.round = max(s.round, q.measured.round())
 		}
-	} else if s.limit > q.best && s.refusals.curable && q.measured.bad == 0 && sample.spoiled() > 0 {
+	} else if s.limit > q.best && s.refusals.cured && sample.spoiled() > 0 && 4*(sample.End-sample.Start) >= sample.End-s.moved {
 		s.lose(sample.End, false)
 		return
 	}

@@ -117,6 +117,7 @@ func TestUnevenTasksAreNotCongestion(t *testing.T) {
 	}{
 		"exponential": {1, (*rand.Rand).ExpFloat64},
 		"long_tail":   {1.19, func(r *rand.Rand) float64 { return 1 + 19*float64(r.IntN(100)/99) }},
+		"hangs":       {1.49, func(r *rand.Rand) float64 { return 1 + 49*float64(r.IntN(100)/99) }},
 		"two_kinds":   {0.51, func(r *rand.Rand) float64 { return 0.02 + 0.98*float64(r.IntN(2)) }},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -124,6 +125,9 @@ func TestUnevenTasksAreNotCongestion(t *testing.T) {
 				unit := float64(millis) * float64(ms)
 				w.backend = sleeping(func(w *world) time.Duration { return time.Duration(unit * c.latency(w.random)) }, 0)
 				w.run(3*time.Second, once)
+				if running := w.busy.Seconds() / w.now.Seconds(); running < 0.85*defaultCeiling {
+					w.t.Errorf("%.1f running, want 85%% of %d", running, defaultCeiling)
+				}
 				w.wantNear(defaultCeiling, time.Duration(unit*c.mean))
 			})
 		})

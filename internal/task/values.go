@@ -41,7 +41,22 @@ func WithPriority(ctx context.Context, priority int) context.Context {
 	if !prioritized.Load() {
 		prioritized.Store(true)
 	}
-	return context.WithValue(ctx, priorityKey{}, priority)
+	if outer, ok := ctx.(*prioritizedContext); ok {
+		ctx = outer.Context
+	}
+	return &prioritizedContext{ctx, priority}
+}
+
+type prioritizedContext struct {
+	context.Context
+	priority int
+}
+
+func (p *prioritizedContext) Value(key any) any {
+	if _, ok := key.(priorityKey); ok {
+		return p
+	}
+	return p.Context.Value(key)
 }
 
 // Priority is 0 unless WithPriority has set it.
@@ -53,14 +68,22 @@ func Priority(ctx context.Context) int {
 }
 
 func priorityIn(ctx context.Context) int {
-	priority, _ := ctx.Value(priorityKey{}).(int)
-	return priority
+	if p, ok := ctx.Value(priorityKey{}).(*prioritizedContext); ok {
+		return p.priority
+	}
+	return 0
 }
 
 // WithValues returns ctx with, where it has none, the values of from. Nothing
 // else of from comes along: not its end, nor what it holds as a task.
 func WithValues(ctx, from context.Context) context.Context {
-	if earlier, ok := from.(*merged); ok { // or a crawl would grow by one context for each link
+	// A crawl submits with its task's context, and must not grow by one context for each link.
+	if p, ok := from.(*prioritizedContext); ok {
+		if earlier, ok := p.Context.(*merged); ok {
+			return &merged{ctx, WithPriority(earlier.values, p.priority)}
+		}
+	}
+	if earlier, ok := from.(*merged); ok {
 		return &merged{ctx, earlier.values}
 	}
 	return &merged{ctx, context.WithoutCancel(from)}
