@@ -57,7 +57,7 @@ func (s *Sizer) judge() (wins, linear bool) {
 		case c.spread <= 0:
 			return false, false
 		}
-		inDoubt := c.worse < 1 && c.spread-c.gain < likely*c.noise
+		inDoubt := c.worse <= 0 && c.spread-c.gain < likely*c.noise
 		return inDoubt || c.gain > gainPower*c.spread, inDoubt || c.linear()
 	}
 	switch {

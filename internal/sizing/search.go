@@ -234,7 +234,7 @@ func (s *Sizer) win(now time.Duration, linear bool) {
 	step := q.step
 	if s.limit > q.best {
 		q.below, q.linear = q.best, linear
-		if linear && q.above-s.limit <= s.limit/8+1 && q.above > s.limit+1 {
+		if linear && s.window.badShare() <= rareErrors && q.above-s.limit <= s.limit/8+1 && q.above > s.limit+1 {
 			q.above = 0 // the rate shows no sign of that bound, which may have been noise
 		}
 		if step *= step; !linear {
