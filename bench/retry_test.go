@@ -32,6 +32,8 @@ var errFlaky = errors.New("try again")
 // With a pause, tasks wait on a backend that takes as many at once as grain runs
 // by default. A peer that sleeps keeps its place meanwhile. One named "-unbounded"
 // gives it up, at the price of a goroutine for every item.
+//
+// Of all these, only grain-pipe delivers its results in order.
 func BenchmarkRetry(b *testing.B) {
 	for _, t := range sizedTasks[:3] {
 		compare(b, "pause=0s/"+t.name, perTask, flaky(t.poolJobs()), append(grainRetries(0),
@@ -82,6 +84,7 @@ func grainRetries(pause time.Duration) []impl {
 	return []impl{
 		{"grain", func(j *job) error { return grain.For(j.ctx, j.n, j.each, retry) }},
 		{"grain-pool", func(j *job) error { return throughPool(j, retry) }},
+		{"grain-foreach", func(j *job) error { return grain.ForEach(j.ctx, grain.FromSlice(j.in), j.each, retry) }},
 		{"grain-pipe", func(j *job) error { return throughPipe(j, retry) }},
 	}
 }
