@@ -53,7 +53,7 @@ type groupKey struct {
 
 // start records a go statement. The parent is nil for a timer's goroutine.
 func (r *Recorder) start(parent *goroutine, from, entry *stack) *goroutine {
-	g := &goroutine{group: r.unplaced, born: r.now.time, parent: parent, nobodys: entry.belongsToNobody()}
+	g := &goroutine{group: r.unplaced, born: r.now.time, parent: parent, nobodys: entry.has(nobodys)}
 	if g.nobodys {
 		g.parent = nil
 		return g
@@ -71,7 +71,7 @@ func (r *Recorder) start(parent *goroutine, from, entry *stack) *goroutine {
 		}
 	}
 	switch {
-	case entry.isTest(): // known by its function, not by what ran it
+	case entry.has(aTest): // known by its function, not by what ran it
 	case place != nil:
 		r.join(g, r.group(r.site(*place), entry.root, from.call))
 	default:
@@ -105,7 +105,7 @@ func (r *Recorder) identify(g *goroutine, s *stack) {
 	}
 	g.serving = g.serving || s.has(serving)
 	switch {
-	case g.old && !g.main && s.belongsToNobody():
+	case g.old && !g.main && s.has(nobodys):
 		g.nobodys = true
 		r.old--
 	case s.outer != nil && !s.has(initializing):
@@ -113,7 +113,7 @@ func (r *Recorder) identify(g *goroutine, s *stack) {
 		if s.root != s.outer.Function {
 			call.Inside = s.root
 		}
-		r.join(g, r.group(r.shownSite(*s.outer, g.main || s.isTest()), s.root, call))
+		r.join(g, r.group(r.shownSite(*s.outer, g.main || s.has(aTest)), s.root, call))
 	}
 }
 

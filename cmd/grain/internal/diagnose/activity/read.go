@@ -9,6 +9,7 @@ import (
 	"io"
 	"regexp"
 	"strings"
+	"sync"
 
 	"golang.org/x/exp/trace"
 )
@@ -69,34 +70,53 @@ func CheckHeader(head []byte, name string) error {
 	return fmt.Errorf("%s %s. %s", name, what, howToTrace)
 }
 
-func feed(ctx context.Context, r io.Reader, recorder *Recorder) (err error) {
-	events, err := trace.NewReader(r)
-	var event trace.Event
-	for n := 0; err == nil; n++ {
-		if n%1024 == 0 && ctx.Err() != nil {
-			return ctx.Err()
-		}
-		if err = next(events, &event); err == nil {
-			recorder.Add(&event)
-		}
+// feed decodes on one goroutine and records on another, which take about as long.
+func feed(ctx context.Context, r io.Reader, recorder *Recorder) error {
+	const batchSize, inFlight = 4096, 4
+	full, empty := make(chan []event, inFlight), make(chan []event, inFlight)
+	for range inFlight {
+		empty <- make([]event, 0, batchSize)
 	}
+	var wg sync.WaitGroup
+	wg.Go(func() {
+		for batch := range full {
+			for i := range batch {
+				recorder.record(&batch[i])
+			}
+			empty <- batch[:0]
+		}
+	})
+	events, err := trace.NewReader(r)
+	for err == nil && ctx.Err() == nil {
+		batch := <-empty
+		err = fill(&batch, events, recorder.stacks)
+		full <- batch
+	}
+	close(full)
+	wg.Wait()
+
 	switch {
-	case ctx.Err() != nil:
-		return ctx.Err()
 	case err == io.EOF && recorder.begun: //nolint:errorlint // wrapped, it means an end in the middle of a batch
 		return nil
+	case ctx.Err() != nil:
+		return ctx.Err()
 	}
 	reason, _, _ := strings.Cut(err.Error(), "\n") // the rest is a dump of the reader's state
 	return errors.New(strings.TrimSuffix(reason, ":"))
 }
 
-// next reads an event. The reader panics on some kinds of damage.
-func next(events *trace.Reader, event *trace.Event) (err error) {
-	defer func() {
+func fill(batch *[]event, events *trace.Reader, stacks *stacks) (err error) {
+	defer func() { // the reader panics on some kinds of damage
 		if p := recover(); p != nil {
 			err = fmt.Errorf("%v", p)
 		}
 	}()
-	*event, err = events.ReadEvent()
-	return err
+	for len(*batch) < cap(*batch) {
+		e, err := events.ReadEvent()
+		if err != nil {
+			return err
+		}
+		*batch = append(*batch, stacks.decode(&e))
+	}
+	return nil
 }

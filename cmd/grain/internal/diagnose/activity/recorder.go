@@ -10,7 +10,7 @@ import (
 // A Recorder builds an Activity from the events of a trace, in their order.
 type Recorder struct {
 	activity Activity
-	stacks   stacks
+	stacks   *stacks // only for whoever decodes
 	timeline timeline
 
 	origin trace.Time // of the first event
@@ -39,7 +39,7 @@ func (i instant) since(earlier instant) Tally {
 // NewRecorder returns a Recorder that has seen nothing.
 func NewRecorder() *Recorder {
 	r := &Recorder{
-		stacks: stacks{
+		stacks: &stacks{
 			owners: owners{libraries: map[string]Owner{}},
 			known:  map[trace.Stack]*stack{},
 			places: map[Place]*Place{},
@@ -56,27 +56,24 @@ func NewRecorder() *Recorder {
 
 // Add records the next event.
 func (r *Recorder) Add(e *trace.Event) {
-	switch e.Kind() {
-	case trace.EventSync:
-		clear(r.stacks.known) // its keys would keep the last generation's tables alive
-	case trace.EventMetric:
-		r.stacks.get(e.Stack()) // the first of a trace shows where GOROOT is
-		switch m := e.Metric(); m.Name {
-		case "/sched/gomaxprocs:threads":
-			r.activity.Procs = int(m.Value.Uint64())
-		case "/memory/classes/heap/objects:bytes":
-			r.activity.Heap = max(r.activity.Heap, m.Value.Uint64())
-		}
-	case trace.EventStateTransition:
-		r.advance(e.Time())
-		switch t := e.StateTransition(); t.Resource.Kind {
-		case trace.ResourceGoroutine:
-			r.transition(e, &t)
-		case trace.ResourceProc:
-			if _, to := t.Proc(); to == trace.ProcIdle {
-				r.releaseProc(r.inSyscall[t.Resource.Proc()])
-			}
-		}
+	decoded := r.stacks.decode(e)
+	r.record(&decoded)
+}
+
+func (r *Recorder) record(e *event) {
+	if e.kind == ignored {
+		return
+	}
+	r.advance(e.time)
+	switch e.kind {
+	case goroutineChanged:
+		r.transition(e)
+	case procStopped:
+		r.releaseProc(r.inSyscall[e.proc])
+	case procsChanged:
+		r.activity.Procs = int(e.value)
+	case heapChanged:
+		r.activity.Heap = max(r.activity.Heap, e.value)
 	}
 }
 
@@ -92,60 +89,51 @@ func (r *Recorder) advance(to trace.Time) {
 	r.timeline.extend(span, r.started, busy)
 }
 
-func (r *Recorder) transition(e *trace.Event, t *trace.StateTransition) {
-	id := t.Resource.Goroutine()
-	from, to := t.Goroutine()
-	g := r.goroutines[id]
-	s := noStack
+func (r *Recorder) transition(e *event) {
+	g := r.goroutines[e.g]
 	switch {
-	case g == nil && from == trace.GoNotExist:
-		g = r.start(r.goroutines[e.Goroutine()], r.stacks.get(e.Stack()), r.stacks.get(t.Stack))
-		r.goroutines[id] = g
+	case g == nil && e.from == trace.GoNotExist:
+		g = r.start(r.goroutines[e.by], e.byStack, e.stack)
+		r.goroutines[e.g] = g
 	case g == nil:
-		g = r.discover(id)
-		r.goroutines[id] = g
-		s = r.stacks.get(t.Stack)
-		r.identify(g, s)
-	case from == to: // each generation says again what state a goroutine is in
-		if g.group == r.unplaced {
-			r.identify(g, r.stacks.get(t.Stack))
-		}
-		return
+		g = r.discover(e.g)
+		r.goroutines[e.g] = g
+		r.identify(g, e.stack)
 	default:
-		if from == trace.GoRunning && (to != trace.GoRunnable || g.group == r.unplaced) {
-			s = r.stacks.get(t.Stack)
-			r.identify(g, s)
+		r.identify(g, e.stack)
+		if e.from == e.to { // each generation says again what state a goroutine is in
+			return
 		}
-		if from == trace.GoWaiting {
-			r.wake(g, r.goroutines[e.Goroutine()], r.stacks.get(e.Stack()))
+		if e.from == trace.GoWaiting {
+			r.wake(g, r.goroutines[e.by], e.byStack)
 		} else if g.woken {
 			r.resume(g)
 		}
 		r.leave(g)
 	}
 
-	g.state, g.since = to, r.now
-	switch to {
+	g.state, g.since = e.to, r.now
+	switch e.to {
 	case trace.GoRunning:
 		r.busy++
 	case trace.GoRunnable:
 		r.queue(g.group, +1)
-		if from != trace.GoRunning && from != trace.GoSyscall {
+		if !e.from.Executing() {
 			g.readied++
 		}
 	case trace.GoSyscall:
-		g.noteSyscall(s)
-		if from == trace.GoRunning {
-			r.holdProc(g, e.Proc())
+		g.noteSyscall(e.stack)
+		if e.from == trace.GoRunning {
+			r.holdProc(g, e.proc)
 		}
 	case trace.GoWaiting:
-		if from == trace.GoUndetermined {
+		if e.from == trace.GoUndetermined {
 			g.since = instant{}
 		}
-		r.block(g, s, s.blockedOn(t.Reason))
+		r.block(g, e.stack, e.op)
 	case trace.GoNotExist:
 		r.end(g)
-		delete(r.goroutines, id)
+		delete(r.goroutines, e.g)
 	}
 }
 

@@ -29,7 +29,8 @@ const (
 	readingFile
 	closing // a channel, if it wakes a goroutine: a send or a receive would leave a frame of the runtime's
 	pacing  // waiting its turn on purpose, which no finding is about
-	tracing // on behalf of the tracer
+	nobodys // the goroutine is the runtime's own, or the tracer's
+	aTest   // or a benchmark, but not one of the goroutines that a benchmark asks for
 	initializing
 )
 
@@ -59,7 +60,7 @@ var marks = []struct {
 	{"golang.org/x/time/rate.", pacing, 0},
 	{"testing.(*T).Parallel", pacing, 0},
 	{"internal/poll.(*FD).readLock", pacing, 0}, // readers of one socket, which take turns to be idle
-	{"net/http/pprof.Trace", tracing, 0},
+	{"net/http/pprof.Trace", nobodys, 0},
 	{"runtime.doInit", initializing, 0},
 
 	{"runtime.chansend", 0, Send},
@@ -111,9 +112,7 @@ func (c *stacks) sumUp(frames []trace.StackFrame) *stack {
 	for i, f := range frames {
 		owners[i] = c.owners.of(f)
 	}
-	if owners[len(frames)-1] == tracer {
-		s.traits |= tracing
-	}
+	s.markRoot(owners[len(frames)-1])
 
 	// The operation belongs to whoever called the primitive.
 	top := slices.IndexFunc(frames, func(f trace.StackFrame) bool { return !primitive(f.Func) })
@@ -201,15 +200,12 @@ func (s *stack) blockedOn(reason string) Op {
 	return op
 }
 
-// belongsToNobody reports whether this is the stack of one of the runtime's own
-// goroutines, or of the tracer's.
-func (s *stack) belongsToNobody() bool {
-	pkg := packageOf(s.root)
-	return s.has(tracing) || pkg == "runtime/trace" || pkg == "runtime" && s.root != "runtime.main" && !s.has(initializing)
-}
-
-// isTest reports whether this is the stack of a test or a benchmark, other than
-// one of the goroutines that a benchmark asks for.
-func (s *stack) isTest() bool {
-	return packageOf(s.root) == "testing" && !strings.Contains(s.root, "RunParallel")
+// markRoot gives the traits that follow from the outermost frame.
+func (s *stack) markRoot(owner Owner) {
+	switch pkg := packageOf(s.root); {
+	case owner == tracer, pkg == "runtime/trace", pkg == "runtime" && s.root != "runtime.main" && !s.has(initializing):
+		s.traits |= nobodys
+	case pkg == "testing" && !strings.Contains(s.root, "RunParallel"):
+		s.traits |= aTest
+	}
 }
