@@ -9,12 +9,16 @@ import (
 	"fmt"
 	"path"
 	"regexp"
+	"strings"
 	"time"
 )
 
 // TracerCost is about what tracing adds to the run time of a goroutine, and
 // again each time that it blocks. It is taken off Group.Work and Wait.Work.
 const TracerCost = 400 * time.Nanosecond
+
+// ManyReplies is how many replies in turn make a loop. Fewer are the steps of one job.
+const ManyReplies = 10
 
 // An Activity is all that is kept of a trace.
 type Activity struct {
@@ -28,8 +32,8 @@ type Activity struct {
 	Groups []*Group
 
 	// Connections counts the goroutines that started during the trace, and are
-	// waiting for the network when it ends.
-	Connections int
+	// waiting for the network when it ends. Served is those of them that are a server's.
+	Connections, Served int
 
 	// Incomplete says why reading ended before the trace did, if it did.
 	Incomplete error
@@ -45,12 +49,16 @@ type Place struct {
 // String returns the file's name and the line.
 func (p Place) String() string { return fmt.Sprintf("%s:%d", path.Base(p.File), p.Line) }
 
+// WithoutFunction identifies the line. A closure that is inlined has another
+// name for each of its callers.
+func (p Place) WithoutFunction() Place { return Place{File: p.File, Line: p.Line} }
+
 var majorVersion = regexp.MustCompile(`(/|%2e)v\d+\.`)
 
 // ShortName returns a function's name as Go source has it: without the folders
 // or the major version of its package.
 func ShortName(function string) string {
-	return path.Base(majorVersion.ReplaceAllString(function, "."))
+	return strings.ReplaceAll(path.Base(majorVersion.ReplaceAllString(function, ".")), "%2e", ".")
 }
 
 // A Site is a place that starts goroutines. For goroutines whose start the trace
@@ -103,19 +111,21 @@ type Group struct {
 	Serving     int           // how many belong to one connection or request of a server
 
 	// Work has the run time of each goroutine that ended, and that never made a
-	// system call or waited for the network, a timer or a signal to go on.
+	// system call or waited for the network, a timer or a signal to start or go on.
 	Work Histogram
 
 	Readied      int           // how often one was started or woken
 	LongestDelay time.Duration // between being runnable and running
 	Queue        Histogram     // how many were runnable, weighted by time
 
-	// Caller is the replies of the one goroutine that waited longest for them.
-	Caller Tally
+	// Caller is the replies of the one goroutine that waited longest for them, and
+	// Handlers those of all HTTP handlers that waited for ManyReplies in one request.
+	Caller, Handlers Tally
 
 	Waits []*Wait
 
 	waits    map[waitKey]*Wait
+	sole     *goroutine // the latest, if none of the others was alive when it came
 	runnable int
 	queuedAt time.Duration // when runnable last changed
 }

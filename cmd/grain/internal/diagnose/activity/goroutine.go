@@ -24,9 +24,10 @@ type goroutine struct {
 	doing traits       // in that wait
 
 	parent   *goroutine
-	children int    // alive
-	accepted int    // how many more it may start for the connection that it has accepted
-	fedFrom  *Place // for one of a pool's: the line that last gave it work
+	sentTo   *goroutine // the last that it woke by sending
+	children int        // alive
+	accepted int        // how many more it may start for the connection that it has accepted
+	fedFrom  *Place     // for one of a pool's: the line that last gave it work
 
 	old     bool
 	main    bool
@@ -40,7 +41,7 @@ type goroutine struct {
 	delayed bool // it has waited for a timer or a reply
 
 	readied, blocks int
-	replies         Tally
+	replies         Tally         // for an HTTP handler, in this request
 	ranAtBlock      time.Duration // how long it had run when it last blocked,
 	stretch         time.Duration // how much of that since the time before,
 	ranAtWake       time.Duration // and when it last woke another over a channel
@@ -53,7 +54,7 @@ type groupKey struct {
 
 // start records a go statement. The parent is nil for a timer's goroutine.
 func (r *Recorder) start(parent *goroutine, from, entry *stack) *goroutine {
-	g := &goroutine{group: r.unplaced, born: r.now.time, parent: parent, nobodys: entry.has(nobodys)}
+	g := &goroutine{group: r.unplaced, born: r.now.time, parent: parent, outside: parent == nil, nobodys: entry.has(nobodys)}
 	if g.nobodys {
 		g.parent = nil
 		return g
@@ -109,11 +110,7 @@ func (r *Recorder) identify(g *goroutine, s *stack) {
 		g.nobodys = true
 		r.old--
 	case s.outer != nil && !s.has(initializing):
-		call := Call{By: User}
-		if s.root != s.outer.Function {
-			call.Inside = s.root
-		}
-		r.join(g, r.group(r.shownSite(*s.outer, g.main || s.has(aTest)), s.root, call))
+		r.join(g, r.group(r.shownSite(*s.outer, g.main || s.has(aTest)), s.root, Call{By: User}))
 	}
 }
 
@@ -125,7 +122,10 @@ func (r *Recorder) join(g *goroutine, group *Group) {
 	if group.Peak == 0 || g.born < group.First {
 		group.First = g.born
 	}
-	g.group = group
+	g.group, group.sole = group, nil
+	if group.alive == 0 {
+		group.sole = g
+	}
 	group.enter(g.old)
 	group.Site.enter(g.old)
 }
@@ -145,10 +145,10 @@ func (r *Recorder) shownSite(place Place, unlisted bool) *Site {
 }
 
 func (r *Recorder) site(place Place) *Site {
-	site := r.sites[place]
+	site := r.sites[place.WithoutFunction()]
 	if site == nil {
 		site = &Site{Place: place}
-		r.sites[place] = site
+		r.sites[place.WithoutFunction()] = site
 		r.activity.Sites = append(r.activity.Sites, site)
 	}
 	return site
@@ -174,6 +174,17 @@ func (g *goroutine) noteSyscall(s *stack) {
 	if s.has(onSocket) && s.has(writing) {
 		g.asked = true
 	}
+	if s.has(readingRequest) {
+		g.endRequest()
+	}
+}
+
+// endRequest closes the count of replies that an HTTP handler has waited for.
+func (g *goroutine) endRequest() {
+	if g.replies.Count >= ManyReplies {
+		g.group.Handlers = g.group.Handlers.Plus(g.replies)
+	}
+	g.replies = Tally{}
 }
 
 // ran returns how long g has worked so far.
@@ -193,8 +204,8 @@ func (r *Recorder) end(g *goroutine) {
 	r.started--
 	if g.parent != nil {
 		g.parent.children--
-		g.parent = nil // or a chain of goroutines that start each other would be kept whole
 	}
+	g.parent, g.sentTo = nil, nil // or a chain of goroutines that know each other would be kept whole
 	if group := g.group; group.Site != nil {
 		group.exit()
 		group.Site.exit()
@@ -219,6 +230,7 @@ func (r *Recorder) settle(g *goroutine) {
 	}
 	if g.serving {
 		group.Serving++
+		g.endRequest()
 	} else if g.replies.Time > group.Caller.Time {
 		group.Caller = g.replies
 	}

@@ -192,6 +192,9 @@ func (r *Recorder) Finish() *Activity {
 		g.wait.Stuck = append(g.wait.Stuck, g.since.time)
 		if g.wait.Op == Network && !g.old {
 			a.Connections++
+			if g.serving {
+				a.Served++
+			}
 		}
 	}
 	for _, group := range a.Groups {

@@ -83,6 +83,11 @@ func TestWhoseGoroutineItIs(t *testing.T) {
 			tr.End(tr.Go(conn, "net/http.(*connReader).backgroundRead", "net/http.(*conn).serve"))
 		}, []string{"main.go:5 2/0/2"}},
 
+		"a line is one site, whatever it was inlined into": {func(tr *tracetest.Trace) {
+			tr.Go(mainG, "main.worker:20", "main.a.spawn.func1:5")
+			tr.Go(mainG, "main.worker:20", "main.b.spawn.func2:5")
+		}, []string{"main.go:5 2/0/2"}},
+
 		"a timer's is known by its function": {func(tr *tracetest.Trace) {
 			tr.Go(nobody, "main.expire:30")
 		}, []string{"main.go:30 1/0/1"}},
@@ -116,6 +121,18 @@ func TestWhoseGoroutineItIs(t *testing.T) {
 				t.Errorf("got %v, want %v", got, test.want)
 			}
 		})
+	}
+}
+
+func TestShortName(t *testing.T) {
+	for function, want := range map[string]string{
+		"github.com/nats-io/nats%2ego.(*Conn).flusher": "nats.go.(*Conn).flusher",
+		"github.com/alitto/pond/v2.New":                "pond.New",
+		"gopkg.in/yaml%2ev3.Marshal":                   "yaml.Marshal",
+	} {
+		if got := activity.ShortName(function); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
 	}
 }
 

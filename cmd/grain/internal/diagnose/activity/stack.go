@@ -20,10 +20,11 @@ type stack struct {
 type traits uint16
 
 const (
-	accepting  traits = 1 << iota // a connection
-	serving                       // an HTTP connection
-	requesting                    // as a client, whatever it blocks on
-	preparing                     // or finishing: a part of a request other than its answer
+	accepting      traits = 1 << iota // a connection, or a packet from anyone
+	serving                           // an HTTP connection
+	readingRequest                    // on that connection
+	requesting                        // as a client, whatever it blocks on
+	preparing                         // or finishing: a part of a request other than its answer
 	onSocket
 	writing
 	readingFile
@@ -44,7 +45,10 @@ var marks = []struct {
 	op     Op
 }{
 	{"internal/poll.(*FD).Accept", accepting, 0},
+	{"internal/poll.(*FD).ReadFrom", accepting, 0},
+	{"internal/poll.(*FD).ReadMsg", accepting, 0},
 	{"net/http.(*conn).serve", serving, 0},
+	{"net/http.(*connReader).Read", readingRequest, 0},
 	{"net/http.(*http2serverConn).", serving, 0},
 	{"net/http.(*Transport).roundTrip", requesting, 0},
 	{"net/http.(*bodyEOFSignal).", requesting | preparing, 0},

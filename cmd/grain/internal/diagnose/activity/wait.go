@@ -54,7 +54,10 @@ func (r *Recorder) wake(g, waker *goroutine, s *stack) {
 	g.outside = g.outside || end != Peer
 	g.delayed = g.delayed || end == Timer || end == Reply
 	if end == Reply {
-		g.replies, g.asked = g.replies.Plus(waited), false
+		g.asked = false
+		if !g.serving || g.doing.has(serving) { // no other server shows where its requests end
+			g.replies = g.replies.Plus(waited)
+		}
 	}
 	if waker == nil || w.Op == Network || w.Op == File || w.Op == Sleep {
 		return // a goroutine that polls for these in passing is not their cause
@@ -82,6 +85,9 @@ func (r *Recorder) handOff(g, waker *goroutine, s *stack) {
 		g.wait.Work.add(int64(max(g.stretch, ran-waker.ranAtWake)-TracerCost), 1)
 	}
 	waker.ranAtWake = ran
+	if g.wait.Op == Receive || s.op == Send {
+		waker.sentTo = g
+	}
 
 	// Work enters a pool when a line of the user's meets a goroutine of the
 	// pool's, whichever of them came first.
@@ -109,12 +115,18 @@ func (g *goroutine) endOfWait(waker *goroutine, s *stack) End {
 		return Timer
 	case w.By == Dependency && g.asked && waker.wait != nil && waker.wait.Op == Network:
 		return Reply // a client library's reader has passed it on
-	case w.By == User && waker.parent == g && g.children == 1 && waker.delayed && waker.blocks <= perCall:
-		return Reply // a goroutine was started for the one call
+	case w.By == User && waker.startedFor(g) && waker.delayed && waker.blocks <= perCall:
+		return Reply
 	case s.has(closing), w.Op == WaitGroup && !g.forked: // not its own children, so a gate
 		return Signal
 	}
 	return Peer
+}
+
+// startedFor reports whether g was started for one call of caller's: by it, or
+// by the one that it sent the request to, and with none of its kind beside it.
+func (g *goroutine) startedFor(caller *goroutine) bool {
+	return g.parent != nil && (g.parent == caller || g.parent == caller.sentTo) && g.group.sole == g
 }
 
 // isClient reports whether g is known not to serve a connection. Both sides

@@ -20,7 +20,7 @@ const (
 
 var contention = kind{name: "contention", find: func(a *activity.Activity) (found []Finding) {
 	locks := waits(a, func(w *activity.Wait) bool {
-		return w.Op == activity.Lock && w.Line > 0 && w.By != activity.Grain && w.Group.Site != nil && !tiny(w.Group) &&
+		return w.Op == activity.Lock && w.Line > 0 && w.By != activity.Grain && w.By != activity.Pool && w.Group.Site != nil && !tiny(w.Group) && !assists(w) &&
 			2*w.Stall < w.Occupied.Time // one long stall is a start-up that all wait for, such as a sync.Once
 	})
 	// A lock is released in the function that took it.
@@ -67,3 +67,15 @@ mu.Unlock()`,
 	}
 	return found
 }}
+
+// assists reports whether each waiter is the helper of a holder that hardly ever
+// waits itself, as a flusher is of a writer. The work goes on without it.
+func assists(w *activity.Wait) bool {
+	var behindOwner time.Duration
+	for waker, woken := range w.Wakers {
+		if owner := waker.Group; w.Peak <= owner.Peak && 10*owner.Blocked[activity.Lock] < w.Time {
+			behindOwner += woken.Time
+		}
+	}
+	return 2*behindOwner > w.Time
+}

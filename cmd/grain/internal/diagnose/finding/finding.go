@@ -60,10 +60,10 @@ func All(a *activity.Activity, minCost float64) []Finding {
 		slices.SortStableFunc(found, byCost)
 		seen := map[activity.Place]bool{{}: true} // a finding without a line would not help
 		for _, f := range found {
-			if seen[f.Place] || f.Cost < minCost && !k.grows {
+			if seen[f.WithoutFunction()] || f.Cost < minCost && !k.grows {
 				continue
 			}
-			seen[f.Place] = true
+			seen[f.WithoutFunction()] = true
 			f.Kind, f.Source, f.Cost, f.CostOf = k.name, source.Line(f.File, f.Line), min(f.Cost, 1), "the run"
 			if k.ofMemory {
 				f.CostOf = "memory"

@@ -88,10 +88,11 @@ func TestTinyGoroutines(t *testing.T) {
 		work, rest time.Duration
 		also       func(*tracetest.Trace, trace.GoID)
 		from       []string
+		parent     trace.GoID
 	}
 	play := func(p program, tr *tracetest.Trace) {
 		for range p.n {
-			g := tr.Go(mainG, "main.worker:20", p.from...)
+			g := tr.Go(p.parent, "main.worker:20", p.from...)
 			if p.also != nil {
 				p.also(tr, g)
 			}
@@ -108,7 +109,7 @@ func TestTinyGoroutines(t *testing.T) {
 			}
 		}
 	}
-	check(t, program{n: 1000, work: 500 * ns, from: []string{"main.main:10"}}, play, []scenario[program]{
+	check(t, program{n: 1000, work: 500 * ns, from: []string{"main.main:10"}, parent: mainG}, play, []scenario[program]{
 		{"within the tracer's cost", nil, "tiny-goroutines:10|within what the tracer itself adds"},
 		{"just too short", func(p *program) { p.work = 2000 * ns }, "tiny-goroutines:10|runs for about 1.6"},
 		{"long enough", func(p *program) { p.work = 2200 * ns }, ""},
@@ -119,6 +120,7 @@ func TestTinyGoroutines(t *testing.T) {
 		{"sleeps", waits("sleep", nobody), ""},
 		{"waits for a timer", waits("select", nobody), ""},
 		{"waits for a close", waits("chan receive", mainG, "main.main:12"), ""},
+		{"a timer starts it", func(p *program) { p.parent, p.from = nobody, nil }, ""},
 		{"makes a system call", func(p *program) { p.also = func(tr *tracetest.Trace, g trace.GoID) { tr.Syscall(g) } }, ""},
 		{"by errgroup", func(p *program) {
 			p.from = []string{"golang.org/x/sync/errgroup.(*Group).Go /mod/golang.org/x/sync@v0.1.0/errgroup/errgroup.go:78", "main.main:10"}
@@ -134,28 +136,32 @@ func TestHandoffs(t *testing.T) {
 	type program struct {
 		n                  int
 		producer, consumer time.Duration
-		inside             []string
+		inside, worker     []string
+		submit             string
 	}
 	play := func(p program, tr *tracetest.Trace) {
 		g := start(tr, 1)[0]
 		send := slices.Concat([]string{"runtime.chansend1"}, p.inside, []string{"main.main:11"})
-		receive := slices.Concat([]string{"runtime.chanrecv1"}, p.inside, []string{"main.worker:21"})
+		receive := slices.Concat([]string{"runtime.chanrecv1"}, p.inside, p.worker)
 		tr.Block(g, "chan receive", receive...)
 		for range p.n {
 			tr.Run(mainG, p.producer)
 			tr.Wake(g, mainG, send...)
-			tr.Block(mainG, "chan send", send...)
+			tr.Block(mainG, p.submit, send...)
 			tr.Run(g, p.consumer)
 			tr.Wake(mainG, g, receive...)
 			tr.Block(g, "chan receive", receive...)
 		}
 	}
-	check(t, program{n: 1100, producer: 500 * ns, consumer: 600 * ns}, play, []scenario[program]{
+	check(t, program{n: 1100, producer: 500 * ns, consumer: 600 * ns, worker: []string{"main.worker:21"}, submit: "chan send"}, play, []scenario[program]{
 		{"one finding for both sides", nil, "handoffs:11|the waits at main.go:21"},
 		{"just too little work", func(p *program) { p.producer = 1700 * ns }, "handoffs:21"},
 		{"the consumer works", func(p *program) { p.consumer = 1900 * ns }, ""},
 		{"the producer works", func(p *program) { p.producer = 1900 * ns }, ""},
 		{"too few", func(p *program) { p.n = 900 }, ""},
+		{"a pool's workers block, and show no line", func(p *program) {
+			p.inside, p.worker, p.submit = []string{"github.com/panjf2000/ants.run /mod/ants/worker.go:1"}, nil, "sync.(*Cond).Wait"
+		}, "handoffs:11|in the pool that gets its work here"},
 		{"not the user's channel", func(p *program) { p.inside = []string{"io.(*pipe).read"} }, ""},
 	})
 }
@@ -215,8 +221,9 @@ func TestOversubscribed(t *testing.T) {
 	}
 	check(t, program{n: 200, work: 2 * ms}, play, []scenario[program]{
 		{"a hundred for each proc", nil, "oversubscribed:10|ready to compute at once, on 2 procs"},
-		{"thirty for each proc", func(p *program) { p.n = 60 }, ""},
-		{"thirty, and another suffers", func(p *program) { p.n, p.bystander = 60, true }, "oversubscribed:10|wait up to 120 ms behind them"},
+		{"thirty for each proc", func(p *program) { p.n = 60 }, "oversubscribed:10"},
+		{"twenty for each proc", func(p *program) { p.n = 40 }, ""},
+		{"twenty, and another suffers", func(p *program) { p.n, p.bystander = 40, true }, "oversubscribed:10|wait up to 80 ms behind them"},
 		{"fifteen, and another suffers", func(p *program) { p.n, p.bystander = 30, true }, ""},
 		{"one for each small file", func(p *program) { p.n, p.work = 2000, 300*us }, ""},
 		{"those, and another suffers", func(p *program) { p.n, p.work, p.bystander = 2000, 300*us, true }, "oversubscribed:10"},
@@ -265,6 +272,9 @@ func TestTooFewWorkers(t *testing.T) {
 			p.submit, p.file = "select", withSource(t, 12, "select {\ncase <-done:\ncase r := <-results:\n}")
 		}, ""},
 		{"a timer each", func(p *program) { p.wait, p.file = "chan receive", withSource(t, 22, "<-time.After(d)") }, "too-few-workers:10"},
+		{"a ticker in a select", func(p *program) {
+			p.wait, p.file = "select", withSource(t, 22, "select {\ncase <-done:\ncase <-quota.C:\n}")
+		}, ""},
 		{"one ticker for all", func(p *program) { p.wait, p.file = "chan receive", withSource(t, 22, "<-quota.C") }, ""},
 	})
 }
@@ -274,19 +284,25 @@ func TestSerialWaits(t *testing.T) {
 		clients, calls int
 		pause          time.Duration
 		asks, server   bool
+		joins          bool // main makes the calls too, as in grain.For
+		read           string
 	}
 	play := func(p program, tr *tracetest.Trace) {
 		if p.server {
 			accept(tr)
 		}
 		all := start(tr, p.clients)
-		tr.Block(mainG, "sync", "sync.(*WaitGroup).Wait", "main.main:11")
+		if p.joins {
+			all = append(all, mainG)
+		} else {
+			tr.Block(mainG, "sync", "sync.(*WaitGroup).Wait", "main.main:11")
+		}
 		for range p.calls {
 			for _, g := range all {
 				if p.asks {
 					tr.Syscall(g, "internal/poll.(*FD).Write", "net.(*netFD).Write", "main.worker:21")
 				}
-				tr.Block(g, "network", "internal/poll.(*FD).Read", "net.(*netFD).Read", "main.worker:22")
+				tr.Block(g, "network", p.read, "net.(*netFD).Read", "main.worker:22")
 			}
 			tr.Pass(10 * ms)
 			for _, g := range all {
@@ -295,13 +311,93 @@ func TestSerialWaits(t *testing.T) {
 			tr.Pass(p.pause)
 		}
 	}
-	check(t, program{clients: 1, calls: 10, asks: true}, play, []scenario[program]{
+	check(t, program{clients: 1, calls: 10, asks: true, read: "internal/poll.(*FD).Read"}, play, []scenario[program]{
 		{"ten calls in turn", nil, "serial-waits:22|10 replies in turn, 10 ms each"},
 		{"nine", func(p *program) { p.calls = 9 }, ""},
 		{"a poller", func(p *program) { p.pause = 11 * ms }, ""},
 		{"several at once", func(p *program) { p.clients = 2 }, ""},
 		{"a stream that it only reads", func(p *program) { p.asks = false }, ""},
 		{"the server's side", func(p *program) { p.server = true }, ""},
+		{"a server of packets", func(p *program) { p.read = "internal/poll.(*FD).ReadFromInet4" }, ""},
+		{"a caller that joins its workers", func(p *program) { p.joins = true }, ""},
+	})
+}
+
+func TestSerialWaitsOverHTTP(t *testing.T) {
+	type program struct {
+		requests, calls int
+		root            string
+		header, body    time.Duration
+		chunks          int
+	}
+	play := func(p program, tr *tracetest.Trace) {
+		g := tr.Go(mainG, p.root, "main.main:10")
+		tr.Block(mainG, "forever", "main.main:11")
+		wait := func(d time.Duration, reason, inside, line string) {
+			tr.Block(g, reason, inside, line, p.root)
+			tr.Pass(d)
+			tr.Wake(g, nobody)
+		}
+		for range p.requests {
+			if p.root != "main.crawl:20" {
+				tr.Syscall(g, "net/http.(*connReader).Read", p.root)
+			}
+			for range p.calls {
+				wait(p.header, "select", "net/http.(*Transport).roundTrip", "main.fetch:30")
+				for range p.chunks {
+					wait(p.body, "network", "net/http.(*bodyEOFSignal).Read", "main.fetch:31")
+				}
+			}
+		}
+	}
+	const serve = "net/http.(*conn).serve"
+	check(t, program{requests: 1, calls: 10, root: "main.crawl:20", header: 10 * ms}, play, []scenario[program]{
+		{"slow headers", nil, "serial-waits:30"},
+		{"slow bodies", func(p *program) { p.chunks, p.body = 3, 10*ms }, "serial-waits:31|10 replies in turn, 30 ms each"},
+		{"one long body", func(p *program) { p.calls, p.chunks, p.body = 1, 100, 10*ms }, ""},
+		{"a handler with a loop of calls", func(p *program) { p.root, p.requests = serve, 3 }, "serial-waits:30|HTTP handlers wait"},
+		{"a handler with a few", func(p *program) { p.root, p.requests, p.calls = serve, 30, 9 }, ""},
+	})
+}
+
+func TestSerialWaitsForGoroutines(t *testing.T) {
+	type program struct {
+		together      int
+		service, asks bool
+	}
+	play := func(p program, tr *tracetest.Trace) {
+		service := tr.Go(mainG, "main.service:40", "main.main:5")
+		for range 10 {
+			parent := mainG
+			if p.service {
+				parent = service
+				tr.Block(service, "chan receive", "runtime.chanrecv1", "main.service:41")
+				if tr.Run(mainG, 0); p.asks {
+					tr.Wake(service, mainG, "runtime.chansend1", "main.main:11")
+				} else {
+					tr.Wake(service, nobody)
+				}
+			}
+			var calls []trace.GoID
+			for range p.together {
+				calls = append(calls, tr.Go(parent, "main.call:20", "main.begin:10"))
+				tr.Block(calls[len(calls)-1], "sleep", "time.Sleep", "main.call:21")
+			}
+			tr.Block(mainG, "chan receive", "runtime.chanrecv1", "main.main:12")
+			tr.Pass(10 * ms)
+			for i, g := range calls {
+				if tr.Wake(g, nobody); i == p.together-1 {
+					tr.Wake(mainG, g, "runtime.chansend1", "main.call:22")
+				}
+				tr.End(g)
+			}
+		}
+	}
+	check(t, program{together: 1}, play, []scenario[program]{
+		{"one started for each call", nil, "serial-waits:12"},
+		{"rounds of several", func(p *program) { p.together = 5 }, ""},
+		{"by a service that was asked", func(p *program) { p.service, p.asks = true, true }, "serial-waits:12"},
+		{"by a source of events", func(p *program) { p.service = true }, ""},
 	})
 }
 
@@ -343,15 +439,37 @@ func TestContention(t *testing.T) {
 	})
 }
 
+func TestContentionBehindAnOwner(t *testing.T) {
+	play := func(waiters int, tr *tracetest.Trace) {
+		owner, all := tr.Go(mainG, "main.write:30", "main.main:5"), start(tr, waiters)
+		tr.Block(mainG, "forever", "main.main:11")
+		for range 50 {
+			for _, g := range all {
+				tr.Block(g, "sync", "sync.(*Mutex).Lock", "main.worker:21")
+			}
+			tr.Run(owner, ms)
+			for _, g := range all {
+				tr.Wake(g, owner, "sync.(*Mutex).Unlock", "main.write:32")
+			}
+		}
+	}
+	check(t, 1, play, []scenario[int]{
+		{"its flusher", nil, ""},
+		{"many readers", func(waiters *int) { *waiters = 8 }, "contention:21"},
+	})
+}
+
 func TestLeak(t *testing.T) {
 	type program struct {
 		n           int
 		gap, rest   time.Duration
 		reason, at  string
 		resumeAfter time.Duration // one does
-		connections bool
+		connections string        // where the reader of each starts
+		file        string
 	}
 	play := func(p program, tr *tracetest.Trace) {
+		tr.File = p.file
 		if p.resumeAfter > 0 {
 			g := start(tr, 1)[0]
 			tr.Block(g, p.reason, "main.worker:21")
@@ -362,13 +480,13 @@ func TestLeak(t *testing.T) {
 		for range p.n {
 			tr.Pass(p.gap)
 			tr.Block(start(tr, 1)[0], p.reason, p.at)
-			if p.connections {
-				tr.Block(tr.Go(mainG, "main.read:30", "main.main:11"), "network", "net.(*netFD).Read", "main.read:31")
+			if p.connections != "" {
+				tr.Block(tr.Go(mainG, p.connections, "main.main:11"), "network", "net.(*netFD).Read", p.connections)
 			}
 		}
 		tr.Pass(p.rest)
 	}
-	check(t, program{n: 20, gap: 10 * ms, rest: ms, reason: "chan receive", at: "main.worker:21"}, play, []scenario[program]{
+	check(t, program{n: 20, gap: 10 * ms, rest: ms, reason: "chan receive", at: "main.worker:21", file: "/app/main.go"}, play, []scenario[program]{
 		{"receivers", nil, "leak:21|who was to send or close"},
 		{"senders", func(p *program) { p.reason = "chan send" }, "leak:21|who was to receive"},
 		{"in a select", func(p *program) { p.reason = "select" }, "leak:21|20 goroutines from main.go:10"},
@@ -382,7 +500,17 @@ func TestLeak(t *testing.T) {
 		{"senders in a short run", func(p *program) { p.n, p.gap, p.rest, p.reason = 500, us, us, "chan send" }, "leak:21"},
 		{"others were served at once", func(p *program) { p.resumeAfter = us }, "leak:21"},
 		{"others waited as long", func(p *program) { p.resumeAfter = 100 * ms }, ""},
-		{"one beside each open connection", func(p *program) { p.connections = true }, ""},
+		{"one beside each open connection", func(p *program) { p.connections = "main.read:30" }, ""},
+		{"senders beside open connections", func(p *program) { p.connections, p.reason = "main.read:30", "chan send" }, "leak:21"},
+		{"kept-alive connections", func(p *program) {
+			p.at, p.connections = "net/http.(*persistConn).writeLoop", "net/http.(*persistConn).readLoop"
+		}, ""},
+		{"unclosed bodies, with the server in the same program", func(p *program) {
+			p.at, p.connections = "net/http.(*persistConn).readLoop", "net/http.(*conn).serve"
+		}, "leak:10"},
+		{"senders in one burst, long ago", func(p *program) { p.n, p.gap, p.rest, p.reason = 500, us, time.Second, "chan send" }, "leak:21"},
+		{"senders in one burst, just now", func(p *program) { p.n, p.gap, p.rest, p.reason = 500, us, 900*ms, "chan send" }, ""},
+		{"a timer will end them", func(p *program) { p.file = withSource(t, 21, "<-time.After(time.Hour)") }, ""},
 	})
 }
 

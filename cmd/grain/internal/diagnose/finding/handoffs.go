@@ -18,19 +18,23 @@ const (
 
 var handoffs = kind{name: "handoffs", find: func(a *activity.Activity) (found []Finding) {
 	quick := waits(a, func(w *activity.Wait) bool {
-		return w.Line > 0 && w.By != activity.Std && w.By != activity.Grain && !amongTiny(w) &&
+		return submitter(w).Line > 0 && w.By != activity.Std && w.By != activity.Grain && !amongTiny(w) &&
 			w.Work.Weight() >= minRepeats && w.Work.Percentile(75) < int64(handoffWork)
 	})
 	for _, set := range linked(quick, func(p activity.Place) activity.Place { return p }) {
 		w, n := set[0], 0
+		where := here(w.Call)
+		if w.Line == 0 {
+			where = "in the pool that gets its work here,"
+		}
 		for _, side := range set {
 			n += int(side.Work.Below(int64(handoffWork)))
 		}
 		found = append(found, Finding{
-			Place: w.Place,
+			Place: submitter(w),
 			Cost:  overheadShare(a, n, switchCost),
 			Summary: fmt.Sprintf("Goroutines block on a channel %s %s times, and between two blocks each side works for %s. A switch costs about %s.%s",
-				here(w.Call), count(n), work(time.Duration(w.Work.Percentile(50))), span(switchCost), others(set)),
+				where, count(n), work(time.Duration(w.Work.Percentile(50))), span(switchCost), others(set)),
 			Advice: "Give the channel a buffer, or send batches, which gains far more. grain.Pipe batches by itself.",
 			Code: `batches := make(chan []Item, 4)
 for batch := range slices.Chunk(items, 256) {
@@ -40,3 +44,14 @@ for batch := range slices.Chunk(items, 256) {
 	}
 	return found
 }}
+
+// submitter returns the place of a wait. A pool's worker has none, so it is the
+// line that gave the worker most of its items.
+func submitter(w *activity.Wait) activity.Place {
+	for waker, woken := range w.Wakers {
+		if w.Line == 0 && w.By == activity.Pool && waker.Place != nil && 2*woken.Count > w.Count {
+			return *waker.Place
+		}
+	}
+	return w.Place
+}

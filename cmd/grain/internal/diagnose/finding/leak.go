@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/grain/grain/cmd/grain/internal/diagnose/activity"
+	"github.com/grain/grain/cmd/grain/internal/diagnose/source"
 )
 
 const (
@@ -14,6 +15,8 @@ const (
 	// leakSpread is the share of the run over which they must arrive. Idle
 	// workers arrive all at once.
 	leakSpread = 0.2
+	// abandoned is how long senders that came in one burst must have waited.
+	abandoned = time.Second
 )
 
 // remedies has, for each operation that can block for good, who was to end it.
@@ -51,9 +54,11 @@ var leak = kind{name: "leak", ofMemory: true, grows: true, find: func(a *activit
 		from, _ := slices.BinarySearch(w.Stuck, 1)
 		to, _ := slices.BinarySearch(w.Stuck, a.Duration-2*w.Longest)
 		arrivals := w.Stuck[from:max(from, to)]
-		// Each open connection may keep a goroutine or two waiting beside its reader.
-		if n := len(arrivals); n < minLeaked || n <= 2*a.Connections || w.Group.Started < n || !spreadOut(a, w, arrivals) {
+		if n := len(arrivals); n < minLeaked || n <= companions(a, w) || w.Group.Started < n || !pileUp(a, w, arrivals) {
 			continue
+		}
+		if timer, _ := source.Clocks(w.File, w.Line); timer {
+			continue // it will end them
 		}
 		older := ""
 		if from > 0 {
@@ -71,11 +76,28 @@ var leak = kind{name: "leak", ofMemory: true, grows: true, find: func(a *activit
 	return found
 }}
 
-// spreadOut reports whether goroutines kept arriving, leaving out the first and
+// companions returns how many goroutines may rightly wait at a place: a writer
+// or two for each open connection, with nothing to write yet.
+func companions(a *activity.Activity, w *activity.Wait) int {
+	switch {
+	case w.Op == activity.Send || w.Op == activity.Lock:
+		return 0
+	case w.Line == 0 && w.Group.Serving == 0: // the standard library's, for a client
+		return 2 * (a.Connections - a.Served)
+	}
+	return 2 * a.Connections
+}
+
+// pileUp reports whether goroutines kept arriving, leaving out the first and
 // last tenth. Workers take a moment to start, and a pipeline to back up, which
 // can be much of a short run. Neither ends in many sends that nobody ever took.
-func spreadOut(a *activity.Activity, w *activity.Wait, arrivals []time.Duration) bool {
+func pileUp(a *activity.Activity, w *activity.Wait, arrivals []time.Duration) bool {
 	tenth := len(arrivals) / 10
-	spread := arrivals[len(arrivals)-1-tenth] - arrivals[tenth]
-	return ratio(spread, a.Duration) >= leakSpread && (w.Op == activity.Send && w.Count == 0 && len(arrivals) >= 5*minLeaked || spread > 2*timeSlice)
+	last := arrivals[len(arrivals)-1-tenth]
+	spread := last - arrivals[tenth]
+	steady := ratio(spread, a.Duration) >= leakSpread
+	if w.Op == activity.Send && w.Count == 0 && len(arrivals) >= 5*minLeaked {
+		return steady || a.Duration-last >= abandoned
+	}
+	return steady && spread > 2*timeSlice
 }

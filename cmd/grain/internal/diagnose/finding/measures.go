@@ -15,7 +15,7 @@ import (
 const (
 	goroutineBytes = 2780 // resident, with the smallest stack
 	minRepeats     = 1000 // of something that takes under a microsecond, before it is a pattern
-	minIdle        = 0.5  // the share of the procs that must be unused for cores to count as idle
+	minIdle        = 0.75 // the share of the procs that must be unused for cores to count as idle
 )
 
 // chosen returns the groups whose number is up to the user: not the standard
@@ -119,12 +119,20 @@ func here(c activity.Call) string {
 	return "here, inside " + activity.ShortName(c.Inside) + ","
 }
 
+// startHere says of a group's goroutines what its site is to them.
+func startHere(g *activity.Group) string {
+	if g.Started == 0 {
+		return "run here" // the trace does not show their start
+	}
+	return "start " + here(g.Call)
+}
+
 // others names the places of a set of linked waits, but for the first.
 func others(set []*activity.Wait) string {
 	const most = 3
 	var places []string
 	for _, w := range set[1:] {
-		if w.Place != set[0].Place && len(places) < most && !slices.Contains(places, w.String()) {
+		if w.Line > 0 && w.Place != set[0].Place && len(places) < most && !slices.Contains(places, w.String()) {
 			places = append(places, w.String())
 		}
 	}

@@ -19,7 +19,7 @@ const (
 
 	// Goroutines that delay only each other do little harm, so it takes a longer
 	// queue, of longer ones, through more of the run.
-	queuePerProcAlone = 40
+	queuePerProcAlone = 25
 	computingAlone    = time.Millisecond
 	costAlone         = 0.2
 )
@@ -39,8 +39,8 @@ var oversubscribed = kind{name: "oversubscribed", find: func(a *activity.Activit
 		if !harmful && delay < 5*timeSlice {
 			continue
 		}
-		summary := fmt.Sprintf("Up to %s goroutines that start %s are ready to compute at once, on %d procs. For each %s that one runs, it waits %s for a proc.",
-			count(longest), here(g.Call), a.Procs, span(g.Running/turns), span(g.Runnable/turns))
+		summary := fmt.Sprintf("Up to %s goroutines that %s are ready to compute at once, on %d procs. For each %s that one runs, it waits %s for a proc.",
+			count(longest), startHere(g), a.Procs, span(g.Running/turns), span(g.Runnable/turns))
 		if delay > timeSlice {
 			summary += fmt.Sprintf(" Goroutines that answer to timers or the network wait up to %s behind them.", span(delay))
 		}

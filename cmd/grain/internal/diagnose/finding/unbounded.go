@@ -18,8 +18,8 @@ var unbounded = kind{name: "unbounded", ofMemory: true, find: func(a *activity.A
 		found = append(found, Finding{
 			Place: g.Site.Place,
 			Cost:  memoryShare(a, g.Peak),
-			Summary: fmt.Sprintf("%s goroutines that start %s are alive at once, of %s in all. They take at least %s of memory, and more with a larger input.",
-				count(g.Peak), here(g.Call), count(g.Started+g.Old), memory(g.Peak)),
+			Summary: fmt.Sprintf("%s goroutines that %s are alive at once, of %s in all. They take at least %s of memory, and more with a larger input.",
+				count(g.Peak), startHere(g), count(g.Started+g.Old), memory(g.Peak)),
 			Advice: "Set a bound, and take its slot before the go statement. errgroup's SetLimit does the same, and grain.For finds the bound by itself.",
 			Code: `slots := make(chan struct{}, limit)
 for _, item := range items {

@@ -46,8 +46,8 @@ var tooFewWorkers = kind{name: "too-few-workers", find: func(a *activity.Activit
 		found = append(found, Finding{
 			Place: g.Site.Place,
 			Cost:  ratio(min(held.Time, active), a.Duration) * (1 - ratio(workers, advised)),
-			Summary: fmt.Sprintf("%d workers that start %s spend %s of their time waiting for I/O or timers, %s at a time. Their producer is blocked at %s for %s, and the procs are %s idle.",
-				workers, here(g.Call), percent(ratio(io.Time, g.Alive())), span(mean(io)), producer, span(min(held.Time, active)), percent(idleShare(a, io))),
+			Summary: fmt.Sprintf("%d workers that %s spend %s of their time waiting for I/O or timers, %s at a time. Their producer is blocked at %s for %s, and the procs are %s idle.",
+				workers, startHere(g), percent(ratio(io.Time, g.Alive())), span(mean(io)), producer, span(min(held.Time, active)), percent(idleShare(a, io))),
 			Advice: fmt.Sprintf("Use more workers, if what they wait for can take it. By Little's law, workers = rate × wait: %d workers would finish %s waits a second, where these finish %s. grain.For finds the number by itself.",
 				advised, count(int(rate)), count(int(float64(io.Count)/active.Seconds()))),
 			Code: fmt.Sprintf(`for range %d {
@@ -66,12 +66,21 @@ var tooFewWorkers = kind{name: "too-few-workers", find: func(a *activity.Activit
 func ioWaits(g *activity.Group) (sum activity.Tally) {
 	for _, w := range g.Waits {
 		sum = sum.Plus(w.Ends[activity.Reply])
-		// A bare receive from a timer is a ticker's, which more workers would only share.
-		if timed := w.Ends[activity.Timer]; w.Op != activity.Receive || timed.Count > 0 && strings.Contains(source.Line(w.File, w.Line), "After(") {
+		if timed := w.Ends[activity.Timer]; timed.Count > 0 && !paced(w) {
 			sum = sum.Plus(timed)
 		}
 	}
 	return sum
+}
+
+// paced reports whether a wait is for a ticker, which more workers would only
+// share. Without the source, a bare receive is taken for one.
+func paced(w *activity.Wait) bool {
+	if !w.Op.Channel() {
+		return false
+	}
+	timer, ticker := source.Clocks(w.File, w.Line)
+	return ticker || !timer && (w.Op == activity.Receive || w.By == activity.Grain)
 }
 
 // heldUpBy returns the place that waits longest for a group to take its items.

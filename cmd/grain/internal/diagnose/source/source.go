@@ -65,6 +65,37 @@ func SelectSends(path string, line int) bool {
 	return false
 }
 
+// Clocks reports whether the receive or the select on a line waits for a timer,
+// which fires once, or for a ticker. A trace does not tell them apart.
+func Clocks(path string, line int) (timer, ticker bool) {
+	nodes, lineOf := parse(path)
+	origins := map[string]string{} // of each name so far
+	note := func(channel ast.Expr) {
+		text := types.ExprString(channel)
+		clock, isField := strings.CutSuffix(text, ".C")
+		text += origins[clock]
+		once := strings.Contains(text, ".After(") || strings.Contains(text, ".NewTimer(")
+		timer = timer || once
+		ticker = ticker || !once && (isField || strings.Contains(text, "Tick"))
+	}
+	lines := map[int]bool{line: true} // and those of its cases
+	for node := range nodes {
+		switch n := node.(type) {
+		case *ast.AssignStmt:
+			origins[types.ExprString(n.Lhs[0])] = types.ExprString(n.Rhs[0])
+		case *ast.SelectStmt:
+			for _, clause := range n.Body.List {
+				lines[lineOf(clause)] = lines[lineOf(clause)] || lineOf(n) == line
+			}
+		case *ast.UnaryExpr:
+			if n.Op == token.ARROW && lines[lineOf(n)] {
+				note(n.X)
+			}
+		}
+	}
+	return timer, ticker
+}
+
 var oneOfSeveral = regexp.MustCompile(`(?i)\[|shard|stripe|bucket|segment`)
 
 // Sharded reports whether a line takes one of several locks, going by how it

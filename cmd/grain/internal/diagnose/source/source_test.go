@@ -31,6 +31,25 @@ func TestLine(t *testing.T) {
 	}
 }
 
+func TestClocks(t *testing.T) {
+	for code, want := range map[string][2]bool{ // timer, ticker
+		"\n<-done":                       {false, false},
+		"\n<-time.After(d)":              {true, false},
+		"t := time.NewTimer(d)\n<-t.C":   {true, false},
+		"late := time.After(d)\n<-late":  {true, false},
+		"t := time.NewTicker(d)\n<-t.C":  {false, true},
+		"quota := time.Tick(d)\n<-quota": {false, true},
+		"\n<-s.clock.C":                  {false, true},
+		"\nselect {\ncase <-done:\ncase now := <-time.After(d):\n}":  {true, false},
+		"\nselect {\ncase <-done:\n<-time.After(d)\ncase c <- 1:\n}": {false, false},
+	} {
+		timer, ticker := source.Clocks(write(t, "a.go", "package a; func f() { "+code+"\n}"), 2)
+		if got := [2]bool{timer, ticker}; got != want {
+			t.Errorf("%q: got %v, want %v", code, got, want)
+		}
+	}
+}
+
 func TestSharded(t *testing.T) {
 	for code, want := range map[string]bool{
 		"func f() { mu.Lock() }":                                    false,

@@ -29,6 +29,7 @@ type Trace struct {
 	now      trace.Time
 	states   map[trace.GoID]trace.GoState
 	last     trace.GoID
+	pc       uint64 // an event's two stacks share one table of frames, by their PC
 }
 
 // New begins a trace.
@@ -52,7 +53,7 @@ func (t *Trace) stack(frames []string) trace.Stack {
 		return trace.NoStack
 	}
 	var stack []trace.StackFrame
-	for i, frame := range frames {
+	for _, frame := range frames {
 		frame, line, _ := strings.Cut(frame, ":")
 		function, file, _ := strings.Cut(frame, " ")
 		folder, name := path.Split(function)
@@ -63,7 +64,8 @@ func (t *Trace) stack(frames []string) trace.Stack {
 			file = "/goroot/src/" + folder + pkg + "/file.go"
 		}
 		n, _ := strconv.ParseUint(line, 10, 32)
-		stack = append(stack, trace.StackFrame{PC: uint64(i + 1), Func: function, File: file, Line: n})
+		t.pc++
+		stack = append(stack, trace.StackFrame{PC: t.pc, Func: function, File: file, Line: n})
 	}
 	return trace.MakeStack(stack)
 }
