@@ -51,7 +51,7 @@ func TestWhichAnswersAreRetriedAndWhen(t *testing.T) {
 					return w.Result(), nil
 				})
 				queue := service.queues["acme"]
-				if err := queue.TrySubmit(event{"id", "acme", []byte("1")}); err != nil {
+				if err := queue.TrySubmit(event{id: "id", customer: "acme", body: []byte("1")}); err != nil {
 					t.Fatal(err)
 				}
 				if err := queue.Close(t.Context()); err != nil {

@@ -30,6 +30,7 @@ const (
 type event struct {
 	id, customer string
 	body         json.RawMessage
+	accepted     time.Time // Printed, as a shutdown gives up on events in any order.
 }
 
 type service struct {
@@ -44,7 +45,7 @@ func newService(cfg config, undelivered io.Writer) *service {
 	s := &service{config: cfg, client: newClient(), queues: map[string]*grain.Pool[event]{}, metrics: prometheus.NewRegistry()}
 	logger := slog.New(slog.NewJSONHandler(undelivered, nil))
 	giveUp := func(e event, err error) {
-		logger.Error("not delivered", "customer", e.customer, "id", e.id, "event", e.body, "error", err)
+		logger.Error("not delivered", "customer", e.customer, "id", e.id, "accepted", e.accepted, "event", e.body, "error", err)
 	}
 
 	const everyone = "*" // which no customer can be called
@@ -118,6 +119,7 @@ func (s *service) accept(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "cannot read the event as JSON: "+err.Error(), http.StatusBadRequest)
 		return
 	}
+	e.accepted = time.Now()
 	if err := queue.TrySubmit(e); err != nil {
 		w.Header().Set("Retry-After", "1")
 		http.Error(w, "the customer's queue has no room", http.StatusServiceUnavailable)

@@ -15,6 +15,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 )
 
 // A running service listens on loopback.
@@ -88,18 +89,25 @@ func (r *running) post(customer, event string) (id string) {
 	return r.request("POST", "/events/"+customer, event, http.StatusAccepted)
 }
 
-// givenUp returns the printed events, each as "customer id event".
+// givenUp returns the printed events, oldest first, each as "customer id event".
 func givenUp(t *testing.T, printed io.Reader) (events []string) {
 	t.Helper()
-	for lines := json.NewDecoder(printed); lines.More(); {
-		var line struct {
-			Customer, ID string
-			Event        json.RawMessage
-		}
-		if err := lines.Decode(&line); err != nil {
+	type line struct {
+		Customer, ID string
+		Accepted     time.Time
+		Event        json.RawMessage
+	}
+	var lines []line
+	for decoder := json.NewDecoder(printed); decoder.More(); {
+		var l line
+		if err := decoder.Decode(&l); err != nil {
 			t.Fatal(err)
 		}
-		events = append(events, fmt.Sprintf("%s %s %s", line.Customer, line.ID, line.Event))
+		lines = append(lines, l)
+	}
+	slices.SortFunc(lines, func(a, b line) int { return a.Accepted.Compare(b.Accepted) })
+	for _, l := range lines {
+		events = append(events, fmt.Sprintf("%s %s %s", l.Customer, l.ID, l.Event))
 	}
 	return events
 }
@@ -161,8 +169,7 @@ func TestACustomerThatHangsHoldsUpNoOtherAndLosesNothing(t *testing.T) {
 	if got, want := fmt.Sprint(s.stop()), "the grace period ended with events left for stuck"; got != want {
 		t.Errorf("stopped with %q, want %q", got, want)
 	}
-	got := givenUp(t, &s.undelivered)
-	if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
+	if got := givenUp(t, &s.undelivered); !slices.Equal(got, want) {
 		t.Errorf("printed %q, want %q", got, want)
 	}
 }
