@@ -15,6 +15,7 @@
 package explore
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"math"
@@ -98,6 +99,9 @@ func check(t testing.TB, body func(), search func() outcome) {
 	if found.err == nil {
 		t.Logf("%d schedules", found.runs)
 		return
+	}
+	if errors.Is(found.err, errTooMany) {
+		t.Fatal(found.err)
 	}
 	steps, err := show(body, found.schedule, shownSteps)
 	if err == nil {

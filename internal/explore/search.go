@@ -2,6 +2,7 @@ package explore
 
 import (
 	"errors"
+	"fmt"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -9,7 +10,13 @@ import (
 	"github.com/grain/grain/internal/explore/sim"
 )
 
-const unbounded = math.MaxInt
+const (
+	unbounded = math.MaxInt
+	// maxRuns keeps a test that has outgrown its bound from taking hours.
+	maxRuns = 500_000
+)
+
+var errTooMany = fmt.Errorf("more than %d schedules: use fewer operations or preemptions", maxRuns)
 
 // A branch is a schedule yet to be run: its parent's, and one more turn.
 type branch struct {
@@ -38,7 +45,9 @@ func exhaust(body func(), preemptions int) (found outcome) {
 			now = now[:len(now)-1]
 			found.schedule = b.schedule()
 			p, known := player{rest: found.schedule}, false
-			found.runs++
+			if found.runs++; found.runs > maxRuns {
+				return outcome{err: errTooMany}
+			}
 			found.err = sim.Run(body, func(state sim.State, options []sim.Option) int {
 				if len(p.rest) > 0 || known {
 					return p.choose(state, options)
