@@ -54,6 +54,16 @@ func Random(t testing.TB, runs int, body func()) {
 	check(t, body, func() outcome { return sample(body, runs**effort, *seed) })
 }
 
+// Run is Bounded and then Random, as two subtests.
+func Run(t *testing.T, preemptions, runs int, body func()) {
+	t.Helper()
+	t.Run("bounded", func(t *testing.T) { Bounded(t, preemptions, body) })
+	t.Run("random", func(t *testing.T) { Random(t, runs, body) })
+}
+
+// A Counter lets a test count and wait in few steps.
+type Counter = sim.Counter
+
 // Assert fails the run unless ok.
 func Assert(ok bool, format string, args ...any) {
 	if !ok {
