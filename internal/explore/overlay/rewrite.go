@@ -15,20 +15,22 @@ import (
 // replaced lists the names that package sim stands in for. So it does for all
 // of sync and sync/atomic, where one that it lacks fails to compile.
 var replaced = map[string][]string{
-	"context":      {"AfterFunc", "WithCancel", "WithCancelCause", "WithDeadline", "WithDeadlineCause", "WithTimeout", "WithTimeoutCause"},
-	"math/rand/v2": {"N"},
-	"runtime":      {"GOMAXPROCS", "Gosched"},
-	"time":         {"After", "AfterFunc", "NewTicker", "NewTimer", "Now", "Since", "Sleep", "Tick", "Ticker", "Timer", "Until"},
+	"context":         {"AfterFunc", "WithCancel", "WithCancelCause", "WithDeadline", "WithDeadlineCause", "WithTimeout", "WithTimeoutCause"},
+	"math/rand/v2":    {"N"},
+	"runtime":         {"GOMAXPROCS", "Gosched"},
+	"runtime/metrics": {"Read", "Sample"},
+	"time":            {"After", "AfterFunc", "NewTicker", "NewTimer", "Now", "Since", "Sleep", "Tick", "Ticker", "Timer", "Until"},
 }
 
 // uses keeps an import in use when all its names have been replaced.
 var uses = map[string]string{
-	"context":      "var _ %s.Context",
-	"math/rand/v2": "var _ %s.Source",
-	"runtime":      "var _ %s.Error",
-	"sync":         "var _ %s.Locker",
-	"sync/atomic":  "var _ %s.Bool",
-	"time":         "var _ %s.Time",
+	"context":         "var _ %s.Context",
+	"math/rand/v2":    "var _ %s.Source",
+	"runtime":         "var _ %s.Error",
+	"runtime/metrics": "var _ %s.Sample",
+	"sync":            "var _ %s.Locker",
+	"sync/atomic":     "var _ %s.Bool",
+	"time":            "var _ %s.Time",
 }
 
 // A rewriter works on text, so that every line keeps its number. It knows no

@@ -62,6 +62,24 @@ func N[Int ~int | ~int32 | ~int64 | ~uint | ~uint32 | ~uint64](n Int) Int {
 	return []Int{n - 1, 0}[choice(2, true)]
 }
 
+// Sample stands in for metrics.Sample.
+type Sample struct {
+	Name  string
+	Value gauge
+}
+
+type gauge uint64
+
+func (g gauge) Uint64() uint64 { return uint64(g) }
+
+// Read stands in for metrics.Read, in a process that is either quiet or crowded.
+func Read(samples []Sample) {
+	value := []gauge{1, 50}[choice(2, false)]
+	for i := range samples {
+		samples[i].Value = value
+	}
+}
+
 // Choose returns any of 0 to n-1.
 func Choose(n int) int { return choice(n, false) }
 
