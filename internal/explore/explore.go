@@ -71,6 +71,9 @@ func Assert(ok bool, format string, args ...any) {
 	}
 }
 
+// NoError fails the run if there is an error.
+func NoError(err error) { Assert(err == nil, "unexpected error: %v", err) }
+
 // Together runs each function on a goroutine of its own, and waits for them.
 func Together(fns ...func()) { sim.Together(fns) }
 
@@ -79,6 +82,19 @@ func Choose(n int) int { return sim.Choose(n) }
 
 // Settle returns when all other goroutines are blocked, as synctest.Wait does.
 func Settle() { sim.Settle() }
+
+// AssertIdle settles, and fails the run if another goroutine or a timer is left.
+func AssertIdle() {
+	Settle()
+	goroutines, timers := sim.Leftovers()
+	Assert(goroutines+timers == 0, "%d goroutines and %d timers are left", goroutines, timers)
+}
+
+// OneOf returns each of its arguments, in different runs.
+func OneOf[T any](values ...T) T { return values[Choose(len(values))] }
+
+// Crowd makes the process look busy with other goroutines, for the rest of the run.
+func Crowd() { sim.Crowd() }
 
 // Setup calls fn under one schedule only, to reach the state worth exploring.
 func Setup(fn func()) { sim.Serially(fn) }

@@ -15,12 +15,15 @@ import (
 // replaced lists the names that package sim stands in for. So it does for all
 // of sync and sync/atomic, where one that it lacks fails to compile.
 var replaced = map[string][]string{
-	"context":         {"AfterFunc", "WithCancel", "WithCancelCause", "WithDeadline", "WithDeadlineCause", "WithTimeout", "WithTimeoutCause"},
+	"context":         {"WithCancel", "WithCancelCause", "WithDeadline", "WithDeadlineCause", "WithTimeout", "WithTimeoutCause"},
 	"math/rand/v2":    {"N"},
-	"runtime":         {"GOMAXPROCS", "Gosched"},
+	"runtime":         {"GOMAXPROCS", "Gosched", "Stack"},
 	"runtime/metrics": {"Read", "Sample"},
 	"time":            {"After", "AfterFunc", "NewTicker", "NewTimer", "Now", "Since", "Sleep", "Tick", "Ticker", "Timer", "Until"},
 }
+
+// renamed lists those that it has under another name.
+var renamed = map[string]string{"context.AfterFunc": "AfterContext", "weak.Make": "MakeWeak", "weak.Pointer": "Weak"}
 
 // uses keeps an import in use when all its names have been replaced.
 var uses = map[string]string{
@@ -31,6 +34,7 @@ var uses = map[string]string{
 	"sync":            "var _ %s.Locker",
 	"sync/atomic":     "var _ %s.Bool",
 	"time":            "var _ %s.Time",
+	"weak":            "var _ %s.Pointer[int]",
 }
 
 // A rewriter works on text, so that every line keeps its number. It knows no
@@ -100,10 +104,12 @@ func (r *rewriter) replacement(n ast.Node) string {
 	case *ast.SelectorExpr:
 		return r.qualifiedName(n)
 	case *ast.ValueSpec:
-		c := constant{filepath.Dir(r.file.Name()), n.Names[0].Name}
-		if value, ok := r.constants[c]; ok && len(n.Values) == 1 {
-			delete(r.constants, c)
-			return r.between(n.Pos(), n.Values[0].Pos()) + value
+		for i, name := range n.Names {
+			c := constant{filepath.Dir(r.file.Name()), name.Name}
+			if value, ok := r.constants[c]; ok && len(n.Values) == len(n.Names) {
+				delete(r.constants, c)
+				return r.between(n.Pos(), n.Values[i].Pos()) + value + r.between(n.Values[i].End(), n.End())
+			}
 		}
 	case *ast.GoStmt:
 		return r.goStatement(n.Call)
@@ -133,8 +139,8 @@ func (r *rewriter) qualifiedName(n *ast.SelectorExpr) string {
 		return ""
 	}
 	switch imported, name := r.imports[qualifier.Name], n.Sel.Name; {
-	case imported == "context" && name == "AfterFunc":
-		return "_sim.AfterContext"
+	case renamed[imported+"."+name] != "":
+		return "_sim." + renamed[imported+"."+name]
 	case strings.HasPrefix(imported, "sync") || slices.Contains(replaced[imported], name):
 		return "_sim." + name
 	}

@@ -117,7 +117,7 @@ func (r *run) settler() *goroutine {
 }
 
 func (r *run) pick(g *goroutine) int {
-	if len(r.options) == 1 || r.serial {
+	if len(r.options) == 1 || r.serial > 0 {
 		return 0
 	}
 	state := State{Shared: r.state()}

@@ -1,6 +1,9 @@
 package sim
 
-import "errors"
+import (
+	"errors"
+	"strconv"
+)
 
 // rewritten is set by the files of the overlay.
 var rewritten bool
@@ -72,13 +75,29 @@ type gauge uint64
 
 func (g gauge) Uint64() uint64 { return uint64(g) }
 
-// Read stands in for metrics.Read, in a process that is either quiet or crowded.
+// Read stands in for metrics.Read, in a process that is quiet until Crowd is called.
 func Read(samples []Sample) {
-	value := []gauge{1, 50}[choice(2, false)]
 	for i := range samples {
-		samples[i].Value = value
+		samples[i].Value = gauge(1 + active.crowd)
 	}
 }
+
+// Crowd makes Read report many goroutines for the rest of the run.
+func Crowd() { active.crowd = 50 }
+
+// Stack stands in for runtime.Stack, and gives the header alone.
+func Stack(buf []byte, _ bool) int {
+	return copy(buf, "goroutine "+strconv.Itoa(active.current.id)+" [running]:\n")
+}
+
+// Weak stands in for weak.Pointer. It is strong, as no schedule could repeat what the collector does.
+type Weak[T any] struct{ value *T }
+
+// MakeWeak stands in for weak.Make.
+func MakeWeak[T any](value *T) Weak[T] { return Weak[T]{value} }
+
+// Value returns what w was made from.
+func (w Weak[T]) Value() *T { return w.value }
 
 // Choose returns any of 0 to n-1.
 func Choose(n int) int { return choice(n, false) }
@@ -92,11 +111,14 @@ func Settle() {
 	see(active.state())
 }
 
+// Leftovers counts the other goroutines, and the timers that are set.
+func Leftovers() (goroutines, timers int) { return len(active.live) - 1, len(active.timers) }
+
 // Serially calls fn under one fixed schedule.
 func Serially(fn func()) {
 	r := active
-	r.serial = true
-	defer func() { r.serial = false }()
+	r.serial++
+	defer func() { r.serial-- }()
 	fn()
 }
 

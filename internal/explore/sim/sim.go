@@ -27,11 +27,12 @@ type run struct {
 	started int
 	exited  uint64 // the sum of the histories of goroutines that have ended
 	steps   int
-	serial  bool // every choice is the first
+	serial  int // while above 0, every choice is the first
 	failure error
 	options []Option
 
 	procs    int
+	crowd    int // runnable goroutines that are not the test's
 	now      time.Time
 	timers   []*Timer // in the order due
 	early    int      // timers fired while a goroutine could run

@@ -12,8 +12,16 @@ type Mutex struct {
 	locked bool
 }
 
+// forgetEarlierRun frees a package's mutex that a failed run has left locked.
+func (m *Mutex) forgetEarlierRun() {
+	if m.run != active {
+		*m = Mutex{object: object{run: active}}
+	}
+}
+
 // Lock waits until m is free and takes it.
 func (m *Mutex) Lock() {
+	m.forgetEarlierRun()
 	step("Lock", func() bool { return !m.locked })
 	m.locked = true
 	m.write()
@@ -21,6 +29,7 @@ func (m *Mutex) Lock() {
 
 // TryLock takes m if it is free.
 func (m *Mutex) TryLock() bool {
+	m.forgetEarlierRun()
 	step("TryLock", nil)
 	if m.locked {
 		m.read()
@@ -151,4 +160,39 @@ func (p *Pool) Get() (value any) {
 		return p.New()
 	}
 	return nil
+}
+
+// Map stands in for sync.Map, and is empty at the start of each run.
+type Map struct {
+	object
+	values map[any]any
+}
+
+func (m *Map) enter(op string) {
+	step(op, nil)
+	if m.run != active {
+		m.values = map[any]any{}
+	}
+}
+
+// Load returns the value of key.
+func (m *Map) Load(key any) (value any, ok bool) {
+	m.enter("Map.Load")
+	m.read()
+	value, ok = m.values[key]
+	return value, ok
+}
+
+// Store sets the value of key.
+func (m *Map) Store(key, value any) {
+	m.enter("Map.Store")
+	m.values[key] = value
+	m.publish()
+}
+
+// Delete removes key.
+func (m *Map) Delete(key any) {
+	m.enter("Map.Delete")
+	delete(m.values, key)
+	m.publish()
 }
