@@ -110,7 +110,7 @@ func (l *Limiter) tokenLimit() int {
 
 // Do runs fn on n slots.
 func (l *Limiter) Do(ctx context.Context, n int, fn func(context.Context) error) error {
-	s, err := l.acquire(ctx, ctx, n, true, task.Priority(ctx))
+	s, err := l.acquire(ctx, ctx, request{slots: n, isDo: true})
 	if err != nil {
 		return err
 	}
@@ -149,12 +149,12 @@ func (l *Limiter) doWithOptions(s *Slot, fn func(context.Context) error) (err er
 // Acquire takes a slot for a worker, which Queue and MaxWait do not bind. The
 // slot's context derives from parent, and the wait ends with ctx.
 func (l *Limiter) Acquire(ctx, parent context.Context, priority int) (*Slot, error) {
-	return l.acquire(ctx, parent, 1, false, priority)
+	return l.acquire(ctx, parent, request{slots: 1, priority: priority})
 }
 
-func (l *Limiter) acquire(ctx, parent context.Context, n int, isDo bool, priority int) (*Slot, error) {
+func (l *Limiter) acquire(ctx, parent context.Context, r request) (*Slot, error) {
 	outer, _ := parent.Value(slotKey{limiter: l}).(*Slot)
-	if n == 1 && outer == nil && ctx.Err() == nil {
+	if r.slots == 1 && outer == nil && ctx.Err() == nil {
 		for tokens := l.tokens.Load(); tokens&closed == 0 && tokens&freeTokens > 0; tokens = l.tokens.Load() {
 			if l.tokens.CompareAndSwap(tokens, tokens-1) {
 				return &Slot{Context: parent, limiter: l}, nil
@@ -162,7 +162,10 @@ func (l *Limiter) acquire(ctx, parent context.Context, n int, isDo bool, priorit
 			notify.Spin()
 		}
 	}
-	return l.acquireSlowly(ctx, parent, outer, request{slots: n, isDo: isDo, priority: priority})
+	if r.isDo {
+		r.priority = task.Priority(ctx)
+	}
+	return l.acquireSlowly(ctx, parent, outer, r)
 }
 
 // Resize fixes the limit.

@@ -4,7 +4,6 @@ import (
 	"math"
 
 	"github.com/grain/grain/internal/list"
-	"github.com/grain/grain/internal/notify"
 	"github.com/grain/grain/internal/sched"
 	"github.com/grain/grain/internal/span"
 	"github.com/grain/grain/internal/task"
@@ -47,13 +46,12 @@ func newShared(l *loop) *shared {
 // shareOf is called with the mutex held.
 func (s *shared) shareOf(w *sched.Worker) *share {
 	for len(s.others) < w.ID() {
-		padded := new(struct {
+		both := sched.NewPadded[struct {
 			share
 			span span.Span
-			_    notify.Pad
-		})
-		padded.Span = &padded.span
-		s.others = append(s.others, &padded.share)
+		}](&s.Group, len(s.others)+1)
+		both.Span = &both.span
+		s.others = sched.Append(s.others, &both.share)
 	}
 	if w == s.caller {
 		return &s.first

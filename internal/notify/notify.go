@@ -135,3 +135,7 @@ var epoch = time.Now()
 // Now reads the monotonic clock alone, at half the cost of time.Now. It goes
 // back when a value outlives one synctest bubble and is used in the next.
 func Now() time.Duration { return time.Since(epoch) }
+
+// Simulated reports whether now is a reading of synctest's clock, which starts
+// in the past. What the processors do then says nothing about tasks.
+func Simulated(now time.Duration) bool { return now < 0 }

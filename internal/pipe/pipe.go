@@ -100,7 +100,7 @@ func (s *spec[In, Out]) run(ctx context.Context, yield func(Out) bool) error {
 	c.Begin(&p.scope)
 	p.runner = sched.NewRunner[claim[In, Out]](&c.Group)
 	p.cutoff.Store(math.MaxUint64)
-	p.width.Store(int64(c.Width(0)))
+	p.width.Store(int64(c.Width(c.Limit() / aheadPerWorker))) // one round at the limit, as tasks may well wait
 	p.consumer.Init()
 	p.source.Init()
 	results := p.newConsumer(ctx)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"sync/atomic"
 
-	"github.com/grain/grain/internal/notify"
 	"github.com/grain/grain/internal/queue"
 	"github.com/grain/grain/internal/retry"
 	"github.com/grain/grain/internal/sched"
@@ -31,14 +30,15 @@ type worker[In, Out any] struct {
 	batch  int
 	out    Out    // of the latest attempt,
 	state  uint32 // and what is to become of it if that succeeded
-	_      notify.Pad
 }
 
 // Work implements sched.Source.
 func (p *pipe[In, Out]) Work(w *sched.Worker) {
 	p.call.Lock()
 	for _, known := range p.call.Workers()[len(p.workers):] {
-		p.workers = append(p.workers, &worker[In, Out]{pipe: p, w: known})
+		added := sched.NewPadded[worker[In, Out]](&p.call.Group, known.ID())
+		added.pipe, added.w = p, known
+		p.workers = sched.Append(p.workers, added)
 	}
 	me := p.workers[w.ID()]
 	p.call.Unlock()

@@ -19,9 +19,9 @@ type Frame struct {
 	context.Context
 	sched *Scheduler
 	poll  context.Context // can end without an alert, and is asked before each task; or nil
-	stack *lead           // lists the frames that this is one of
 	loop  Loop            // nil in a frame that began with its group
 
+	stack    atomic.Pointer[lead]  // lists the frames that this is one of; nil in a worker's until a loop nests
 	group    atomic.Pointer[Group] // set once, under the scheduler's mutex
 	inner    atomic.Pointer[Frame] // the latest loop that a task of this frame called
 	leases   task.Leases
@@ -118,7 +118,8 @@ type Root struct {
 func (f *Frame) BeginRoot(ctx, scope context.Context, loop Loop, r *Root) {
 	r.Init(ctx)
 	r.busy, r.stack.top = 1, f
-	f.Context, f.loop, f.sched, f.stack, f.poll = scope, loop, &r.Scheduler, &r.stack, r.pollOf(ctx)
+	f.Context, f.loop, f.sched, f.poll = scope, loop, &r.Scheduler, r.pollOf(ctx)
+	f.stack.Store(&r.stack)
 }
 
 func (s *Scheduler) pollOf(ctx context.Context) context.Context {
@@ -130,7 +131,11 @@ func (s *Scheduler) pollOf(ctx context.Context) context.Context {
 
 // BeginNested is BeginRoot for a loop called by a task of outer.
 func (f *Frame) BeginNested(ctx, scope context.Context, loop Loop, outer *Frame) {
-	f.Context, f.loop, f.sched, f.stack, f.poll = scope, loop, outer.sched, outer.stack, outer.poll
+	f.Context, f.loop, f.sched, f.poll = scope, loop, outer.sched, outer.poll
+	if outer.stack.Load() == nil {
+		outer.stack.CompareAndSwap(nil, &lead{top: outer})
+	}
+	f.stack.Store(outer.stack.Load())
 	if direct, _ := ctx.(*Frame); direct != outer {
 		f.poll = ctx
 		f.sched.noteLabels(ctx)
@@ -140,7 +145,8 @@ func (f *Frame) BeginNested(ctx, scope context.Context, loop Loop, outer *Frame)
 	if !last.over() || !outer.inner.CompareAndSwap(last, f) || outer.ended.Load() {
 		// This goroutine is not outer's, but one that its task started.
 		f.sched.Lock()
-		f.stack, f.poll = &lead{top: f}, ctx
+		f.stack.Store(&lead{top: f})
+		f.poll = ctx
 		f.sched.Unlock()
 	}
 }
@@ -148,7 +154,7 @@ func (f *Frame) BeginNested(ctx, scope context.Context, loop Loop, outer *Frame)
 // Offer follows Begin for a loop that has work for n more goroutines. If fixed,
 // they need no evidence that its tasks wait.
 func (f *Frame) Offer(n int, fixed bool) {
-	if !f.stack.listed.Load() {
+	if !f.stack.Load().listed.Load() {
 		f.offer(n, fixed)
 	}
 }
@@ -157,7 +163,7 @@ func (f *Frame) offer(n int, fixed bool) {
 	s := f.sched
 	s.Lock()
 	defer s.Unlock()
-	s.list(f.stack)
+	s.list(f.stack.Load())
 	if !fixed {
 		n = min(n, s.width-s.busy)
 	}

@@ -42,8 +42,9 @@ type Group struct {
 	// Guarded by the scheduler's mutex.
 	limit          sizing.Limit
 	active         int
-	workers, idle  []*Worker // all there have been, with their counts; those that have left, for reuse
-	few            [2 * fewWorkers]*Worker
+	workers        []*Worker // all there have been, with their counts
+	idle           *Worker   // the first of those that have left, for reuse
+	few            [fewWorkers]*Worker
 	halted, paused bool
 	finished       bool // its call has returned
 	alerting       bool // counted in the scheduler's alerts
@@ -53,8 +54,8 @@ type Group struct {
 	crashed        func(error) // gets an observer's panic; nil lets it crash the program
 }
 
-// fewWorkers is how many a group has room for without allocating lists of them.
-const fewWorkers = 2
+// fewWorkers is how many a group has room for without allocating a list of them.
+const fewWorkers = 4
 
 // Init makes g the outermost group of s. It starts no task once ctx has ended,
 // and parent is the part of ctx that can end without Halt. Tasks' contexts derive from base.
@@ -78,7 +79,7 @@ func (g *Group) InitLoop(f *Frame, opts *Options, source Source) *Worker {
 func (g *Group) init(s *Scheduler, opts *Options, source Source, ctx context.Context) {
 	g.sched, g.opts, g.source, g.ctx = s, opts, source, ctx
 	g.lead.group, g.settled.L = g, &s.mu
-	g.workers, g.idle = g.few[:0:fewWorkers], g.few[fewWorkers:fewWorkers]
+	g.workers = g.few[:0]
 	g.limit.Init(&opts.Options.Options, s.procs)
 	g.updateRoom()
 }
@@ -232,9 +233,9 @@ func (g *Group) review() bool {
 
 // join makes the calling goroutine a worker.
 func (g *Group) join(now time.Duration) *Worker {
-	var w *Worker
-	if last := len(g.idle) - 1; last >= 0 {
-		w, g.idle = g.idle[last], g.idle[:last]
+	w := g.idle
+	if w != nil {
+		g.idle = w.next
 		w.frame.ended.Store(false)
 	} else {
 		w = g.newWorker(nil)

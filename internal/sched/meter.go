@@ -16,40 +16,42 @@ const (
 	longestStride = 128
 	tinyStride    = 16
 
+	// So many tasks within a sample's time are quick ones.
+	quickRun = 3
+
 	// No task that waits is done within briefTask on saturated processors.
 	briefTask = 200 * time.Microsecond
 )
 
 // A meter turns one worker's tasks into samples for the sizer, without timing each.
 type meter struct {
-	left, stride int // tasks until the next look at the clock, and since the last
-	tasks        int // in the sample before that
 	since        time.Duration
-	running      int // at that time
-	started      bool
+	running      int32 // at that time
+	left, stride int32 // tasks until the next look at the clock, and since the last; 0 until it begins
+	tasks        int32 // in the sample before that
 }
 
 func (m *meter) begin(now time.Duration, running int) {
-	*m = meter{left: 1, stride: 1, since: now, running: running, started: true}
+	*m = meter{left: 1, stride: 1, since: now, running: int32(running)}
 }
 
 func (m *meter) tiny() bool { return m.stride >= tinyStride }
 
 // cut ends the sample at now, and begins the next.
 func (m *meter) cut(now time.Duration, f *Frame) sizing.Sample {
-	sample := sizing.Sample{Start: m.since, End: now, Tasks: m.tasks + m.stride - m.left, Running: m.running}
+	sample := sizing.Sample{Start: m.since, End: now, Tasks: int(m.tasks + m.stride - m.left), Running: int(m.running)}
 	if f.refusals.Load() > 0 {
 		sample.Refusals = int(f.refusals.Swap(0))
 	}
 	fit := sampleTime * time.Duration(sample.Tasks) / max(now-m.since, 1)
-	m.stride = int(min(max(fit/2, 1), longestStride))
+	m.stride = int32(min(max(fit/2, 1), longestStride))
 	m.left, m.tasks, m.since = m.stride, 0, now
 	return sample
 }
 
 // flush returns what a worker that leaves has not reported.
 func (m *meter) flush(f *Frame) (sizing.Sample, bool) {
-	if !m.started || m.tasks+m.stride == m.left {
+	if m.tasks+m.stride == m.left {
 		return sizing.Sample{}, false
 	}
 	return m.cut(notify.Now(), f), true
@@ -57,10 +59,10 @@ func (m *meter) flush(f *Frame) (sizing.Sample, bool) {
 
 // Stride returns how many tasks w may run before it calls Ran.
 func (w *Worker) Stride() int {
-	if !w.meter.started { // a loop's caller, which had no worker when it began
+	if w.meter.stride == 0 { // a loop's caller, which had no worker when it began
 		w.meter.begin(notify.Now(), 1)
 	}
-	return w.meter.left
+	return int(w.meter.left)
 }
 
 // Succeeded counts and meters one item.
@@ -71,7 +73,7 @@ func (w *Worker) Succeeded() {
 
 // Ran meters n attempts that succeeded.
 func (w *Worker) Ran(n int) {
-	if w.meter.left -= n; w.meter.left <= 0 {
+	if w.meter.left -= int32(n); w.meter.left <= 0 {
 		w.look()
 	}
 }
@@ -81,6 +83,9 @@ func (w *Worker) look() {
 	if now-m.since >= sampleTime || w.frame.refusals.Load() > 0 {
 		w.sample(m.cut(now, w.frame))
 		return
+	}
+	if m.tasks < quickRun && m.tasks+m.stride >= quickRun {
+		w.group.sched.quickAt.Store(int64(now))
 	}
 	m.tasks += m.stride
 	m.stride = min(2*m.stride, longestStride)
@@ -104,12 +109,12 @@ func (w *Worker) sample(sample sizing.Sample) {
 	s.Lock()
 	defer s.Unlock()
 	w.report(sample)
-	w.meter.running = min(g.active, g.limit.N())
+	w.meter.running = int32(min(g.active, g.limit.N()))
 	if g.limit.Fixed() {
 		return
 	}
-	if took := sample.End - sample.Start; took >= sampleTime && took < briefTask*time.Duration(sample.Tasks) {
-		s.noteBrief(sample.End)
+	if took := sample.End - sample.Start; sample.Tasks > 1 {
+		s.noteSample(sample.End, took >= sampleTime && took < briefTask*time.Duration(sample.Tasks))
 	}
 	surplus := s.monitor.narrowed() && s.busy-s.retiring > s.floor()
 	if surplus && !w.retiring && w.frame == &w.own && g.active-s.retiring > max(g.opts.MinWorkers, 1) {

@@ -17,6 +17,9 @@ const (
 
 	// A worker has lately run tasks too short to have waited, if it was within this time.
 	lately = 25 * time.Millisecond
+
+	// The collector is taken to hold up workers only this soon after quick tasks.
+	collectorHold = 10 * time.Millisecond
 )
 
 // The monitor is a goroutine that watches for what no task can report, since
@@ -59,28 +62,48 @@ func (s *Scheduler) startMonitor() *monitor {
 	return s.monitor
 }
 
-// saturate follows a late spare. It judges at once, while that is fresh.
+// saturate stops spares until the next look.
 func (m *monitor) saturate() {
 	m.full, m.nap = true, shortNap
-	m.look()
 	m.poke.Send()
 }
 
-// noteBrief follows a worker's run of tasks that were too short to have waited.
-func (s *Scheduler) noteBrief(now time.Duration) {
-	if s.monitor == nil && s.busy <= s.floor() {
+// heldByCollector reports whether it may be the garbage collector that has
+// blocked the workers. If it surely is, the monitor narrows them.
+func (s *Scheduler) heldByCollector(now time.Duration) bool {
+	quickAt := time.Duration(s.quickAt.Load())
+	if quickAt <= 0 || now-quickAt > collectorHold {
+		return false
+	}
+	storm, maybe := s.collector.Look(now)
+	if storm {
+		s.startMonitor().narrow()
+	}
+	return storm || maybe
+}
+
+func (m *monitor) narrow() {
+	if !m.full {
+		m.nap = shortNap
+		m.poke.Send()
+	}
+	m.full, m.computing = true, true
+}
+
+// noteSample looks for workers past the floor that only compete. At the limit
+// no spare is started, so none can be late and tell. A brief sample is of tasks
+// that were too short to have waited.
+func (s *Scheduler) noteSample(now time.Duration, brief bool) {
+	if notify.Simulated(now) {
 		return
 	}
-	// At the limit no spare is started, so none can be late.
-	if !s.monitor.narrowed() && s.busy > s.floor() && now-s.launched > shortNap {
-		s.launched = now // the scheduler is asked once in that time at most
-		if sizing.Runnable() >= s.busy {
-			m := s.startMonitor()
-			m.full, m.computing, m.nap = true, true, shortNap
-			m.poke.Send()
+	if !s.monitor.narrowed() && s.busy > s.floor() && now-s.asked > shortNap {
+		s.asked = now
+		if s.heldByCollector(now); brief && sizing.Runnable() >= s.busy {
+			s.startMonitor().narrow()
 		}
 	}
-	if m := s.monitor; m != nil {
+	if m := s.monitor; m != nil && brief {
 		m.brief, m.briefAt = true, now
 	}
 }
@@ -119,6 +142,7 @@ func (m *monitor) look() {
 	runnable := sizing.Runnable()
 	added := s.busy - m.busyThen
 	switch {
+	case s.heldByCollector(now):
 	case runnable < s.procs: // a processor is idle
 		m.tried = false
 		m.widen(1)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/grain/grain/internal/list"
 	"github.com/grain/grain/internal/notify"
+	"github.com/grain/grain/internal/sizing"
 )
 
 const (
@@ -34,17 +35,20 @@ type Scheduler struct {
 	spareFn  func()       // spare, bound once
 
 	// Guarded by mu. They are long enough to keep it off the cache line of alerts.
-	runq     list.List[lead]
-	root     *Group // nil until a loop needs one
-	procs    int
-	busy     int // goroutines that are working for a group, and not waiting for it to finish
-	width    int // up to this many, a spare joins without asking why
-	streak   int // of prompt spares
-	retiring int // workers that have been told to leave, and have not yet
-	launched time.Duration
-	monitor  *monitor // nil unless it runs
+	runq      list.List[lead]
+	root      *Group // nil until a loop needs one
+	procs     int
+	busy      int           // goroutines that are working for a group, and not waiting for it to finish
+	width     int           // up to this many, a spare joins without asking why
+	streak    int           // of prompt spares
+	retiring  int           // workers that have been told to leave, and have not yet
+	launched  time.Duration // when the latest spare was
+	asked     time.Duration // when a worker last asked the runtime about the processors
+	monitor   *monitor      // nil unless it runs
+	collector sizing.Collector
 
-	mu sync.Mutex
+	mu      sync.Mutex
+	quickAt atomic.Int64 // when a worker last ran several tasks in a row without a wait, or 0
 }
 
 // A lead is a place where a spare may find work: a group, or the loops that one goroutine is in.
@@ -142,6 +146,7 @@ func (s *Scheduler) find() *Group {
 
 // spare is the life of every goroutine that the scheduler starts.
 func (s *Scheduler) spare() {
+	growStack(0)
 	now := notify.Now()
 	s.Lock()
 	if s.spares.Add(-1) == 0 && s.counted {
@@ -155,12 +160,17 @@ func (s *Scheduler) spare() {
 	case g.free() > 0:
 	case s.monitor.saturated():
 		g = s.findFree()
-	case now-s.launched <= promptly:
-		s.streak++
-	default:
+	case now-s.launched > promptly:
+		s.streak = 0
+		s.startMonitor().saturate()
+		s.monitor.look() // at once, while the evidence is fresh
+		g = s.findFree()
+	case s.heldByCollector(now):
 		s.streak = 0
 		s.startMonitor().saturate()
 		g = s.findFree()
+	default:
+		s.streak++
 	}
 	if g == nil {
 		s.Unlock()
@@ -170,6 +180,15 @@ func (s *Scheduler) spare() {
 	s.Unlock()
 	g.Label()
 	w.Work()
+}
+
+// growStack takes a new goroutine past its first, small stack, which a worker's
+// own frames nearly fill. Copying it now, when it is empty, costs a fraction.
+//
+//go:noinline
+func growStack(i uint8) byte {
+	var room [1536]byte
+	return room[i]
 }
 
 // findFree returns a group that may have a worker although the processors are all in use.

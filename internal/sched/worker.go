@@ -1,6 +1,7 @@
 package sched
 
 import (
+	"slices"
 	"sync/atomic"
 
 	"github.com/grain/grain/internal/limiter"
@@ -13,36 +14,56 @@ import (
 type Worker struct {
 	group *Group
 	frame *Frame
-	id    int
+	slot  *limiter.Slot // under Within, the running task's
+	next  *Worker       // among those that have left; guarded by the scheduler's mutex
+	id    int32
 
 	searching bool
-	gated     bool          // it holds its Runner's gate, and stays a searcher until it has let go
-	retiring  bool          // the processors have workers enough without it
-	slot      *limiter.Slot // under Within, the running task's
+	gated     bool // it holds its Runner's gate, and stays a searcher until it has let go
+	retiring  bool // the processors have workers enough without it
 	meter     meter
 
 	succeeded, failed atomic.Uint64
 
-	// A loop's caller brings a frame of its own, and uses neither.
-	own   Frame
-	stack lead
+	own Frame // unused by a loop's caller, which brings one
+}
 
-	_ [64]byte // the rest of a notify.Pad between one worker's counts and the next one's
+// NewPadded allocates a part of the worker with the given ID. Only workers that
+// can all run at once get cache lines of their own: the others mostly wait, and
+// a call that starts many is better served by small ones.
+func NewPadded[T any](g *Group, id int) *T {
+	if id > g.sched.procs {
+		return new(T)
+	}
+	return &new(struct {
+		part T
+		_    notify.Pad
+	}).part
 }
 
 func (g *Group) newWorker(caller *Frame) *Worker {
-	w := &Worker{group: g, id: len(g.workers), frame: caller}
+	w := NewPadded[Worker](g, len(g.workers))
+	w.group, w.id, w.frame = g, int32(len(g.workers)), caller
 	if caller == nil {
-		w.frame, w.stack.top = &w.own, &w.own
-		w.own.Context, w.own.sched, w.own.poll, w.own.stack = g.base, g.sched, g.poll, &w.stack
+		w.frame = &w.own
+		w.own.Context, w.own.sched, w.own.poll = g.base, g.sched, g.poll
 		w.own.group.Store(g)
 	}
-	g.workers = append(g.workers, w)
+	g.workers = Append(g.workers, w)
 	return w
 }
 
+// Append is append for a list that has an entry for each worker. There are
+// mostly a few or dozens, so it takes bigger steps.
+func Append[T any](list []*T, entry *T) []*T {
+	if len(list) == cap(list) {
+		list = slices.Grow(list, max(3*len(list), 4))
+	}
+	return append(list, entry)
+}
+
 // ID is the worker's index in [Group.Workers].
-func (w *Worker) ID() int { return w.id }
+func (w *Worker) ID() int { return int(w.id) }
 
 // Frame is the context of the worker's tasks.
 func (w *Worker) Frame() *Frame { return w.frame }
@@ -76,7 +97,7 @@ func (w *Worker) Leave() {
 		s.retiring--
 	}
 	if f == &w.own {
-		g.idle = append(g.idle, w)
+		w.next, g.idle = g.idle, w
 	}
 	g.active--
 	s.busy--
