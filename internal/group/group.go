@@ -110,30 +110,32 @@ func (g *Group) push(ticket uint64, fn Func) {
 
 // Work implements sched.Source.
 func (g *Group) Work(w *sched.Worker) {
-	f := feed{g, w}
 	if g.runner != nil {
-		g.call.Guard(func() { g.runner.Work(w, f) })
+		g.call.Guard(func() { g.runner.Work(w, feed{g, w}) })
 		return
 	}
-	task.Guard(g.call.Options().Errors, func() {
-		var r queue.Reader[entry]
-		defer g.tasks.Leave(&r)
-		for {
-			slot, ticket := sched.Claim(w, &g.tasks, &r)
-			if slot == nil {
-				return
-			}
-			fn := slot.fn
-			slot.fn = nil
-			g.madeRoom()
-			if err := fn(w.Frame()); err != nil {
-				f.Finish(job{position: ticket + 1}, err, false)
-				w.RanBadly()
-			} else {
-				w.Succeeded()
-			}
+	var r queue.Reader[entry]
+	running := false
+	defer func() {
+		if g.tasks.Leave(&r); running {
+			feed{g, w}.Finish(job{}, task.Crash(g.call.Options().Errors, recover()), true)
 		}
-	}, func(crash error) { f.Finish(job{}, crash, true) })
+	}()
+	for {
+		slot, ticket := sched.Claim(w, &g.tasks, &r)
+		if running = slot != nil; !running {
+			return
+		}
+		fn := slot.fn
+		slot.fn = nil
+		g.madeRoom()
+		if err := fn(w.Frame()); err != nil {
+			feed{g, w}.Finish(job{position: ticket + 1}, err, false)
+			w.RanBadly()
+		} else {
+			w.Succeeded()
+		}
+	}
 }
 
 // Backlog implements sched.Source.

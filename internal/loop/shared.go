@@ -66,16 +66,16 @@ func (s *shared) Work(w *sched.Worker) {
 		return
 	}
 	var mine *share
-	task.Guard(s.Options().Errors, func() {
-		for {
-			var ok bool
-			if mine, ok = s.refill(w); !ok {
-				return
-			}
-			next, err := s.runSpan(w, mine.Span)
-			s.settle(w, mine, next, err, nil)
+	running := true
+	defer func() {
+		if running {
+			s.settle(w, mine, mine.Next(), nil, task.Crash(s.Options().Errors, recover()))
 		}
-	}, func(crash error) { s.settle(w, mine, mine.Next(), nil, crash) })
+	}()
+	for mine, running = s.refill(w); running; mine, running = s.refill(w) {
+		next, err := s.runSpan(w, mine.Span)
+		s.settle(w, mine, next, err, nil)
+	}
 }
 
 func (s *shared) runSpan(w *sched.Worker, mine *span.Span) (next uint64, err error) {

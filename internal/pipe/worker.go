@@ -34,27 +34,36 @@ type worker[In, Out any] struct {
 
 // Work implements sched.Source.
 func (p *pipe[In, Out]) Work(w *sched.Worker) {
+	me := p.workerOf(w)
+	if p.runner != nil {
+		p.call.Guard(func() { p.runner.Work(w, me) })
+	} else {
+		me.work()
+	}
+}
+
+func (p *pipe[In, Out]) workerOf(w *sched.Worker) *worker[In, Out] {
 	p.call.Lock()
+	defer p.call.Unlock()
 	for _, known := range p.call.Workers()[len(p.workers):] {
 		added := sched.NewPadded[worker[In, Out]](&p.call.Group, known.ID())
 		added.pipe, added.w = p, known
 		p.workers = sched.Append(p.workers, added)
 	}
-	me := p.workers[w.ID()]
-	p.call.Unlock()
-	if p.runner != nil {
-		p.call.Guard(func() { p.runner.Work(w, me) })
-		return
-	}
-	task.Guard(p.opts.Errors, me.work, func(crash error) { me.Finish(claim[In, Out]{}, crash, true) })
+	return p.workers[w.ID()]
 }
 
 func (me *worker[In, Out]) work() {
 	var r queue.Reader[job[In, Out]]
-	defer me.jobs.Leave(&r)
+	running := false
+	defer func() {
+		if me.jobs.Leave(&r); running {
+			me.Finish(claim[In, Out]{}, task.Crash(me.opts.Errors, recover()), true)
+		}
+	}()
 	for frame := me.w.Frame(); ; {
 		j, position := sched.Claim(me.w, &me.jobs, &r)
-		if j == nil {
+		if running = j != nil; !running {
 			return
 		}
 		c := me.claim(j, position)

@@ -37,24 +37,14 @@ func (m *meter) begin(now time.Duration, running int) {
 
 func (m *meter) tiny() bool { return m.stride >= tinyStride }
 
-// cut ends the sample at now, and begins the next.
-func (m *meter) cut(now time.Duration, f *Frame) sizing.Sample {
-	sample := sizing.Sample{Start: m.since, End: now, Tasks: int(m.tasks + m.stride - m.left), Running: int(m.running)}
-	if f.refusals.Load() > 0 {
-		sample.Refusals = int(f.refusals.Swap(0))
-	}
-	fit := sampleTime * time.Duration(sample.Tasks) / max(now-m.since, 1)
-	m.stride = int32(min(max(fit/2, 1), longestStride))
-	m.left, m.tasks, m.since = m.stride, 0, now
-	return sample
-}
+// done counts the tasks of the sample.
+func (m *meter) done() int32 { return m.tasks + m.stride - m.left }
 
-// flush returns what a worker that leaves has not reported.
-func (m *meter) flush(f *Frame) (sizing.Sample, bool) {
-	if m.tasks+m.stride == m.left {
-		return sizing.Sample{}, false
-	}
-	return m.cut(notify.Now(), f), true
+// restart ends the sample at now, and begins the next.
+func (m *meter) restart(now time.Duration, running int) {
+	fit := sampleTime * time.Duration(m.done()) / max(now-m.since, 1)
+	stride := int32(min(max(fit/2, 1), longestStride))
+	*m = meter{left: stride, stride: stride, since: now, running: int32(running)}
 }
 
 // Stride returns how many tasks w may run before it calls Ran.
@@ -81,7 +71,7 @@ func (w *Worker) Ran(n int) {
 func (w *Worker) look() {
 	m, now := &w.meter, notify.Now()
 	if now-m.since >= sampleTime || w.frame.refusals.Load() > 0 {
-		w.sample(m.cut(now, w.frame))
+		w.sample(now, false)
 		return
 	}
 	if m.tasks < quickRun && m.tasks+m.stride >= quickRun {
@@ -96,25 +86,27 @@ func (w *Worker) look() {
 // take another time than successes do.
 func (w *Worker) RanBadly() {
 	w.meter.left--
-	sample := w.meter.cut(notify.Now(), w.frame)
-	sample.Failed = 1
-	w.sample(sample)
+	w.sample(notify.Now(), true)
 }
 
-func (w *Worker) sample(sample sizing.Sample) {
-	g, s := w.group, w.group.sched
+// sample ends the sample, whose last task may have failed.
+func (w *Worker) sample(now time.Duration, failed bool) {
+	g, s, m := w.group, w.group.sched, &w.meter
 	if g.opts.Fixed {
+		w.frame.refusals.Store(0)
+		m.restart(now, 0)
 		return
 	}
 	s.Lock()
 	defer s.Unlock()
-	w.report(sample)
-	w.meter.running = int32(min(g.active, g.limit.N()))
+	w.report(now, failed)
+	took, tasks := now-m.since, m.done()
+	m.restart(now, min(g.active, g.limit.N()))
 	if g.limit.Fixed() {
 		return
 	}
-	if took := sample.End - sample.Start; sample.Tasks > 1 {
-		s.noteSample(sample.End, took >= sampleTime && took < briefTask*time.Duration(sample.Tasks))
+	if tasks > 1 {
+		s.noteSample(now, took >= sampleTime && took < briefTask*time.Duration(tasks))
 	}
 	surplus := s.monitor.narrowed() && s.busy-s.retiring > s.floor()
 	if surplus && !w.retiring && w.frame == &w.own && g.active-s.retiring > max(g.opts.MinWorkers, 1) {
@@ -123,17 +115,28 @@ func (w *Worker) sample(sample sizing.Sample) {
 	}
 }
 
-func (w *Worker) report(sample sizing.Sample) {
+// report passes the sample on, if it can matter to the sizer. In a short call none does.
+func (w *Worker) report(now time.Duration, failed bool) {
 	g := w.group
-	if g.limit.Fixed() || g.halted || g.paused {
-		return
+	held := g.searching.Load() == 0 && g.holdsBack()
+	if !g.limit.Fixed() && !g.halted && !g.paused && (held || failed || g.limit.Learning()) {
+		w.tellSizer(now, failed, held)
+	} else if w.frame.refusals.Load() > 0 {
+		w.frame.refusals.Store(0)
 	}
-	others := int(g.searching.Load())
-	sample.Peers, sample.Held = max(g.active-others, 1), others == 0 && g.holdsBack()
-	if sample.Held || sample.Failed > 0 || g.limit.Learning() {
-		if sample.Held && g.sched.monitor == nil {
-			g.Refresh()
-		}
-		g.resized(g.limit.Tell(sample.End, func(s *sizing.Sizer) { s.Observe(sample) }))
+}
+
+func (w *Worker) tellSizer(now time.Duration, failed, held bool) {
+	g, m := w.group, &w.meter
+	sample := sizing.Sample{
+		Start: m.since, End: now, Tasks: int(m.done()), Refusals: int(w.frame.refusals.Swap(0)),
+		Running: int(m.running), Peers: max(g.active-int(g.searching.Load()), 1), Held: held,
 	}
+	if failed {
+		sample.Failed = 1
+	}
+	if held && g.sched.monitor == nil {
+		g.Refresh()
+	}
+	g.resized(g.limit.Tell(now, func(s *sizing.Sizer) { s.Observe(sample) }))
 }

@@ -146,7 +146,6 @@ func (s *Scheduler) find() *Group {
 
 // spare is the life of every goroutine that the scheduler starts.
 func (s *Scheduler) spare() {
-	growStack(0)
 	now := notify.Now()
 	s.Lock()
 	if s.spares.Add(-1) == 0 && s.counted {
@@ -180,15 +179,6 @@ func (s *Scheduler) spare() {
 	s.Unlock()
 	g.Label()
 	w.Work()
-}
-
-// growStack takes a new goroutine past its first, small stack, which a worker's
-// own frames nearly fill. Copying it now, when it is empty, costs a fraction.
-//
-//go:noinline
-func growStack(i uint8) byte {
-	var room [1536]byte
-	return room[i]
 }
 
 // findFree returns a group that may have a worker although the processors are all in use.

@@ -85,11 +85,10 @@ func (w *Worker) Leave() {
 	} else {
 		f.leases.Release()
 	}
-	sample, sampled := w.meter.flush(f)
 	s.Lock()
 	defer s.Unlock()
-	if sampled {
-		w.report(sample)
+	if w.meter.done() > 0 && (g.limit.Learning() || !g.HasRoom()) {
+		w.report(notify.Now(), false)
 	}
 	w.stopSearching()
 	if w.retiring {

@@ -78,6 +78,9 @@ func (s *Sizer) Limit() int { return s.limit }
 // Why is the reason for the latest change.
 func (s *Sizer) Why() string { return s.why }
 
+// Inlined, it would put a whole Sizer on the small stack of every worker that might call it.
+//
+//go:noinline
 func (s *Sizer) forget(now time.Duration, why string) {
 	*s = Sizer{floor: s.floor, ceiling: s.ceiling, limit: s.ceiling, why: why, moved: now, heard: now, needed: now}
 	s.window = window{from: now, to: now}
