@@ -21,7 +21,7 @@ type Items func(ctx context.Context, i int) error
 func (fn Items) run(ctx context.Context, i int) error { return fn(ctx, i) }
 
 func (fn Items) runSpan(f *sched.Frame, s *span.Span, i, stop uint64) (uint64, error) {
-	for ; i < stop && (!f.Disturbed() || !f.MustLeave()) && s.Claim(i); i++ {
+	for alarm := f.Alarm(); i < stop && (alarm.Quiet() || !f.MustLeave()) && s.Claim(i); i++ {
 		if err := fn(f, int(i)); err != nil {
 			return i + 1, err
 		}
@@ -46,7 +46,7 @@ func (m *Mapping[In, Out]) run(ctx context.Context, i int) error {
 
 func (m *Mapping[In, Out]) runSpan(f *sched.Frame, s *span.Span, i, stop uint64) (uint64, error) {
 	in, out := m.In[:stop], m.Out[:stop]
-	for ; i < uint64(len(in)) && (!f.Disturbed() || !f.MustLeave()) && s.Claim(i); i++ {
+	for alarm := f.Alarm(); i < uint64(len(in)) && (alarm.Quiet() || !f.MustLeave()) && s.Claim(i); i++ {
 		result, err := m.Fn(f, in[i])
 		if err != nil {
 			return i + 1, err

@@ -97,10 +97,17 @@ func (f *Frame) Promote() *Group {
 	return f.group.Load()
 }
 
-// Disturbed is a cheap first test for MustLeave, which it may overstate.
-func (f *Frame) Disturbed() bool {
-	return f.sched.alerts.Load() != 0 || f.poll != nil && f.poll.Err() != nil
+// An Alarm is a cheap first test for MustLeave, which it may overstate.
+type Alarm struct {
+	alerts *atomic.Int32
+	poll   context.Context
 }
+
+// Alarm returns what a hot loop asks before each task.
+func (f *Frame) Alarm() Alarm { return Alarm{&f.sched.alerts, f.poll} }
+
+// Quiet reports whether the goroutine may surely go on.
+func (a Alarm) Quiet() bool { return a.alerts.Load() == 0 && (a.poll == nil || a.poll.Err() == nil) }
 
 // MustLeave reports whether the goroutine may start no further task here.
 func (f *Frame) MustLeave() bool {

@@ -58,7 +58,9 @@ func (w *Worker) Stride() int {
 // Succeeded counts and meters one item.
 func (w *Worker) Succeeded() {
 	w.succeeded.Add(1)
-	w.Ran(1)
+	if w.meter.left--; w.meter.left <= 0 {
+		w.look()
+	}
 }
 
 // Ran meters n attempts that succeeded.

@@ -19,7 +19,7 @@ const (
 	promptly = 200 * time.Microsecond
 
 	// After this many prompt spares in a row they are started in pairs, so that
-	// their number doubles with each pass through a crowded run queue.
+	// idle processors share the work of starting them.
 	sureStreak = 4
 )
 
@@ -106,8 +106,10 @@ func (s *Scheduler) wake(free int) {
 		return
 	}
 	want := min(max(free, 1), max(2, s.procs/2))
-	if s.streak >= sureStreak && free == 0 {
-		want = 2
+	if free == 0 && s.streak >= sureStreak || free > 0 && s.busy > 0 {
+		// The runtime keeps the newest goroutine for the processor that started it,
+		// and an idle one naps before it takes that. A second spare frees the first.
+		want = max(want, 2)
 	}
 	// Two at most, as each will do the same: that fills many cores quickly, and
 	// starts few goroutines for work that is soon gone.

@@ -114,9 +114,10 @@ func (w *Worker) Leave() {
 
 // MustLeave is checked before every task.
 func (w *Worker) MustLeave() bool {
-	g := w.group
-	return g.room.Load() < 0 || w.retiring || g.poll != nil && g.poll.Err() != nil
+	return w.mustRest() || w.group.poll != nil && w.group.poll.Err() != nil
 }
+
+func (w *Worker) mustRest() bool { return w.group.room.Load() < 0 || w.retiring }
 
 // Scarce reports whether w's tasks are slow, and the limit allows no other worker.
 func (w *Worker) Scarce() bool { return w.meter.stride == 1 && w.group.room.Load() <= 0 }
@@ -201,7 +202,7 @@ const (
 // Claim gives w the slot and ticket of its next item, or nil if w should leave.
 func Claim[T any](w *Worker, q *queue.Queue[T], r *queue.Reader[T]) (*T, uint64) {
 	// The check comes after the look at the tail, so it is newer than every item that r knows of.
-	for !w.MustLeave() {
+	for poll := w.group.poll; !w.mustRest() && (poll == nil || poll.Err() == nil); {
 		if slot, ticket := q.Claim(r); slot != nil {
 			w.Found()
 			return slot, ticket

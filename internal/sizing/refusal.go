@@ -5,6 +5,9 @@ import "time"
 // nearlyAll is the share of refusals from which cuts follow each other unjudged.
 const nearlyAll = 0.85
 
+// A share above manyRefusals is let pass only after a second, deeper cut, and only for a while.
+const manyRefusals = 0.25
+
 const longestBackoff = 50 * time.Millisecond
 
 // refusals is what the sizer knows of a backend that says "too much".
@@ -49,7 +52,7 @@ func (s *Sizer) cut(now time.Duration) {
 	case s.limit < q.best && !r.cutting:
 		// An experiment with fewer is under way, and will count this.
 	case s.limit < q.best && q.measured.badShare() < nearlyAll:
-	case s.limit == q.best && s.usual():
+	case s.limit == q.best && s.usual() && (r.tolerated <= manyRefusals || now < q.restEnd):
 	case s.limit == s.floor:
 		if r.cutting || s.window.bad >= leastTasks && s.window.badShare() >= nearlyAll {
 			s.search, *r = search{best: s.limit}, refusals{outage: true}

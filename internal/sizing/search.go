@@ -272,6 +272,10 @@ func (s *Sizer) win(now time.Duration, linear bool) {
 
 func (s *Sizer) lose(now time.Duration, linear bool) {
 	q := &s.search
+	if s.refusals.cutting && s.window.badShare() > manyRefusals && s.limit > max(q.best/4, s.floor) {
+		s.try(s.limit/4, now, whyRefused) // both limits may be far above what the backend takes
+		return
+	}
 	if s.refusals.cutting {
 		s.refusals = refusals{tolerated: max(q.measured.badShare(), s.window.badShare())}
 		defer func() { q.eager = q.best < s.ceiling && s.limit == q.best }() // an earlier cut may have been for nothing too
@@ -302,13 +306,35 @@ func (s *Sizer) refine(now time.Duration) {
 	}
 	switch {
 	case !q.refine || max(down, up) <= finest:
-		s.moveTo(q.best, now, whyBack)
+		s.moveTo(q.best, now, s.whyNot())
 		s.rest(now)
 	case up >= down:
-		s.try(scale(q.best, math.Sqrt(up)), now, whyMore)
+		s.tryBetween(scale(q.best, math.Sqrt(up)), now)
 	default:
-		s.try(scale(q.best, 1/math.Sqrt(down)), now, whyFewer)
+		s.tryBetween(scale(q.best, 1/math.Sqrt(down)), now)
 	}
+}
+
+func (s *Sizer) tryBetween(trial int, now time.Duration) {
+	switch {
+	case s.limit != s.search.best:
+		s.try(trial, now, s.whyNot())
+	case trial > s.limit:
+		s.try(trial, now, whyMore)
+	default:
+		s.try(trial, now, whyFewer)
+	}
+}
+
+// whyNot says what was wrong with the limit that has lost its trial.
+func (s *Sizer) whyNot() string {
+	switch q := &s.search; {
+	case s.limit < q.best:
+		return whyFewerWorse
+	case s.window.badShare() > q.measured.badShare() || !s.enough(q.step): // only errors end a trial early
+		return whyMoreFailed
+	}
+	return whyMoreUseless
 }
 
 func (s *Sizer) rest(now time.Duration) {

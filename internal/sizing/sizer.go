@@ -28,16 +28,19 @@ const (
 
 // Reasons for a change of the limit, as users see them.
 const (
-	whyExpired   = "the evidence for a lower limit is old"
-	whyStalled   = "no task has finished for a while"
-	whyRefused   = "a backend refused work"
-	whyRecovered = "the backend serves again"
-	whySlows     = "trying fewer: tasks take longer in a crowd"
-	whyFails     = "trying fewer: tasks fail more in a crowd"
-	whyComputing = "trying fewer: tasks wait for a processor"
-	whyFewer     = "trying fewer"
-	whyMore      = "trying more"
-	whyBack      = "back to the best limit found"
+	whyExpired     = "the evidence for a lower limit is old"
+	whyStalled     = "no task has finished for a while"
+	whyRefused     = "a backend refused work"
+	whyRecovered   = "the backend serves again"
+	whySlows       = "trying fewer: tasks take longer in a crowd"
+	whyFails       = "trying fewer: tasks fail more in a crowd"
+	whyComputing   = "trying fewer: tasks wait for a processor"
+	whyFewer       = "trying fewer"
+	whyMore        = "trying more"
+	whyMoreFailed  = "more workers brought errors"
+	whyMoreUseless = "more workers did no better"
+	whyFewerWorse  = "fewer workers did worse"
+	whyPaused      = "a pause cut the trial short"
 )
 
 // A Sizer is a limit, with what has been learned on the way to it.
@@ -95,7 +98,7 @@ func (s *Sizer) SetCeiling(ceiling int, now time.Duration, why string) {
 
 // Interrupt drops what is being measured, as the work was stopped for a while.
 func (s *Sizer) Interrupt(now time.Duration) {
-	s.moveTo(s.search.best, now, whyBack)
+	s.moveTo(s.search.best, now, whyPaused)
 	s.search = search{best: s.limit}
 	s.heard, s.needed = now, now
 }

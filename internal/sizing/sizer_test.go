@@ -84,6 +84,16 @@ func TestBackendThatRefuses(t *testing.T) {
 	}
 }
 
+// Both 64 and 32 workers then meet mostly refusals, and a few answers cannot tell them apart.
+func TestBackendThatIsSlowToRefuse(t *testing.T) {
+	each(t, []int{4, 6, 8, 12, 16}, func(w *world, slots int) {
+		w.backend = refusing(slots, 5*ms, 4*ms)
+		w.run(3*time.Second, complaining)
+		w.wantNear(slots, 5*ms)
+		w.wantFew("refusals", w.refusals, 0.1)
+	})
+}
+
 func TestBackendThatAnswersItsExcessWithErrors(t *testing.T) {
 	for _, quick := range []time.Duration{2 * ms, 10 * ms, 50 * ms} {
 		t.Run(quick.String(), func(t *testing.T) {
