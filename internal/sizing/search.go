@@ -40,6 +40,7 @@ type search struct {
 	linear       bool    // the rate is linear from below to best
 	step         float64 // the factor of the latest trial
 	refine       bool    // there is reason to look between best and its bounds
+	computing    bool    // the runtime has shown that workers compete, so fewer need no proof
 	topRate      float64
 
 	rests   int           // how many there have been since the last find
@@ -179,7 +180,7 @@ func (s *Sizer) Computing(now time.Duration, running, procs int) {
 	q := &s.search
 	if s.limit == q.best && !s.drain.on && !s.refusals.outage && s.window.tasks >= leastTasks && (q.rests == 0 || now >= q.restEnd) {
 		s.running = running
-		s.beginAt(procs, now, whyComputing)
+		q.computing = s.beginAt(procs, now, whyComputing)
 	}
 }
 
@@ -252,7 +253,7 @@ func (s *Sizer) win(now time.Duration, linear bool) {
 		q.above = min(q.above, 2*s.limit)
 	}
 	q.best, q.measured, q.topRate = s.limit, s.window, max(q.topRate, s.window.rate())
-	q.refine, q.rests, q.eager = true, 0, false
+	q.refine, q.rests, q.eager = !q.computing, 0, false
 	s.refusals.cutting = false
 	if s.window.bad == 0 && step < 1 {
 		s.refusals.tolerated = 0
@@ -263,7 +264,7 @@ func (s *Sizer) win(now time.Duration, linear bool) {
 		s.try(next, now, whyMore)
 	case lessBad && s.window.bad > 0 && s.clamp(s.servingLimit()) > q.below && q.best > s.floor:
 		s.try(s.servingLimit(), now, whyFewer)
-	case step < 1 && !lessBad && q.below == 0 && next < q.best && s.window.saturated():
+	case step < 1 && !lessBad && !q.computing && q.below == 0 && next < q.best && s.window.saturated():
 		s.try(next, now, whyFewer)
 	default:
 		s.refine(now)
