@@ -3,6 +3,7 @@ package grainnats_test
 import (
 	"bufio"
 	"context"
+	"flag"
 	"fmt"
 	"io"
 	"os"
@@ -35,6 +36,7 @@ var roles = map[string]func(args []string){
 func TestMain(m *testing.M) {
 	role := roles[os.Getenv(roleVariable)]
 	if role == nil {
+		check(flag.Set("test.parallel", "6")) // most tests wait on a server's timers; the command line still overrides this
 		os.Exit(m.Run())
 	}
 	go role(os.Args[1:])
@@ -79,7 +81,7 @@ func holderRole(args []string) {
 func busyRole(args []string) {
 	ctx := context.Background()
 	q := must(grainnats.Open[padded](ctx, must(grainnats.Embed(args[0])).Conn(), queueName,
-		grainnats.MaxBytes(120_000), grainnats.AckWait(shortAckWait), noBackoff))
+		smallBlocks, grainnats.AckWait(shortAckWait), noBackoff))
 	go func() {
 		for i := 0; ; i++ {
 			_ = q.Submit(ctx, paddedUpTo(1+i%5, 300<<(i%7))...) // it is often full

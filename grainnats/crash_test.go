@@ -85,6 +85,27 @@ func TestClusterLosesItsLeader(t *testing.T) {
 	}
 }
 
+// A server that is starting says for a moment that the consumer is not there. Here that is so.
+func TestWorkDoubtsAClusterThatFindsNoQueue(t *testing.T) {
+	t.Parallel()
+	_, urls := startCluster(t, "")
+	nc := connect(t, urls["a"])
+	q := open[int](t, nc, grainnats.Replicas(3))
+	var done tally
+	work(t, q, done.run)
+	submit(t, q, 0)
+	awaitEmpty(t, nc)
+
+	lookUps := must(nc.SubscribeSync("$JS.API.CONSUMER.INFO.>"))
+	check(must(jetstream.New(nc)).DeleteConsumer(t.Context(), itemStream, "workers"))
+	for range 2 {
+		must(lookUps.NextMsg(patience))
+	}
+	submit(t, open[int](t, nc), 1)
+	awaitEmpty(t, nc)
+	wantUpTo(t, done.distinct(), 2)
+}
+
 func TestWorkerIsKilled(t *testing.T) {
 	t.Parallel()
 	const n = 10_000

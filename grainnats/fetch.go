@@ -5,7 +5,6 @@ import (
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 )
 
 const (
@@ -19,9 +18,6 @@ const (
 	confirmEvery = 2048
 
 	doubtTime = time.Second
-
-	// A server may find damage only when it comes to read it, and then tells no one.
-	inspectEvery = time.Minute
 )
 
 // fetchUntilStopped feeds the pool. It returns nil if the worker was stopped,
@@ -49,7 +45,7 @@ func (w *worker) fetchUntilStopped() error {
 			pause(w.fetching, retryPause)
 			fallthrough
 		case time.Since(w.inspected.time) > inspectEvery:
-			if err := w.inspect(); err != nil && (!outage(err) || w.nc.IsClosed()) {
+			if err := w.inspectPatiently(); err != nil && (!outage(err) || w.nc.IsClosed()) {
 				return err
 			}
 		}
@@ -98,7 +94,7 @@ func atMost[N int | time.Duration](n, limit N) N {
 func (w *worker) accept(d *delivery) {
 	d.repeat = w.inDoubt(d) || d.repeat
 	if w.prefetched.add(d) {
-		if err := w.pool.TrySubmit(new(token)); err != nil {
+		if err := w.pool.Submit(w.lasting, new(token)); err != nil { // which has Work's priority
 			w.stop(err)
 		}
 	}
@@ -136,31 +132,3 @@ func (w *worker) inDoubt(d *delivery) bool {
 }
 
 func (w *worker) forgetful() bool { return w.local != nil && w.local.Forgetful() }
-
-// An inspection is a worker's latest look at its queue.
-type inspection struct {
-	time       time.Time
-	reconnects uint64
-	consumer   jetstream.ConsumerConfig
-	loss       *jetstream.LostStreamData // nil if it is not known, or the server may have restarted since
-}
-
-// inspect reads the consumer's limits, and checks that the queue is there and whole.
-func (w *worker) inspect() error {
-	before := w.inspected
-	w.inspected = inspection{time.Now(), w.nc.Stats().Reconnects, before.consumer, nil}
-	items, err := w.lookUpStream(w.fetching, w.name.itemStream())
-	if err != nil {
-		return err
-	}
-	consumer, err := w.lookUpConsumer(w.fetching)
-	if err != nil {
-		return err
-	}
-	w.inspected.consumer = consumer.CachedInfo().Config
-	w.inspected.loss, err = w.checkLoss(w.fetching, items, consumer.CachedInfo(), false)
-	if err != nil || w.nc.Stats().Reconnects != before.reconnects || items.CachedInfo().Config.Replicas > 1 {
-		return err
-	}
-	return checkNewLoss(before.loss, w.inspected.loss)
-}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"slices"
 
 	"github.com/nats-io/nats.go/jetstream"
 )
@@ -19,8 +20,8 @@ const (
 	removedToListAtMost = 1_000_000
 )
 
-// lossReport returns the server's report, or nil if it would be too long.
-func (s *store) lossReport(ctx context.Context, items jetstream.Stream, missing int) (*jetstream.LostStreamData, error) {
+// lossReport returns the stream's state with the server's report in Lost, or nil if that would be too long.
+func (s *store) lossReport(ctx context.Context, items jetstream.Stream, missing int) (*jetstream.StreamState, error) {
 	removed := items.CachedInfo().State.NumDeleted
 	if removed > removedToListAtMost || removed > removedToList && missing == 0 {
 		return nil, nil
@@ -34,9 +35,9 @@ func (s *store) lossReport(ctx context.Context, items jetstream.Stream, missing 
 		return nil, err
 	}
 	if info.State.Lost == nil {
-		return new(jetstream.LostStreamData), nil
+		info.State.Lost = new(jetstream.LostStreamData)
 	}
-	return info.State.Lost, nil
+	return &info.State, nil
 }
 
 // checkLoss returns the server's report, and an error if the consumer bears it
@@ -44,16 +45,15 @@ func (s *store) lossReport(ctx context.Context, items jetstream.Stream, missing 
 // consumer, so that work done in between cannot look like loss.
 func (s *store) checkLoss(ctx context.Context, items jetstream.Stream, consumer *jetstream.ConsumerInfo, accept bool) (*jetstream.LostStreamData, error) {
 	config, missing := items.CachedInfo().Config, countMissing(items.CachedInfo().State, consumer)
-	report, err := s.lossReport(ctx, items, missing)
-	if report == nil || s.local != nil { // Embed has checked the files, and had more to go by
-		return report, err
+	state, err := s.lossReport(ctx, items, missing)
+	if state == nil {
+		return nil, err
 	}
-	undelivered := 0
-	for _, seq := range report.Msgs {
-		if seq > consumer.Delivered.Stream {
-			undelivered++
-		}
+	report := state.Lost
+	if s.local != nil { // Embed has checked the files, and had more to go by
+		return report, nil
 	}
+	undelivered := countUndelivered(state, consumer.Delivered.Stream)
 	var lost int
 	switch {
 	case len(report.Msgs) == 0 && report.Bytes > 0: // it cut a file off as it started
@@ -73,6 +73,28 @@ func (s *store) checkLoss(ctx context.Context, items jetstream.Stream, consumer 
 	config.Metadata[acceptedLossKey] = loss
 	_, err = s.updateStream(ctx, config)
 	return report, err
+}
+
+// countUndelivered returns how many of the reported items no worker can have had.
+//
+// A consumer forgets its last deliveries in a crash. But it delivers in order,
+// so an item that is gone and not reported was done, and all before it were delivered.
+func countUndelivered(state *jetstream.StreamState, delivered uint64) (n int) {
+	reported, removed := slices.Sorted(slices.Values(state.Lost.Msgs)), slices.Sorted(slices.Values(state.Deleted))
+	if len(reported) == 0 {
+		return 0
+	}
+	// A server that cuts off its last block takes back LastSeq as well.
+	for seq := max(state.LastSeq, slices.Max(reported)); seq > delivered && n < len(reported); seq-- {
+		_, isReported := slices.BinarySearch(reported, seq)
+		_, isRemoved := slices.BinarySearch(removed, seq)
+		if isReported {
+			n++
+		} else if isRemoved || seq < state.FirstSeq {
+			break
+		}
+	}
+	return n
 }
 
 // countMissing returns how many of the items that are pending or not yet delivered the stream does not hold.
