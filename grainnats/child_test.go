@@ -36,7 +36,7 @@ var roles = map[string]func(args []string){
 func TestMain(m *testing.M) {
 	role := roles[os.Getenv(roleVariable)]
 	if role == nil {
-		check(flag.Set("test.parallel", "6")) // most tests wait on a server's timers; the command line still overrides this
+		check(flag.Set("test.parallel", "4")) // most tests wait on a server's timers; the command line still overrides this
 		os.Exit(m.Run())
 	}
 	go role(os.Args[1:])

@@ -98,17 +98,24 @@ func (s *store) postpone(ctx context.Context, d *delivery, pause time.Duration) 
 
 // answer returns once the server has acted on the answer.
 func (s *store) answer(ctx context.Context, d *delivery, answer string) error {
-	return s.retry(ctx, request{subject: d.msg.Reply}, func(ctx context.Context) error {
-		_, err := s.nc.RequestWithContext(ctx, d.msg.Reply, []byte(answer))
-		return err
-	})
+	return s.retry(ctx, request{subject: d.msg.Reply}, s.sendAnswer(d, answer))
 }
 
 // answerOnce is tell, and waits a while for the server. That acts on answers in
 // order, so this also waits for those sent before.
 func (s *store) answerOnce(d *delivery, answer string) {
-	if s.nc.IsConnected() {
-		_, _ = s.nc.Request(d.msg.Reply, []byte(answer), firstAnswerWait)
+	if !s.nc.IsConnected() {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), firstAnswerWait)
+	defer cancel()
+	_ = s.try(ctx, request{subject: d.msg.Reply}, firstAnswerWait, s.sendAnswer(d, answer))
+}
+
+func (s *store) sendAnswer(d *delivery, answer string) func(context.Context) error {
+	return func(ctx context.Context) error {
+		_, err := s.nc.RequestWithContext(ctx, d.msg.Reply, []byte(answer))
+		return err
 	}
 }
 

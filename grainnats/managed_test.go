@@ -73,6 +73,10 @@ func TestLimitsOfManagedServers(t *testing.T) {
 	if err := useAll(t, nc, grainnats.MaxBytes(2<<20)); !errors.Is(err, grain.ErrFull) {
 		t.Errorf("a cap over the account's gave %v, want ErrFull", err)
 	}
+	wantError(t, useAll(t, nc, grainnats.MaxBytes(1<<20)), "no room for the queue's failures")
+	if err := useAll(t, nc, grainnats.MaxBytes(1<<19)); err != nil {
+		t.Errorf("with a lower cap: %v", err)
+	}
 }
 
 func TestLimitsSetWhileWorking(t *testing.T) {

@@ -60,8 +60,11 @@ func (s *store) openHistory(ctx context.Context, items jetstream.StreamConfig) (
 	for want.MaxBytes = max(items.MaxBytes, wantedHistoryCap); ; want.MaxBytes /= 2 {
 		history, err = s.openStream(ctx, want)
 		tooLarge := hasCode(err, server.JSStorageResourcesExceededErr, server.JSStreamMaxStreamBytesExceeded, server.JSClusterNoPeersErrF)
-		if !tooLarge || want.MaxBytes/2 < smallestHistoryCap {
+		if !tooLarge {
 			return history, err
+		}
+		if want.MaxBytes/2 < smallestHistoryCap {
+			return nil, fmt.Errorf("MaxBytes leaves no room for the queue's failures: %w", err)
 		}
 	}
 }

@@ -20,7 +20,8 @@ import (
 // The items run on a grain.Pool with opts, so by default it sizes itself. Four
 // options have no effect: grain.Queue and grain.MaxWait, as Work fetches only
 // what it expects to start soon and returns what does not; grain.Retry, as
-// [Attempts] and [Backoff] govern retries; and grain.KeepValues.
+// [Attempts] and [Backoff] govern retries; and grain.KeepValues, as a
+// submitter's values are not stored.
 //
 // An item is done when fn returns nil. One that fails, panics, cannot be decoded
 // or kills its worker is tried again, and after its last attempt kept for
