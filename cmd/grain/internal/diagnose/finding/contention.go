@@ -9,56 +9,55 @@ import (
 )
 
 const (
-	// lockShare is how much of their working time goroutines must lose to a lock.
+	// manyLockWaits is how often goroutines must wait for a lock in all.
+	manyLockWaits = 20
+	// lockShare is how much of their working time they must lose to it.
 	lockShare = 0.25
 	// lockRounds is how often each must wait for it, where that leaves no proc
 	// idle. A few times happen to any lock whose holder is preempted.
 	lockRounds = 10
-	// manyLockWaits is how often they must wait in all.
-	manyLockWaits = 20
+	// hotLock is the run time between two blocks below which goroutines mostly
+	// spin for the lock and pass its memory about, however short their waits are.
+	hotLock = 25 * time.Microsecond
 )
 
 var contention = kind{name: "contention", find: func(a *activity.Activity) (found []Finding) {
 	locks := waits(a, func(w *activity.Wait) bool {
-		return w.Op == activity.Lock && w.Line > 0 && w.By != activity.Grain && w.By != activity.Pool && w.Group.Site != nil && !tiny(w.Group) && !assists(w) &&
+		return w.Op == activity.Lock && w.Line > 0 && w.By != activity.Grain && w.By != activity.Pool &&
+			w.Group.Site != nil && !tiny(w.Group) && !assists(w) &&
 			2*w.Stall < w.Occupied.Time // one long stall is a start-up that all wait for, such as a sync.Once
 	})
 	// A lock is released in the function that took it.
 	for _, set := range linked(locks, func(p activity.Place) string { return p.Function }) {
-		var waited, working, idle, running time.Duration
-		times, goroutines, seen := 0, 0, map[*activity.Group]bool{}
-		for _, w := range set {
-			times += w.Count
-			waited += w.Time + w.Waking
-			idle = max(idle, min(w.Time, w.Occupied.Idle), w.Waking)
-			if g := w.Group; !seen[g] {
-				seen[g] = true
-				goroutines += g.Peak
-				running += g.Running
-				working += g.Running + g.Runnable + g.Syscall + g.Blocked[activity.Lock] + ioWaits(g).Time
-			}
-		}
-		w, share, capacity := set[0], ratio(waited, working), a.Duration*time.Duration(a.Procs)
-		if times < manyLockWaits || share < lockShare {
+		w, use := set[0], useOf(set)
+		share, capacity := ratio(use.waited, use.working), a.Duration*time.Duration(min(a.Procs, use.goroutines))
+		if use.times < manyLockWaits {
 			continue
 		}
+		summary := fmt.Sprintf("Up to %s goroutines wait for a lock %s %s times, for %s in all, which is %s of their working time.",
+			count(use.goroutines), here(w.Call), count(use.times), span(use.waited), percent(share))
 
-		// A lock costs what idle procs could have done meanwhile. One that is taken
-		// all the time leaves none idle: they spin, and pass its memory about.
-		cost := ratio(idle, capacity)
-		if source.Sharded(w.File, w.Line) {
-			if cost < lockShare {
+		// A lock costs what idle procs could have done meanwhile, or what spinning wastes.
+		cost, spinning := ratio(use.idle, capacity), ratio(use.running, capacity)/2
+		between := use.running / time.Duration(use.times)
+		switch {
+		case source.Sharded(w.File, w.Line):
+			if min(share, cost) < lockShare {
 				continue
 			}
-		} else if times >= lockRounds*goroutines {
-			cost = max(cost, share*ratio(running, capacity)/2)
+		case use.times >= minRepeats && between < hotLock && 2*use.times > use.readied:
+			cost = max(cost, spinning)
+			summary += fmt.Sprintf(" They run for only %s between two waits, and that includes spinning for the lock.", span(between))
+		case share < lockShare:
+			continue
+		case use.times >= lockRounds*use.goroutines:
+			cost = max(cost, share*spinning)
 		}
 		found = append(found, Finding{
-			Place: w.Place,
-			Cost:  cost,
-			Summary: fmt.Sprintf("Up to %s goroutines wait for a lock %s %s times, for %s in all, which is %s of their working time.%s",
-				count(goroutines), here(w.Call), count(times), span(waited), percent(share), others(set)),
-			Advice: "Hold the lock for less: do the work before taking it, or shard the data. For totals, let each worker keep its own and merge them at the end, as grain.Local and grain.Reduce do.",
+			Place:   w.Place,
+			Cost:    cost,
+			Summary: summary + others(set),
+			Advice:  "Hold the lock for less: do the work before taking it, or shard the data. For totals, let each worker keep its own and merge them at the end, as grain.Local and grain.Reduce do.",
 			Code: `result := work(item) // outside the lock
 mu.Lock()
 results[key] = result
@@ -67,6 +66,35 @@ mu.Unlock()`,
 	}
 	return found
 }}
+
+// A lockUse sums up the waits for one lock, and the groups that they are of.
+type lockUse struct {
+	times        int
+	waited, idle time.Duration // idle is of the procs, as far as the waiters could have used them
+
+	goroutines, readied int
+	running, working    time.Duration
+}
+
+func useOf(set []*activity.Wait) (use lockUse) {
+	seen := map[*activity.Group]bool{}
+	for _, w := range set {
+		use.times += w.Count
+		use.waited += w.Time + w.Waking
+		// A little is idle between any two goroutines.
+		if idle := max(min(w.Time, w.Occupied.Idle), w.Waking); ratio(idle, w.Occupied.Time) >= lockShare {
+			use.idle = max(use.idle, idle)
+		}
+		if g := w.Group; !seen[g] {
+			seen[g] = true
+			use.goroutines += g.Peak
+			use.readied += g.Readied
+			use.running += g.Running
+			use.working += g.Running + g.Runnable + g.Syscall + g.Blocked[activity.Lock] + ioWaits(g).Time
+		}
+	}
+	return use
+}
 
 // assists reports whether each waiter is the helper of a holder that hardly ever
 // waits itself, as a flusher is of a writer. The work goes on without it.

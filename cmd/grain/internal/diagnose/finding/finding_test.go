@@ -434,6 +434,8 @@ func TestContention(t *testing.T) {
 		{"a few times", func(p *program) { p.rounds = 18 }, ""},
 		{"one long start-up", func(p *program) { p.stall, p.held = time.Second, us }, ""},
 		{"no proc is idle", func(p *program) { p.spinning = true }, "contention:30"},
+		{"short waits, all the time", func(p *program) { p.rounds, p.spinning, p.held, p.beside = 1000, true, us, 11*us }, "contention:30|run for only 23 µs"},
+		{"short waits, less often", func(p *program) { p.rounds, p.spinning, p.held, p.beside = 1000, true, us, 13*us }, ""},
 		{"shards that keep the procs busy", func(p *program) { p.spinning, p.file = true, sharded }, ""},
 		{"shards that do not", func(p *program) { p.file = sharded }, "contention:30"},
 	})
