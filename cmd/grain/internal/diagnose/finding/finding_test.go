@@ -511,7 +511,9 @@ func TestLeak(t *testing.T) {
 			p.at, p.connections = "net/http.(*persistConn).readLoop", "net/http.(*conn).serve"
 		}, "leak:10"},
 		{"senders in one burst, long ago", func(p *program) { p.n, p.gap, p.rest, p.reason = 500, us, time.Second, "chan send" }, "leak:21"},
-		{"senders in one burst, just now", func(p *program) { p.n, p.gap, p.rest, p.reason = 500, us, 900*ms, "chan send" }, ""},
+		{"senders in one burst, just now", func(p *program) { p.n, p.gap, p.rest, p.reason = 500, us, 90*ms, "chan send" }, ""},
+		{"receivers in one phase of a long run", func(p *program) { p.n, p.gap, p.rest = 200, ms, time.Minute }, "leak:21"},
+		{"workers so many that they take a while to start", func(p *program) { p.n, p.gap, p.rest = 10_000, 20*us, time.Minute }, ""},
 		{"a timer will end them", func(p *program) { p.file = withSource(t, 21, "<-time.After(time.Hour)") }, ""},
 	})
 }

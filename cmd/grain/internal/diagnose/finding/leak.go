@@ -15,8 +15,8 @@ const (
 	// leakSpread is the share of the run over which they must arrive. Idle
 	// workers arrive all at once.
 	leakSpread = 0.2
-	// abandoned is how long senders that came in one burst must have waited.
-	abandoned = time.Second
+	// aWhile is longer than a busy scheduler takes to get round to a goroutine.
+	aWhile = 10 * timeSlice
 )
 
 // remedies has, for each operation that can block for good, who was to end it.
@@ -90,14 +90,19 @@ func companions(a *activity.Activity, w *activity.Wait) int {
 
 // pileUp reports whether goroutines kept arriving, leaving out the first and
 // last tenth. Workers take a moment to start, and a pipeline to back up, which
-// can be much of a short run. Neither ends in many sends that nobody ever took.
+// can be much of a short run.
 func pileUp(a *activity.Activity, w *activity.Wait, arrivals []time.Duration) bool {
 	tenth := len(arrivals) / 10
 	last := arrivals[len(arrivals)-1-tenth]
 	spread := last - arrivals[tenth]
 	steady := ratio(spread, a.Duration) >= leakSpread
-	if w.Op == activity.Send && w.Count == 0 && len(arrivals) >= 5*minLeaked {
-		return steady || a.Duration-last >= abandoned
+
+	// Where many wait and none ever got through, they may have come in one phase of the run.
+	if w.Count == 0 && len(arrivals) >= 5*minLeaked {
+		if w.Op == activity.Send {
+			return steady || a.Duration-last >= aWhile
+		}
+		steady = steady || spread >= max(aWhile, time.Duration(len(arrivals))*computing)
 	}
 	return steady && spread > 2*timeSlice
 }
