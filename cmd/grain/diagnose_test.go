@@ -186,6 +186,22 @@ func TestDiagnoseTestsAndBenchmarks(t *testing.T) {
 	diagnoseIn(t, dir, "./lib", "--run", "Fails", "--check").exits(exitFailed, "--check: the program failed")
 }
 
+func TestDiagnoseTestsWithAMainOfTheirOwn(t *testing.T) {
+	dir := leakyModule(t, map[string]string{"lib/main_test.go": `package lib
+
+import ("os"; "runtime/trace"; "testing"; "time")
+
+func TestMain(m *testing.M) {
+	if m.Run(); trace.IsEnabled() { os.Exit(9) } // a check for leaks would find the tracer
+}
+func TestExits(t *testing.T) { TestLeaks(t); os.Exit(7) }
+func TestHangs(t *testing.T) { time.Sleep(time.Hour) }
+`})
+	diagnoseIn(t, dir, "./lib", "--run", "Leaks").exits(0).printedThat("exit status 0").foundLeakIn("lib.go", 7)
+	diagnoseIn(t, dir, "./lib", "--run", "Exits").exits(0).printedThat("exit status 7").foundLeakIn("lib.go", 7)
+	diagnoseIn(t, dir, "./lib", "--run", "Hangs", "-z", "3s").exits(0).printedThat("stopped after 3s", `"warnings": []`)
+}
+
 func TestDiagnoseInAWorkspaceOrWithVendoring(t *testing.T) {
 	const user = "package main\n\nimport \"other.test/pool\"\n\nfunc main() { pool.Leak() }\n"
 	pool := strings.Replace(filesOf(t, "testdata/diagnose")["lib/lib.go"], "package lib", "package pool", 1)

@@ -74,7 +74,7 @@ func (j Job) Package(ctx context.Context, pattern string, tests capture.Tests, a
 		return nil, err
 	}
 	if info, err := os.Stat(path); err == nil && info.Size() == 0 {
-		return nil, fmt.Errorf("the program ended before tracing could begin, while its imports were being initialized: %s", exit.Status)
+		return nil, fmt.Errorf("the program ended before tracing could begin, in the init of an import or in TestMain: %s", exit.Status)
 	}
 	d, err := j.readKept(ctx, path, program.Name)
 	if err == nil {

@@ -26,6 +26,7 @@ const (
 	requesting                        // as a client, whatever it blocks on
 	preparing                         // or finishing: a part of a request other than its answer
 	onSocket
+	onConn // reading a connection, which may be made of channels
 	writing
 	readingFile
 	closing // a channel, if it wakes a goroutine: a send or a receive would leave a frame of the runtime's
@@ -147,6 +148,9 @@ func (c *stacks) sumUp(frames []trace.StackFrame) *stack {
 }
 
 func (s *stack) mark(function string) {
+	if strings.HasSuffix(function, "onn).Read") || function == "net.(*pipe).Read" {
+		s.traits |= onConn
+	}
 	for _, m := range marks {
 		if strings.HasPrefix(function, m.prefix) {
 			s.traits |= m.traits
@@ -200,6 +204,8 @@ func (s *stack) blockedOn(reason string) Op {
 		return Other
 	case op == Network && !s.has(onSocket):
 		return File
+	case s.has(onConn) && (op.Channel() || op == Cond):
+		return Network
 	}
 	return op
 }

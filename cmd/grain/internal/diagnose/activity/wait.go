@@ -107,7 +107,7 @@ func (g *goroutine) endOfWait(waker *goroutine, s *stack) End {
 		return Peer
 	case g.doing.has(requesting):
 		return Reply
-	case w.Op == Network && g.asked && g.isClient() && !g.doing.has(writing|accepting):
+	case w.Op == Network && g.doing.has(onSocket) && g.asked && g.isClient() && !g.doing.has(writing|accepting):
 		return Reply
 	case w.Op == Network || w.Op == File:
 		return Signal

@@ -33,8 +33,8 @@ type Program struct {
 
 	scratch string // holds the binary
 	binary  string
-	dir     string   // where it runs; empty for the current folder
-	args    []string // before the user's
+	dir     string // where it runs; empty for the current folder
+	tests   Tests
 }
 
 // A goPackage is an entry of "go list".
@@ -61,7 +61,7 @@ func Build(ctx context.Context, pattern string, tests Tests, log io.Writer) (_ *
 		if err := tests.check(pkg); err != nil {
 			return nil, err
 		}
-		p.dir, p.args, command = pkg.Dir, tests.flags(), []string{"test", "-c", "-vet=off"}
+		p.dir, p.tests, command = pkg.Dir, tests, []string{"test", "-c", "-vet=off"}
 		// As an external test it cannot make an import cycle.
 		hookFile, hookPackage = activity.TracerFile+"_test.go", pkg.Name+"_test"
 	case pkg.Name != "main":

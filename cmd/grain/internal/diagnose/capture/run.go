@@ -39,7 +39,7 @@ type Exit struct {
 // Failed reports whether the program ended by itself, and not well.
 func (e Exit) Failed() bool { return !e.Stopped && e.Code != 0 }
 
-// Run runs the program, which appends its trace to the file at tracePath. When
+// Run runs the program, which writes its trace to the empty file at tracePath. When
 // ctx ends or the limit is reached, it has the program finish the trace, and
 // then interrupts it.
 func (p *Program) Run(ctx context.Context, tracePath string, opts RunOptions) (Exit, error) {
@@ -50,9 +50,14 @@ func (p *Program) Run(ctx context.Context, tracePath string, opts RunOptions) (E
 	stopFile := filepath.Join(p.scratch, "stop")
 	life, kill := context.WithCancel(context.WithoutCancel(ctx))
 	defer kill()
-	cmd := child.Command(life, p.binary, slices.Concat(p.args, opts.Args)...)
+	// Tests trace themselves, so that a leak check in TestMain finds the tracer gone.
+	args, hookPath := opts.Args, tracePath
+	if p.tests != (Tests{}) {
+		args, hookPath = slices.Concat(p.tests.flags(tracePath), args), ""
+	}
+	cmd := child.Command(life, p.binary, args...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = p.dir, opts.Output, opts.Output
-	cmd.Env = append(cmd.Environ(), "GRAIN_TRACE="+tracePath, "GRAIN_TRACE_STOP="+stopFile)
+	cmd.Env = append(cmd.Environ(), "GRAIN_TRACE="+hookPath, "GRAIN_TRACE_STOP="+stopFile)
 	if err := connect(cmd, opts.Stdin); err != nil {
 		return Exit{}, err
 	}

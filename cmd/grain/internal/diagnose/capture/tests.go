@@ -16,8 +16,8 @@ import (
 // value selects the main package instead.
 type Tests struct{ Run, Bench string }
 
-func (t Tests) flags() []string {
-	return []string{"-test.run=" + cmp.Or(t.Run, "^$"), "-test.bench=" + t.Bench}
+func (t Tests) flags(tracePath string) []string {
+	return []string{"-test.run=" + cmp.Or(t.Run, "^$"), "-test.bench=" + t.Bench, "-test.trace=" + tracePath}
 }
 
 // check fails if t selects nothing, which would look like a healthy program.

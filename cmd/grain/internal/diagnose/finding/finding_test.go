@@ -495,6 +495,7 @@ func TestLeak(t *testing.T) {
 		{"on a nil channel", func(p *program) { p.reason = "forever" }, "leak:21"},
 		{"in the standard library", func(p *program) { p.at = "net/http.(*persistConn).readLoop" }, "leak:10|Close or cancel"},
 		{"in a pool", func(p *program) { p.at = "github.com/panjf2000/ants.run /mod/ants/worker.go:1" }, ""},
+		{"on a connection in memory", func(p *program) { p.at = "main.(*pipeConn).Read:21" }, ""},
 		{"asleep", func(p *program) { p.reason = "sleep" }, ""},
 		{"too few", func(p *program) { p.n = 19 }, ""},
 		{"idle workers", func(p *program) { p.n, p.gap, p.rest = 500, us, time.Second }, ""},
