@@ -221,9 +221,8 @@ func TestOversubscribed(t *testing.T) {
 	}
 	check(t, program{n: 200, work: 2 * ms}, play, []scenario[program]{
 		{"a hundred for each proc", nil, "oversubscribed:10|ready to compute at once, on 2 procs"},
-		{"thirty for each proc", func(p *program) { p.n = 60 }, "oversubscribed:10"},
-		{"twenty for each proc", func(p *program) { p.n = 40 }, ""},
-		{"twenty, and another suffers", func(p *program) { p.n, p.bystander = 40, true }, "oversubscribed:10|wait up to 80 ms behind them"},
+		{"thirty for each proc", func(p *program) { p.n = 60 }, ""},
+		{"thirty, and another suffers", func(p *program) { p.n, p.bystander = 60, true }, "oversubscribed:10|wait up to 120 ms behind them"},
 		{"fifteen, and another suffers", func(p *program) { p.n, p.bystander = 30, true }, ""},
 		{"one for each small file", func(p *program) { p.n, p.work = 2000, 300*us }, ""},
 		{"those, and another suffers", func(p *program) { p.n, p.work, p.bystander = 2000, 300*us, true }, "oversubscribed:10"},

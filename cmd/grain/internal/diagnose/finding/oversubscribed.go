@@ -19,7 +19,7 @@ const (
 
 	// Goroutines that delay only each other do little harm, so it takes a longer
 	// queue, of longer ones, through more of the run.
-	queuePerProcAlone = 25
+	queuePerProcAlone = 40
 	computingAlone    = time.Millisecond
 	costAlone         = 0.2
 )
