@@ -55,7 +55,7 @@ func CheckHeader(head []byte, name string) error {
 		// The reader names the versions that it knows only by refusing the others.
 		_, err := trace.NewReader(strings.NewReader(string(version[0]) + "\x00\x00"))
 		if err != nil && strings.Contains(err.Error(), "unsupported") {
-			return fmt.Errorf("%s is in the trace format of Go %s, which this grain cannot read: use a newer grain, or trace the program when built with Go 1.22 to 1.26", name, version[1])
+			return fmt.Errorf("%s is in the trace format of Go %s, which this grain cannot read: use a newer grain, or trace the program when built with Go 1.26 or older", name, version[1])
 		}
 		return nil
 	case len(head) == 0:
