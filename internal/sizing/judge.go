@@ -57,7 +57,7 @@ func (s *Sizer) judge() (wins, linear bool) {
 		case c.spread <= 0:
 			return false, false
 		}
-		inDoubt := c.worse <= 0 && c.spread-c.gain < likely*c.noise
+		inDoubt := !s.computing && c.worse <= 0 && c.spread-c.gain < likely*c.noise
 		return inDoubt || c.gain > gainPower*c.spread, inDoubt || c.linear()
 	}
 	switch {
@@ -68,7 +68,7 @@ func (s *Sizer) judge() (wins, linear bool) {
 		return light.good > 0 && light.good > light.bad/8 && q.measured.good < light.good, true // only the very first tasks got through: go on down
 	case c.spread >= 0:
 		return false, true
-	case !q.computing && c.gain-c.spread < (likely+clearly)/2.0*c.noise:
+	case c.gain-c.spread < (likely+clearly)/2.0*c.noise:
 		return false, true
 	}
 	return c.gain > lossPower*c.spread && (c.worse < -likely || w.rate() > leastShare*q.topRate), c.linear()

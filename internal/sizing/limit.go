@@ -33,6 +33,7 @@ type Limit struct {
 	n     atomic.Int64
 	opts  *Options
 	fixed bool
+	procs int32
 	sizer *Sizer // nil until there is evidence, which in a short call is never
 
 	changes    []change // for Resized
@@ -46,7 +47,7 @@ type change struct {
 
 // Init must come before any other use.
 func (l *Limit) Init(opts *Options, procs int) {
-	l.opts, l.fixed = opts, opts.Fixed
+	l.opts, l.fixed, l.procs = opts, opts.Fixed, int32(procs)
 	l.n.Store(int64(opts.Ceiling(procs)))
 }
 
@@ -95,12 +96,14 @@ func (l *Limit) Tell(now time.Duration, news func(*Sizer)) bool {
 // Refresh follows GOMAXPROCS, and drops old evidence.
 func (l *Limit) Refresh(procs int) bool {
 	const why = "GOMAXPROCS has changed"
+	changed := int32(procs) != l.procs
+	l.procs = int32(procs)
 	switch ceiling := l.opts.Ceiling(procs); {
 	case l.fixed:
 		return false
 	case l.sizer == nil:
 		return l.set(ceiling, why)
-	case ceiling != l.sizer.ceiling:
+	case changed:
 		l.sizer.SetCeiling(ceiling, notify.Now(), why)
 	case l.Lowered():
 		l.sizer.Expire(notify.Now())

@@ -27,7 +27,7 @@ type refusals struct {
 // A cut stops only new tasks, and those over the limit could hammer the backend
 // until they are through. So it returns a pause for such a task, which doubles each time.
 func (s *Sizer) Overloaded(now time.Duration, running int, again bool) (backoff time.Duration) {
-	s.followClock(now)
+	now = s.clock(now)
 	s.Expire(now)
 	s.heard, s.needed, s.running = now, now, running
 	if s.cut(now); !again || running <= s.limit && !s.drain.on {

@@ -90,7 +90,7 @@ type window struct {
 }
 
 func (w *window) add(s Sample) {
-	w.to, w.peak = s.End, max(w.peak, s.Running, s.Peers)
+	w.to, w.peak = max(w.to, s.End), max(w.peak, s.Running, s.Peers)
 	if running := float64(s.Running); running <= float64(w.peak)/2 || running < w.concurrency()-0.5 {
 		w.light.add(s)
 	} else {

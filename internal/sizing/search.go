@@ -40,7 +40,6 @@ type search struct {
 	linear       bool    // the rate is linear from below to best
 	step         float64 // the factor of the latest trial
 	refine       bool    // there is reason to look between best and its bounds
-	computing    bool    // the runtime has shown that workers compete, so fewer need no proof
 	topRate      float64
 
 	rests   int           // how many there have been since the last find
@@ -175,13 +174,17 @@ func (s *Sizer) servingLimit() int {
 	return min(max(int(s.window.serving()+0.5), s.limit/8), s.limit-1)
 }
 
-// Computing tells the sizer that the tasks which run want more than procs processors.
+// Computing tells the sizer that every task which runs wants a processor. That
+// needs no experiment, but tasks may wait as well, so it then looks upwards.
 func (s *Sizer) Computing(now time.Duration, running, procs int) {
+	now = s.clock(now)
 	q := &s.search
-	if s.limit == q.best && !s.drain.on && !s.refusals.outage && s.window.tasks >= leastTasks && (q.rests == 0 || now >= q.restEnd) {
-		s.running = running
-		q.computing = s.beginAt(procs, now, whyComputing)
+	if s.limit != q.best || s.drain.on || s.limit <= s.clamp(procs) || s.computing && (running <= 2*procs || now < q.restEnd) {
+		return
 	}
+	s.running, s.heard, s.computing = running, now, true
+	s.moveTo(procs, now, whyComputing)
+	s.search = search{best: s.limit, eager: true}
 }
 
 func (s *Sizer) begin(factor float64, now time.Duration, why string) bool {
@@ -235,6 +238,7 @@ func (s *Sizer) win(now time.Duration, linear bool) {
 	step := q.step
 	if s.limit > q.best {
 		q.below, q.linear = q.best, linear
+		s.computing = s.computing && (!linear || q.step < coarse)
 		if linear && s.window.badShare() <= rareErrors && q.above-s.limit <= s.limit/8+1 && q.above > s.limit+1 {
 			q.above = 0 // the rate shows no sign of that bound, which may have been noise
 		}
@@ -253,7 +257,7 @@ func (s *Sizer) win(now time.Duration, linear bool) {
 		q.above = min(q.above, 2*s.limit)
 	}
 	q.best, q.measured, q.topRate = s.limit, s.window, max(q.topRate, s.window.rate())
-	q.refine, q.rests, q.eager = !q.computing, 0, false
+	q.refine, q.rests, q.eager = true, 0, false
 	s.refusals.cutting = false
 	if s.window.bad == 0 && step < 1 {
 		s.refusals.tolerated = 0
@@ -264,7 +268,7 @@ func (s *Sizer) win(now time.Duration, linear bool) {
 		s.try(next, now, whyMore)
 	case lessBad && s.window.bad > 0 && s.clamp(s.servingLimit()) > q.below && q.best > s.floor:
 		s.try(s.servingLimit(), now, whyFewer)
-	case step < 1 && !lessBad && !q.computing && q.below == 0 && next < q.best && s.window.saturated():
+	case step < 1 && !lessBad && q.below == 0 && next < q.best && s.window.saturated():
 		s.try(next, now, whyFewer)
 	default:
 		s.refine(now)

@@ -34,7 +34,7 @@ const (
 	whyRecovered   = "the backend serves again"
 	whySlows       = "trying fewer: tasks take longer in a crowd"
 	whyFails       = "trying fewer: tasks fail more in a crowd"
-	whyComputing   = "trying fewer: tasks wait for a processor"
+	whyComputing   = "tasks wait for a processor"
 	whyFewer       = "trying fewer"
 	whyMore        = "trying more"
 	whyMoreFailed  = "more workers brought errors"
@@ -59,6 +59,8 @@ type Sizer struct {
 	needed   time.Duration // when the limit last held work back
 	refusals refusals
 	running  int // tasks running at the latest news
+
+	computing bool // the runtime has shown that tasks compete, so more workers get no benefit of the doubt
 }
 
 // A drain is the wait, after a change, for the tasks that started before it.
@@ -105,8 +107,7 @@ func (s *Sizer) Interrupt(now time.Duration) {
 
 // Observe takes a sample into account.
 func (s *Sizer) Observe(sample Sample) {
-	now := sample.End
-	s.followClock(now)
+	now := s.clock(sample.End)
 	s.Expire(sample.Start)
 	if sample.Held {
 		s.needed = now
@@ -160,7 +161,7 @@ func (s *Sizer) observeDrain(sample Sample) {
 // Waiting tells the sizer that the limit holds work back. It returns how soon
 // to say so again, if that goes on.
 func (s *Sizer) Waiting(now time.Duration, running int) time.Duration {
-	s.followClock(now)
+	now = s.clock(now)
 	s.Expire(now)
 	s.needed = now
 	if running == 0 {
@@ -190,11 +191,13 @@ func (s *Sizer) Expire(now time.Duration) {
 	}
 }
 
-// followClock starts again if the clock has gone back, as from one synctest bubble to the next.
-func (s *Sizer) followClock(now time.Duration) {
+// clock keeps time from going back, as news can be held up on its way. If it has
+// gone far back, as from one synctest bubble to the next, the sizer starts again.
+func (s *Sizer) clock(now time.Duration) time.Duration {
 	if now < s.heard-memory {
 		s.forget(now, whyExpired)
 	}
+	return max(now, s.heard)
 }
 
 // moveTo changes the limit, and begins a new window.
