@@ -183,3 +183,17 @@ func TestFailureOfANestedCallStopsThatCallAlone(t *testing.T) {
 		}
 	})
 }
+
+func TestEveryFormNestsInEveryOtherAtEverySize(t *testing.T) {
+	for _, outer := range forms {
+		t.Run(outer.name, func(t *testing.T) {
+			eachSize(t, bubble, anyForm, func(t *testing.T, inner sized) {
+				for _, n := range []int{1, 3} { // one item gets no help
+					items := make(tally, n)
+					wantErr(t, outer.run(t.Context(), 1, func(ctx context.Context, _ int) error { return inner.run(ctx, n, items.count) }), nil)
+					items.wantEachOnce(t)
+				}
+			})
+		})
+	}
+}

@@ -155,7 +155,7 @@ func TestKeptValuesDoNotPileUpDownAChainOfTasks(t *testing.T) {
 				return p.Submit(ctx, i+1)
 			}
 			wantEqual(t, "value", ctx.Value(contextKey{}), "trace")
-			wantAtMost(t, "growth of the heap in bytes", liveHeap()-before, 256<<10)
+			wantAtMost(t, "growth of the heap in bytes", liveHeap()-before, 512<<10) // a keyed pool remembers some idle keys
 			return nil
 		}, noFailures[int](t), grain.KeepValues())
 		wantErr(t, p.Submit(context.WithValue(t.Context(), contextKey{}, "trace"), 0), nil)

@@ -22,6 +22,9 @@ func allocatedPerItem(n int, run func()) float64 {
 }
 
 func TestItemsCostNoAllocation(t *testing.T) {
+	if underRace() {
+		t.Skip("the race detector makes sync.Pool drop what it is given")
+	}
 	n := max(scaled(500_000), 50_000)
 	buffers := grain.NewLocal(func() []byte { return make([]byte, 64) })
 	useBuffer := func(ctx context.Context, i int) error {

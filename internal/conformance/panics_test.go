@@ -3,6 +3,7 @@ package conformance
 import (
 	"context"
 	"errors"
+	"log"
 	"runtime"
 	"strings"
 	"testing"
@@ -163,4 +164,31 @@ func TestErrorTypesUnwrap(t *testing.T) {
 	}
 	wantErr(t, &grain.PanicError{Value: errBoom}, errBoom)
 	wantErr(t, errors.Unwrap(&grain.PanicError{Value: "no error"}), nil)
+}
+
+// A logBook keeps what the standard logger writes.
+type logBook struct{ journal[string] }
+
+func (b *logBook) Write(line []byte) (int, error) {
+	b.add(string(line))
+	return len(line), nil
+}
+
+func TestPanicThatIsHeldUpIsLogged(t *testing.T) {
+	for held, want := range map[time.Duration]int{time.Second: 0, time.Minute: 1} {
+		subBubble(t, held.String(), func(t *testing.T) {
+			var book logBook
+			defer log.SetOutput(log.Writer())
+			log.SetOutput(&book)
+			<-begin(func() error {
+				return grain.Run(t.Context(), func(_ context.Context, g *grain.Group) error {
+					g.Go(func(context.Context) error { panic("unseen") })
+					time.Sleep(held)
+					return nil
+				})
+			})
+			time.Sleep(time.Minute)
+			wantEqual(t, "times logged", strings.Count(strings.Join(book.list(), ""), "task panicked: unseen"), want)
+		})
+	}
 }

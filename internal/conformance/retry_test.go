@@ -522,3 +522,11 @@ func TestRetryThatComesDueAsTheLastWorkerGoesIdleRuns(t *testing.T) {
 		done.wantEachOnce(t)
 	})
 }
+
+func TestContextThatEndsInAPauseKeepsTheLastError(t *testing.T) {
+	eachForm(t, bubble, retrying|oneCall, func(t *testing.T, f form) {
+		err := f.run(expiring(t, time.Second), 1, func(context.Context, int) error { return errBoom }, grain.Retry(2, time.Hour, time.Hour))
+		wantErr(t, err, context.DeadlineExceeded)
+		wantErr(t, err, errBoom)
+	})
+}

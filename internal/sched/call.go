@@ -112,7 +112,7 @@ func (c *Call) CrashedLocked(crash error) {
 		if !task.IsGoexit(crash) {
 			// Whatever waits for the task without watching its context would hide the panic for ever.
 			c.overdue = time.AfterFunc(panicPatience, func() {
-				log.Printf("grain: a call cannot pass on this panic, as part of it still runs and does not watch its context: %v", crash)
+				log.Printf("grain: a call cannot pass on this panic until the rest of it returns, which should watch its context: %v", crash)
 			})
 		}
 	}

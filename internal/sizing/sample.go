@@ -59,6 +59,11 @@ func (t *tally) round() time.Duration {
 	return time.Duration(latency * float64(time.Second))
 }
 
+// longRound is the mean latency of the tasks that are running at any moment, of which the slow are most.
+func (t *tally) longRound() time.Duration {
+	return time.Duration(t.squares / max(t.busy, 1e-9) * float64(time.Second))
+}
+
 // variation is the variance of the tasks' latencies, over the square of their mean.
 func (t *tally) variation() float64 {
 	if t.busy == 0 {
@@ -91,7 +96,8 @@ type window struct {
 
 func (w *window) add(s Sample) {
 	w.to, w.peak = max(w.to, s.End), max(w.peak, s.Running, s.Peers)
-	if running := float64(s.Running); running <= float64(w.peak)/2 || running < w.concurrency()-0.5 {
+	// A run of tiny tasks never has a crowd beside it, and is not quick for that reason.
+	if running := float64(s.Running); s.Tasks == 1 && (running <= float64(w.peak)/2 || running < w.concurrency()-0.5) {
 		w.light.add(s)
 	} else {
 		w.heavy.add(s)

@@ -97,7 +97,7 @@ func (s *Sizer) considerRest(now time.Duration) {
 	case q.rests == 0 && w.age() >= promptTime && (w.saturated() || w.steady()) && w.slowsWithLoad():
 		s.beginHastily(int(w.heavy.concurrency()+1)/2, now, whySlows)
 	case q.rests == 0:
-		if w.age() >= max(firstTime, firstRounds*s.round) {
+		if w.age() >= max(firstTime, firstRounds*max(s.round, w.longRound())) {
 			s.experiment(now)
 		}
 	case !s.enough(fine):
