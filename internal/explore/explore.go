@@ -21,6 +21,7 @@ import (
 	"math"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/grain/grain/internal/explore/sim"
 )
@@ -93,8 +94,11 @@ func AssertIdle() {
 // OneOf returns each of its arguments, in different runs.
 func OneOf[T any](values ...T) T { return values[Choose(len(values))] }
 
-// Crowd makes the process look busy with other goroutines, for the rest of the run.
+// Crowd makes the process look busier with other goroutines, for the rest of the run.
 func Crowd() { sim.Crowd() }
+
+// Stall lets time pass as if the caller kept the only processor.
+func Stall(d time.Duration) { sim.Stall(d) }
 
 // Setup calls fn under one schedule only, to reach the state worth exploring.
 func Setup(fn func()) { sim.Serially(fn) }

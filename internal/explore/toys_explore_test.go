@@ -270,6 +270,21 @@ func TestAllMissesNoOrder(t *testing.T) {
 	}
 }
 
+func TestOnlyGoroutinesOfOneFunctionValueCountAsAlike(t *testing.T) {
+	firsts := map[int32]bool{}
+	Bounded(t, 0, func() {
+		var first atomic.Int32
+		for id := range int32(2) {
+			go func() { first.CompareAndSwap(0, id+1) }()
+		}
+		Settle()
+		firsts[first.Load()] = true
+	})
+	if len(firsts) != 2 {
+		t.Errorf("only %v came first", firsts)
+	}
+}
+
 func TestTimePassesInOrder(t *testing.T) {
 	All(t, func() {
 		began := time.Now()

@@ -157,6 +157,9 @@ func (r *rewriter) goStatement(call *ast.CallExpr) string {
 			args[i] = fmt.Sprint("_arg", i)
 		}
 	}
+	if len(args) == 0 {
+		return fmt.Sprintf("{ %s; _sim.GoAlike(_fn, func() { _fn() }) }", setup)
+	}
 	return fmt.Sprintf("{ %s; _sim.Go(func() { _fn(%s) }) }", setup, strings.Join(args, ", "))
 }
 

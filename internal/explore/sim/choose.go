@@ -69,15 +69,16 @@ func (g *goroutine) runnable() bool { return !g.settling && (g.ready == nil || g
 func (g *goroutine) spinning() bool { return g.yields > patience }
 
 // listOptions puts first g if it can go on, then others that have work to do,
-// then those that spin, and then the clock.
+// then those that spin, and then the clock. Of goroutines that are alike, one is enough.
 func (r *run) listOptions(g *goroutine) {
 	r.options = r.options[:0]
 	goesOn := g != nil && !g.idle && g.runnable()
 	if goesOn {
 		r.options = append(r.options, Option{ID: g.id})
 	}
-	for _, other := range r.live {
-		if other != g && !other.spinning() && other.runnable() {
+	for i, other := range r.live {
+		alike := i > 0 && other.closure != nil && other.closure == r.live[i-1].closure
+		if other != g && !alike && !other.spinning() && other.runnable() {
 			r.options = append(r.options, Option{ID: other.id, Preempts: goesOn})
 		}
 	}

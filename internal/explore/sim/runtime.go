@@ -2,7 +2,9 @@ package sim
 
 import (
 	"errors"
+	"runtime/metrics"
 	"strconv"
+	"unsafe"
 )
 
 // rewritten is set by the files of the overlay.
@@ -18,8 +20,14 @@ func MarkRewritten() bool {
 func Rewritten() bool { return rewritten }
 
 // Go stands in for the go statement.
-func Go(fn func()) {
-	active.start(fn, mix(active.current.history, 2))
+func Go(fn func()) { spawn(fn, nil) }
+
+// GoAlike is Go for a statement that calls fn, of type F, with no arguments.
+// Goroutines of one and the same function value are alike until they begin.
+func GoAlike[F any](fn F, call func()) { spawn(call, *(*unsafe.Pointer)(unsafe.Pointer(&fn))) }
+
+func spawn(fn func(), closure unsafe.Pointer) {
+	active.start(fn, mix(active.current.history, 2)).closure = closure
 	see(0)
 	step("", nil)
 }
@@ -75,6 +83,9 @@ type gauge uint64
 
 func (g gauge) Uint64() uint64 { return uint64(g) }
 
+// Float64Histogram is empty, as if the collector never ran.
+func (gauge) Float64Histogram() *metrics.Float64Histogram { return new(metrics.Float64Histogram) }
+
 // Read stands in for metrics.Read, in a process that is quiet until Crowd is called.
 func Read(samples []Sample) {
 	for i := range samples {
@@ -82,8 +93,8 @@ func Read(samples []Sample) {
 	}
 }
 
-// Crowd makes Read report many goroutines for the rest of the run.
-func Crowd() { active.crowd = 50 }
+// Crowd makes Read report many more goroutines for the rest of the run.
+func Crowd() { active.crowd += 50 }
 
 // Stack stands in for runtime.Stack, and gives the header alone.
 func Stack(buf []byte, _ bool) int {

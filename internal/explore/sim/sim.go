@@ -16,6 +16,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"time"
+	"unsafe"
 )
 
 // A run is one execution of a test's body.
@@ -51,6 +52,7 @@ type goroutine struct {
 	suspend func(struct{}) bool
 	// history is a hash of all that the goroutine has seen, and so of its state.
 	history uint64
+	closure unsafe.Pointer // of GoAlike's function, until it begins
 
 	ready    func() bool // nil unless it is at an operation that can block
 	cases    []Case      // of the select that it waits in
@@ -91,7 +93,7 @@ func (r *run) start(fn func(), history uint64) *goroutine {
 	r.started++
 	r.live = append(r.live, g)
 	g.resume, _ = iter.Pull(func(suspend func(struct{}) bool) {
-		g.suspend = suspend
+		g.suspend, g.closure = suspend, nil
 		see(0)
 		defer func() {
 			if value := recover(); value != nil {

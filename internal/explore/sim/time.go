@@ -29,6 +29,12 @@ func Until(t time.Time) time.Duration { return t.Sub(Now()) }
 // Sleep stands in for time.Sleep.
 func Sleep(d time.Duration) { From(After(d)).Receive() }
 
+// Stall moves the clock on, with no turn for any other goroutine.
+func Stall(d time.Duration) {
+	active.now = active.now.Add(d)
+	active.clock.write()
+}
+
 // After stands in for time.After.
 func After(d time.Duration) <-chan time.Time { return NewTimer(d).C }
 
@@ -106,7 +112,9 @@ func (t *Timer) unschedule() bool {
 func (r *run) fireTimer() {
 	t := r.timers[0]
 	t.unschedule()
-	r.now = t.due
+	if t.due.After(r.now) {
+		r.now = t.due
+	}
 	t.version = mix(t.version, uint64(len(t.C)))
 	r.clock.version = mix(r.clock.version, t.version)
 	if r.trace != nil {
