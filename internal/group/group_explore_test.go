@@ -214,3 +214,15 @@ func TestWatchEndsWithTheFinalCounts(t *testing.T) {
 		explore.Assert(last.Accepted == 2 && last.Succeeded == 2 && last.Running == 0, "the last report is %+v", last)
 	})
 }
+
+func TestPausedTaskTakesRoomInTheQueue(t *testing.T) {
+	explore.Run(t, 1, 500, func() {
+		began := time.Now()
+		explore.NoError(run(func(ctx context.Context, g *grain.Group) {
+			g.Go(func(ctx context.Context) error { return []error{1: errTask, 2: nil}[grain.Attempt(ctx)] })
+			explore.Settle()
+			explore.NoError(g.Submit(ctx, does(func() {})))
+			explore.Assert(time.Since(began) >= time.Second, "Submit returned during the pause")
+		}, grain.Workers(1), grain.Queue(1), grain.Retry(2, time.Second, time.Second)))
+	})
+}

@@ -2,6 +2,7 @@ package limiter
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"testing"
 	"testing/synctest"
@@ -77,5 +78,24 @@ func TestCallerThatOvertakesAndFitsNeedNotWait(t *testing.T) {
 		}
 		do(1, 1, time.Minute) // must not take the place of the one that waits
 		time.Sleep(time.Minute)
+	})
+}
+
+func TestRefusedCallersRaiseALimitWhoseTasksHang(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var l Limiter
+		l.Init(&Options{Options: sizing.Options{Workers: 2}})
+		hung, err := l.Acquire(t.Context(), t.Context(), 0)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer hung.Release(nil)
+		hung.Overloaded()
+		for _, want := range []error{task.ErrFull, nil} {
+			if err := l.Do(t.Context(), 1, func(context.Context) error { return nil }); !errors.Is(err, want) {
+				t.Fatalf("Do returned %v, want %v", err, want)
+			}
+			time.Sleep(3 * time.Second)
+		}
 	})
 }

@@ -1,7 +1,8 @@
 //go:build explore
 
-// The caller then looks for helpers after its first item.
+// The caller then looks for helpers after its first item, and two paused items hold back the next.
 //explore:const firstStride = 1
+//explore:const mostRetrying = 2
 
 package loop_test
 
@@ -220,7 +221,7 @@ func TestRefusalAgainstASpare(t *testing.T) {
 				grain.Overloaded(ctx)
 			}
 			met.Meet(3)
-		})
+		}, explore.OneOf(grain.MaxWorkers(3), grain.Workers(3)))
 		explore.AssertIdle()
 	})
 }
@@ -233,5 +234,19 @@ func TestWatchCountsEachItemOnce(t *testing.T) {
 			last = s
 		}))
 		explore.Assert(last == grain.Stats{Limit: 2, Accepted: 3, Succeeded: 3}, "the last report is %+v", last)
+	})
+}
+
+func TestPausedItemsHoldBackNewOnesUntilTheyAreRetried(t *testing.T) {
+	explore.Run(t, 0, 500, func() {
+		var paused explore.Counter
+		explore.NoError(grain.For(background, 4, func(ctx context.Context, _ int) error {
+			if grain.Attempt(ctx) > 1 {
+				paused.Add(-1)
+				return nil
+			}
+			explore.Assert(paused.Add(1) <= 2, "an item started while two were paused")
+			return errTask
+		}, grain.Workers(1), grain.Retry(2, time.Second, time.Second)))
 	})
 }

@@ -92,14 +92,19 @@ func TestUnorderedDeliversEachResultOnce(t *testing.T) {
 
 // The first item waits for one that a pipe of the starting width would not read.
 func TestStarvedPipeReadsFurther(t *testing.T) {
-	explore.Run(t, 1, 2000, func() {
-		runtime.GOMAXPROCS(1)
-		var met explore.Counter
-		yields(grain.Pipe(numbers(2, nil), func(_ context.Context, i int) (int, error) {
-			met.Meet(2)
-			return i, nil
-		}, grain.Queue(0)), nil, 0, 1)
-	})
+	body := func(queue int) func() {
+		return func() {
+			runtime.GOMAXPROCS(1)
+			var met explore.Counter
+			n := 2 + queue
+			yields(grain.Pipe(numbers(n, nil), func(_ context.Context, i int) (int, error) {
+				met.Meet(n)
+				return i, nil
+			}, grain.MaxWorkers(n), grain.Queue(queue)), nil, []int{0, 1, 2}[:n]...)
+		}
+	}
+	t.Run("no queue", func(t *testing.T) { explore.Run(t, 1, 2000, body(0)) })
+	t.Run("a queue", func(t *testing.T) { explore.Random(t, 2000, body(1)) })
 }
 
 func TestSourceHearsOfItsLimitersNewSize(t *testing.T) {
@@ -135,7 +140,7 @@ func TestFailureCancelsLaterTasksOnly(t *testing.T) {
 }
 
 func TestUnorderedFailureComesBeforeTheResultsItCancels(t *testing.T) {
-	explore.Run(t, 1, 2000, func() {
+	explore.Run(t, 0, 2000, func() {
 		yields(grain.Pipe(numbers(2, nil), func(ctx context.Context, i int) (int, error) {
 			if i == 1 {
 				return 0, errTask
@@ -335,5 +340,53 @@ func TestAnyChainBehavesAsAPlainLoop(t *testing.T) {
 		}
 		yields(stream, wantErr, want...)
 		explore.AssertIdle()
+	})
+}
+
+func TestUnorderedCrashComesBeforeTheResultsItCancels(t *testing.T) {
+	explore.Random(t, 1000, func() {
+		explore.Together(func() {
+			err := grain.Pipe(numbers(2, nil), func(ctx context.Context, i int) (int, error) {
+				if i == 1 {
+					runtime.Goexit()
+				}
+				<-ctx.Done()
+				return i, nil
+			}, grain.Workers(2), grain.Unordered())(background, func(int) bool {
+				explore.Assert(false, "the result of a cancelled task was delivered")
+				return true
+			})
+			explore.Assert(false, "the pipe returned %v", err)
+		})
+	})
+}
+
+func TestContextOfAResultLivesUntilTheLastStageReturns(t *testing.T) {
+	explore.Random(t, 300, func() {
+		var skipped, kept context.Context
+		stream := grain.Pipe(numbers(2, nil), func(ctx context.Context, i int) (context.Context, error) {
+			if i == 0 {
+				skipped = ctx
+				return nil, grain.ErrSkip
+			}
+			return ctx, nil
+		}, grain.Workers(1))
+		stream = explore.OneOf(stream, grain.Merge(stream), grain.Flatten(grain.Batch(stream, 2, time.Second)))
+		explore.NoError(stream(background, func(ctx context.Context) bool {
+			kept = ctx
+			explore.Assert(kept.Err() == nil && skipped.Err() != nil, "a result's context has ended, or a skipped item's has not")
+			return true
+		}))
+		explore.Assert(kept.Err() != nil, "a result's context has outlived the stream")
+	})
+}
+
+func TestKeepGoingLosesNoErrorOfTheSource(t *testing.T) {
+	explore.Random(t, 200, func() {
+		_, err := grain.Pipe(func(_ context.Context, yield func(int) bool) error {
+			yield(0)
+			return grain.ErrFull
+		}, func(context.Context, int) (int, error) { return 0, errTask }, anyOrder(grain.KeepGoing())...).Collect(background)
+		explore.Assert(errors.Is(err, errTask) && errors.Is(err, grain.ErrFull), "the pipe returned %v", err)
 	})
 }

@@ -21,12 +21,19 @@ func TestOnlyTheWaitThatClosesADeadlockIsRefused(t *testing.T) {
 		"a ring with a way out of it": {[]int{1, 2, 1}, [][2]int{{1, 2}, {1, 0}, {0, 1}}, nil},
 	} {
 		pools, edges := make([]node, len(c.workers)), make([]edge, len(c.waits))
-		for i, workers := range c.workers {
-			pools[i].update(workers, false)
+		update := func() {
+			for i, workers := range c.workers {
+				pools[i].update(workers, false)
+			}
 		}
-		var refused []int
+		update()
 		for i, wait := range c.waits {
-			if edges[i].add(&pools[wait[0]], &pools[wait[1]], notify.NewSignal()); edges[i].refused() {
+			edges[i].add(&pools[wait[0]], &pools[wait[1]], notify.NewSignal())
+		}
+		update()
+		var refused []int
+		for i := range edges {
+			if edges[i].refused() {
 				refused = append(refused, i)
 			}
 		}

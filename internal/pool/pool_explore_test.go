@@ -224,12 +224,11 @@ func TestItemWithAPriorityAgainstAWorkerThatLeaves(t *testing.T) {
 }
 
 func TestStatsAddUpAtAnyMoment(t *testing.T) {
-	explore.Run(t, 1, 1000, func() {
-		p := newPool(grain.Workers(1)).warm()
-		explore.Together(func() {
-			p.submit(new(item))
-			p.submit(new(item))
-		}, func() {
+	explore.Run(t, 2, 1000, func() {
+		p := newPool(grain.Workers(1))
+		_, release := p.hold(0)
+		release()
+		explore.Together(func() { p.submit(new(item)) }, func() {
 			s := p.Stats()
 			explore.Assert(s.Running <= 1 && s.Queued <= 2 && s.Accepted == s.Succeeded+uint64(s.Running+s.Queued), "%+v", s)
 		})

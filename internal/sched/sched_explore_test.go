@@ -17,6 +17,8 @@ import (
 
 	"github.com/grain/grain"
 	"github.com/grain/grain/internal/explore"
+	"github.com/grain/grain/internal/queue"
+	"github.com/grain/grain/internal/sched"
 )
 
 var (
@@ -51,7 +53,10 @@ func meeting(g *grain.Group, n int) {
 func TestProducerAgainstANewWorker(t *testing.T) {
 	explore.Run(t, 2, 1000, func() {
 		explore.NoError(run(func(g *grain.Group) {
-			meeting(g, 2)
+			var met explore.Counter
+			g.Go(does(func() { met.Meet(2) }))
+			g.Go(does(func() { explore.Setup(func() { met.Meet(2); explore.Settle() }) }))
+			met.Await(2)
 			explore.Settle()
 		}, grain.Workers(2)))
 	})
@@ -84,29 +89,81 @@ func TestSelfSizedGroupPassesTheProcessorsWhenTasksWait(t *testing.T) {
 	})
 }
 
-// The timer lets the clock jump while a spare waits to run, which makes it late.
-func TestMonitorTakesOverFromALateSpare(t *testing.T) {
-	explore.Run(t, 1, 3000, func() {
+// Spares are late, and in half of the runs each new worker seems to compete for the processor.
+func TestMonitorTakesOverFromLateSpares(t *testing.T) {
+	explore.Random(t, 3000, func() {
 		runtime.GOMAXPROCS(1)
-		if explore.OneOf(false, true) {
-			explore.Crowd()
-		}
+		crowd := explore.OneOf(func() {}, explore.Crowd)
 		explore.NoError(run(func(g *grain.Group) {
 			var met explore.Counter
-			meet := does(func() { met.Meet(3) })
-			explore.Setup(func() {
-				g.Go(meet)
-				explore.Settle()
-			})
-			clock := time.NewTimer(time.Millisecond)
-			g.Go(meet)
-			g.Go(meet)
-			met.Await(3)
-			clock.Stop()
+			for range 4 {
+				g.Go(does(func() {
+					crowd()
+					met.Meet(4)
+				}))
+				explore.Stall(time.Millisecond)
+				explore.OneOf(func() {}, explore.Settle)()
+			}
+			met.Await(4)
 		}))
 		explore.AssertIdle()
 	})
 }
+
+// The next producer trusts listed, which must not outlast the work that it stood for.
+func TestResizeAgainstTheClaimOfTheLastTask(t *testing.T) {
+	explore.Run(t, 2, 500, func() {
+		var released, met explore.Counter
+		g, meet := newGroup(1), func() { met.Meet(2) }
+		explore.Setup(func() {
+			g.add(func() { released.Await(1) })
+			g.add(meet)
+			explore.Settle()
+		})
+		released.Add(1)
+		g.Lock()
+		g.Resize(2)
+		g.Unlock()
+		explore.Setup(func() {
+			g.add(meet)
+			met.Await(2)
+			explore.Settle()
+		})
+	})
+}
+
+// A bareGroup is a queue of functions and their workers, with no form around them to hide a missed wake-up.
+type bareGroup struct {
+	sched.Group
+	tasks queue.Queue[func()]
+}
+
+func newGroup(workers int) *bareGroup {
+	g, opts, scheduler := new(bareGroup), new(sched.Options), new(sched.Scheduler)
+	opts.Workers, opts.Fixed = workers, true
+	scheduler.Init(background)
+	g.tasks.Init()
+	g.Init(scheduler, opts, g, background, background, background)
+	return g
+}
+
+func (g *bareGroup) add(fn func()) {
+	ticket := g.tasks.Lock()
+	*g.tasks.Slot(ticket) = fn
+	if g.tasks.Publish(ticket); g.NeedsStaff() {
+		g.LockAndStaff()
+	}
+}
+
+func (g *bareGroup) Work(w *sched.Worker) {
+	for fn, _, ok := sched.Take(w, &g.tasks); ok; fn, _, ok = sched.Take(w, &g.tasks) {
+		fn()
+	}
+}
+
+func (g *bareGroup) Backlog() int  { return g.tasks.Len() }
+func (g *bareGroup) Blocked() bool { return false }
+func (g *bareGroup) Changed()      {}
 
 // An observer checks that it hears of changes of the limit one at a time, and in order.
 type observer struct {
@@ -165,9 +222,11 @@ func TestLoweredLimitRisesWhenItsTasksHang(t *testing.T) {
 				var o observer
 				produce(func(submit func(task)) {
 					submit(refused)
+					time.Sleep(time.Second)
 					explore.Settle()
 					var met explore.Counter
 					submit(does(func() { met.Meet(2) }))
+					explore.OneOf(func() {}, explore.Settle)()
 					submit(does(func() { met.Meet(2) }))
 					met.Await(2)
 				}, grain.MaxWorkers(2), grain.Queue(explore.Choose(2)), o.option())
@@ -182,9 +241,9 @@ func TestMoreProcessorsStartMoreWorkers(t *testing.T) {
 	explore.Bounded(t, 0, func() {
 		var o observer
 		var met explore.Counter
-		how := explore.Choose(3)
+		how := explore.Choose(4)
 		explore.Setup(func() {
-			p := newPool(o.option(), grain.Queue(0))
+			p := newPool(o.option(), grain.Queue(how/3))
 			if how == 2 {
 				explore.NoError(p.TrySubmit(does(func() {})))
 				explore.Settle()
@@ -359,7 +418,7 @@ func TestLoopsNestOnOneSlot(t *testing.T) {
 }
 
 func TestRetryAgainstAWorkerThatLeaves(t *testing.T) {
-	explore.Run(t, 1, 3000, func() {
+	explore.Run(t, 0, 4000, func() {
 		pause := time.Duration(explore.Choose(2)) * time.Second
 		opts := [][]grain.Option{{grain.Workers(2)}, {grain.Within(grain.NewLimiter(grain.Workers(1)))}}[explore.Choose(2)]
 		var attempts explore.Counter
@@ -411,4 +470,40 @@ func TestRetryThatFallsDueInAPausedPoolWaits(t *testing.T) {
 		explore.Assert(attempts.Load() == 1, "a retry started in a paused pool")
 		explore.Setup(func() { explore.NoError(p.Close(background)) })
 	})
+}
+
+func TestLoopThatOutlivesItsWorkerStops(t *testing.T) {
+	explore.Run(t, 1, 500, func() {
+		explore.NoError(run(func(g *grain.Group) {
+			g.Go(func(ctx context.Context) error {
+				go func() {
+					err := grain.For(ctx, 2, func(ctx context.Context, i int) error {
+						explore.Assert(i == 0, "an item started after its context had ended")
+						<-ctx.Done()
+						return nil
+					}, grain.MaxWorkers(1))
+					explore.Assert(errors.Is(err, context.Canceled), "For returned %v", err)
+				}()
+				return nil
+			})
+		}))
+	})
+}
+
+func TestLocalValuesComeBackFromEveryKindOfTask(t *testing.T) {
+	for name, call := range calls {
+		t.Run(name, func(t *testing.T) {
+			explore.Random(t, 100, func() {
+				made := 0
+				local := grain.NewLocal(func() int { made++; return made })
+				option := explore.OneOf(grain.Workers(1), grain.Within(grain.NewLimiter(grain.Workers(1))))
+				for range 2 {
+					explore.NoError(call(background, 2, func(ctx context.Context, _ int) error {
+						explore.Assert(local.Get(ctx) == 1, "a second value was made for one task at a time")
+						return nil
+					}, option))
+				}
+			})
+		})
+	}
 }
