@@ -50,12 +50,17 @@ var (
 type owners struct {
 	goroot    string // with "src/"; empty under -trimpath
 	hasGoroot bool
-	libraries map[string]Owner // by folder
+	libraries map[string]Owner   // by folder
+	learned   map[[2]string]bool // the packages and folders that have been seen together
 }
 
 // learn notes what a frame gives away about its folder.
 func (o *owners) learn(f trace.StackFrame) {
 	pkg, dir := packageOf(f.Func), path.Dir(f.File)
+	if o.learned[[2]string{pkg, dir}] {
+		return
+	}
+	o.learned[[2]string{pkg, dir}] = true
 	switch {
 	case !o.hasGoroot && isStd(pkg) && strings.HasSuffix("/"+dir, "/"+pkg):
 		o.goroot, o.hasGoroot = strings.TrimSuffix(dir, pkg), true

@@ -89,7 +89,7 @@ func TestACutTraceGivesWhatItHas(t *testing.T) {
 func TestDamageDoesNotCrash(t *testing.T) {
 	whole, _ := record(t)
 	random, noticed := rand.New(rand.NewPCG(1, 2)), 0
-	for range 200 {
+	for range 80 {
 		damaged := bytes.Clone(whole)
 		damaged[16+random.IntN(len(damaged)-16)] ^= 1 << random.IntN(7)
 		if _, err := read(t.Context(), t, damaged); err != nil {

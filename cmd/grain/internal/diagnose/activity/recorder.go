@@ -40,7 +40,7 @@ func (i instant) since(earlier instant) Tally {
 func NewRecorder() *Recorder {
 	r := &Recorder{
 		stacks: &stacks{
-			owners: owners{libraries: map[string]Owner{}},
+			owners: owners{libraries: map[string]Owner{}, learned: map[[2]string]bool{}},
 			known:  map[trace.Stack]*stack{},
 			places: map[Place]*Place{},
 		},

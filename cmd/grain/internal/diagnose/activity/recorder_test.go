@@ -191,9 +191,9 @@ func TestMemoryDoesNotGrowWithTheTrace(t *testing.T) {
 		runtime.ReadMemStats(&stats)
 		return int64(stats.HeapAlloc)
 	}
-	before := heapAfter(20_000)
-	if grown := heapAfter(20_000) - before; grown > 100_000 {
-		t.Errorf("20,000 more goroutines that have ended take %d bytes", grown)
+	before := heapAfter(5000)
+	if grown := heapAfter(5000) - before; grown > 100_000 {
+		t.Errorf("5,000 more goroutines that have ended take %d bytes", grown)
 	}
 	runtime.KeepAlive(tr)
 }

@@ -8,8 +8,8 @@ import (
 )
 
 const (
-	// switchCost is what an item costs more when it blocks: the lab's pool takes
-	// 478 ns without a buffer, and 134 ns with one.
+	// switchCost is the least that an item costs more when it blocks: the lab's
+	// pool takes 543 ns without a buffer, and 134 ns (±30%) with one.
 	switchCost = 350 * time.Nanosecond
 	// handoffWork is the most work between two blocks that counts as too little.
 	// A channel without a buffer blocks for every second item, on each side.
