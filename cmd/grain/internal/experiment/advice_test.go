@@ -1,6 +1,7 @@
 package experiment
 
 import (
+	"fmt"
 	"regexp"
 	"strings"
 	"testing"
@@ -67,6 +68,8 @@ func TestAdviceMeetsTheStandardOfAVerdict(t *testing.T) {
 		"one sample, far":      {reusing, measurements{reuseNeither: {2000}, reuseObjects: {500}}, `^roughly 1.5 µs\.`},
 		"a flat best":          {cpuWork, sweepOf(hashJob, func(w float64) []float64 { return around(1000/min(w, 4) - min(w, 256)/50) }), `^4\.`},
 		"one is enough":        {cpuWork, sweepOf(hashJob, func(w float64) []float64 { return around(1000 + w) }), `^1\.`},
+		"a loop does as well":  {cpuWork, measurements{sweepName(hashJob, loopKey): around(500), sweepName(hashJob, poolKey(4)): around(1000), sweepName(hashJob, poolKey(1)): around(2000)}, `plain loop is 2× ±0% as fast as that pool`},
+		"past grain's ceiling": {waiting, sweepOf(sleepJob, func(w float64) []float64 { return around(1e6 / w) }), `stops at 64 unless you raise MaxWorkers`},
 		"a knee":               {waiting, sweepOf(sleepJob, func(w float64) []float64 { return around(1e6/min(w, 512) - w/100) }), `^512\.`},
 		"the top of the sweep": {waiting, sweepOf(sleepJob, func(w float64) []float64 { return around(1e6 / w) }), `^at least 4,096\.`},
 		"single samples":       {waiting, sweepOf(sleepJob, func(w float64) []float64 { return once(1e6 / min(w, 512)) }), `^roughly 512\.`},
@@ -75,6 +78,23 @@ func TestAdviceMeetsTheStandardOfAVerdict(t *testing.T) {
 	} {
 		if got := test.m.advised(fourCores, probe.Time, test.topic); !regexp.MustCompile(test.want).MatchString(got) {
 			t.Errorf("%s: %q does not match %s", name, got, test.want)
+		}
+	}
+}
+
+func TestAQuickRunFindsTheKneeOfADefaultOne(t *testing.T) {
+	quick := fourCores
+	quick.Size = Quick
+	for _, knee := range []int{256, 512, 1024, 2048} {
+		m := measurements{}
+		for _, c := range pool(quick).cases {
+			var workers int
+			if _, err := fmt.Sscanf(c.Name, sweepName(sleepJob, "pool/workers=%d"), &workers); err == nil {
+				m[c.Name] = around(1e6 / float64(min(workers, knee)))
+			}
+		}
+		if got := m.advised(quick, probe.Time, "Workers for waiting"); !strings.HasPrefix(got, count(knee)+".") {
+			t.Errorf("got %q, want %d", got, knee)
 		}
 	}
 }

@@ -232,6 +232,31 @@ func TestWhatCouldChangeTheAnswerLeavesAClaimOpen(t *testing.T) {
 	}
 }
 
+func TestAnOpenClaimSaysWhyBesideItsFigure(t *testing.T) {
+	for _, test := range []struct {
+		edge
+		values []float64
+		want   string
+	}{
+		{edge{claim: "channel-dominates", pattern: "answer=channel"}, rounds(190, 210), "Not clear of 2×."},
+		{edge{claim: "channel-dominates", pattern: "answer=channel"}, []float64{500}, "Too few rounds."},
+		{edge{claim: "sublinear-in-procs", pattern: "procs=1"}, rounds(390, 410), "Not clear of 4×."},
+		{edge{claim: "sublinear-in-procs", pattern: "procs=1"}, rounds(90, 110), "Not clear of 1×."},
+		// A share of no gain would be 1,000% here, and differ.
+		{edge{claim: "worker-pool-is-minor", pattern: "worker-pool"}, rounds(90), "none to share out."},
+	} {
+		var got report.Claim
+		eachClaim(fourCores, func(e *experiment, c *claim) {
+			if c.id == test.claim {
+				got = e.judge(c, fourCores, test.samples(c, test.values))
+			}
+		})
+		if got.Verdict != verdict.Inconclusive || !strings.HasSuffix(got.Figure, test.want) {
+			t.Errorf("%s is %s: %q, want it inconclusive: %q", test.claim, got.Verdict, got.Figure, test.want)
+		}
+	}
+}
+
 // A rule that names a case by a slip of the pen would be untested for ever.
 func TestEveryClaimHasItsCases(t *testing.T) {
 	for _, size := range []Size{Default, Full} {

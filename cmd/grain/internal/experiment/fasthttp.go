@@ -86,7 +86,11 @@ func fastHTTP(p Plan) *experiment {
 		verdict.Formula("its share of the CPU time that all four techniques save on new connections", savedShare,
 			// A round in which all four saved nothing must not turn the sign.
 			func(v []float64) float64 { return 100 * (v[0] - v[1]) / max(v[0]-v[2], v[0]/100) },
-			cpu(plainSmall, newConnection), cpu(workerPool, newConnection), cpu(allFour, newConnection)).Between(-15, 15))
+			cpu(plainSmall, newConnection), cpu(workerPool, newConnection), cpu(allFour, newConnection)).Between(-15, 15)).
+		moot = func(v *view) string {
+		all := v.compareIn(serverCPU, httpName(allFour, newConnection), httpName(plainSmall, newConnection))
+		return when(all.Known() && all.outcome != better, "all four techniques show no gain on new connections, so there is none to share out")
+	}
 	if !p.quick() {
 		e.feature(httpName(plainSmall, keptAlive), httpName(allFour, keptAlive))
 	}

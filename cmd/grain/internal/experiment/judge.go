@@ -24,6 +24,8 @@ type claim struct {
 	// understated says that the file's figure errs only against the claim, and
 	// why. It can then hold, but not differ.
 	understated string
+	// moot says why the samples give the rule's figure no meaning, or "".
+	moot func(*view) string
 	// aside is a sentence that belongs beside its figure.
 	aside func(*view) string
 }
@@ -64,21 +66,37 @@ func (e *experiment) judge(c *claim, p Plan, set *result.Set) report.Claim {
 		reasons = append(reasons, explain(f, margin))
 	}
 	judged.Verdict, judged.Figure = settling.Verdict, fmt.Sprintf("Here, %s: %s.", settling.Label, fig(settling.Summary, settling.Unit).withEnds())
-	switch {
+	leaveOpen := func(gist string) {
+		judged.Verdict, judged.Figure = verdict.Inconclusive, paragraph(judged.Figure, gist)
+	}
+	v := newView(p, set)
+	switch moot := v.ask(c.moot); {
 	case lost > crowded:
-		judged.Verdict = verdict.Inconclusive
+		leaveOpen("Cores were busy.")
 		reasons = append(reasons, "other programs took "+percent(lost)+" of the cores that it needs")
+	case moot != "":
+		judged.Verdict, judged.Figure, reasons = verdict.Inconclusive, "Here, "+moot+".", []string{moot}
 	case c.understated != "" && judged.Verdict == verdict.Differs:
-		judged.Verdict = verdict.Inconclusive
+		leaveOpen("This file understates it.")
 		reasons = append(reasons, c.understated)
+	case !settling.HasInterval():
+		leaveOpen("Too few rounds.")
+	case !judged.Verdict.Decided():
+		leaveOpen("Not clear of " + format(settling.Threshold, settling.Unit) + ".")
 	}
 	judged.Reason = strings.Join(reasons, "; ")
-	if c.aside != nil {
-		if aside := c.aside(newView(p, set)); aside != "" {
-			judged.Figure, judged.Reason = judged.Figure+" "+aside, judged.Reason+". "+aside
-		}
+	if aside := v.ask(c.aside); aside != "" {
+		judged.Figure, judged.Reason = judged.Figure+" "+aside, judged.Reason+". "+aside
 	}
 	return judged
+}
+
+// ask returns what one of a claim's optional texts says of this run.
+func (v *view) ask(text func(*view) string) string {
+	if text == nil {
+		return ""
+	}
+	return text(v)
 }
 
 // undecidable says why the plan cannot decide a claim, briefly and in full, or "".

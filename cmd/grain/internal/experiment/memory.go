@@ -168,6 +168,7 @@ func showMemory(v *view, counts []int) {
 	v.note(sentence("C's method gives %s here, where a parked goroutine takes %s. It counts heap allocations, and the %s of stack is not one. It also divides by all 100K goroutines, of which %s were alive at the peak.",
 		fig(cMethod(n), "B"), fig(resident(n), "B"), stack, fig(each(cMethodKey, peakGoroutines)(n), "")))
 	v.note(when(v.under(stack, 4000), sentence("B's 4 kB is more than a whole goroutine's first stack today, which is %s.", stack)))
+	v.note(when(each(forKey, residentEach)(n).Known(), fmt.Sprintf("grain.For lets only %d of its tasks wait at once. The rest take no memory, as they have not started.", v.plan.forCeiling())))
 	v.advice = advice("Memory per goroutine", fig(resident(n), "B"), sentence("That is resident while it waits, and %s of it is stack. Deep calls add more.", stack))
 	tier := func(n int, rule string) string {
 		held := fig(resident(n).Scale(float64(n)), "B")

@@ -31,6 +31,10 @@ func (p Plan) workerCounts() []int {
 	return ascending(counts...)
 }
 
+// sleeperCounts returns the sweep of the sleeping job. It has every power of two
+// among which its best count lies: past a gap, "at least" would claim too much.
+func (p Plan) sleeperCounts() []int { return ascending(append(p.workerCounts(), 512, 2048)...) }
+
 func pool(p Plan) *experiment {
 	e := &experiment{
 		name:     "pool",
@@ -97,20 +101,22 @@ func (p Plan) addSweeps(e *experiment) {
 	addHash(loopKey, serial)
 	addHash(forKey, grainFor)
 	addSleep(goroutineKey, inSlots(goroutineEach), poolJobs)
-	addSleep(forKey, grainFor, forCeiling)
-	addCache(forKey, forWithBuffers, forCeiling)
+	addSleep(forKey, grainFor, p.forCeiling())
+	addCache(forKey, forWithBuffers, p.forCeiling())
 	for _, workers := range p.workerCounts() {
 		addHash(poolKey(workers), freshPool(workers))
-		addSleep(poolKey(workers), freshPool(workers), workers)
 		if workers <= pick(p, 256, 4096, 4096) {
 			addCache(poolKey(workers), poolWithBuffers(workers), workers)
 		}
+	}
+	for _, workers := range p.sleeperCounts() {
+		addSleep(poolKey(workers), freshPool(workers), workers)
 		if workers >= 256 { // the best count for the sleeping job lies among these
 			e.feature(sweepName(sleepJob, poolKey(workers)))
 		}
 	}
-	e.feature(sweepName(hashJob, forKey))
+	e.feature(sweepName(hashJob, forKey), sweepName(hashJob, loopKey))
 	if !p.quick() {
-		e.feature(sweepName(hashJob, loopKey), sweepName(cacheJob, poolKey(p.Procs)), sweepName(cacheJob, poolKey(256)))
+		e.feature(sweepName(cacheJob, poolKey(p.Procs)), sweepName(cacheJob, poolKey(256)))
 	}
 }

@@ -12,11 +12,10 @@ import (
 	"github.com/grain/grain/internal/workload"
 )
 
-const (
-	cacheBytes = 256 << 10
-	// forCeiling is about the most tasks that grain.For runs at once by default.
-	forCeiling = 64
-)
+const cacheBytes = 256 << 10
+
+// forCeiling is the most tasks that grain.For runs at once by default.
+func (p Plan) forCeiling() int { return max(64, p.Procs) }
 
 // hashPayload is D's job. Unlike workload.SHA it allocates, as D's does.
 func hashPayload(i int) uint64 {

@@ -31,7 +31,7 @@ func showPublishedPool(v *view) {
 }
 
 func showSweeps(v *view) {
-	counts, procs := v.plan.workerCounts(), v.plan.Procs
+	counts, procs := v.plan.sleeperCounts(), v.plan.Procs
 	perJob := func(job, key string) result.Summary {
 		if job == hashJob {
 			return v.time(sweepName(job, key)).Scale(1.0 / poolJobs)
@@ -43,7 +43,11 @@ func showSweeps(v *view) {
 	}
 	v.table("Time per job, by number of workers", "workers", "hash", "sleep 1 ms", "reread 256 KiB")
 	row := func(key, label string) {
-		v.row(sweepName(hashJob, key), label, report.Measured(perJob(hashJob, key), "ns"), report.Measured(perJob(sleepJob, key), "ns"), report.Measured(perJob(cacheJob, key), "ns"))
+		name := sweepName(hashJob, key)
+		if !v.time(name).Known() {
+			name = sweepName(sleepJob, key)
+		}
+		v.row(name, label, report.Measured(perJob(hashJob, key), "ns"), report.Measured(perJob(sleepJob, key), "ns"), report.Measured(perJob(cacheJob, key), "ns"))
 	}
 	for _, workers := range counts {
 		row(poolKey(workers), count(workers))
@@ -62,12 +66,16 @@ func showSweeps(v *view) {
 		when(v.under(fig(v.ratio(sweepName(cacheJob, poolKey(256)), sweepName(cacheJob, poolKey(procs))), "x"), 1.25),
 			"Locality matters little here: a worker keeps its processor for many jobs in a row, so few buffers are in use however many there are."))
 
+	hashes := func(key string) comparison {
+		return v.compare(sweepName(hashJob, key), sweepName(hashJob, poolKey(procs)))
+	}
 	v.advice = slices.Concat(
 		advice("Workers for CPU work", v.fewestWorkers(hashJob, procs), "That is for jobs as short as a hash.",
 			sentence("4,096 are %s %d.", against(hashJob, 4096, procs), procs),
-			sentence("grain.For is %s a pool of %d.", v.compare(sweepName(hashJob, forKey), sweepName(hashJob, poolKey(procs))), procs)),
-		advice("Workers for waiting work", v.fewestWorkers(sleepJob, 1), "That is for 1 ms waits, flat out. Use the rate that you need times the wait, within what the other side can bear.",
-			sentence("%d are %s %d.", 16*procs, against(sleepJob, 16*procs, procs), procs)))
+			sentence("grain.For is %s a pool of %d.", hashes(forKey), procs),
+			when(hashes(loopKey).outcome != worse, sentence("Even a plain loop is %s that pool.", hashes(loopKey)))),
+		advice("Workers for waiting work", v.fewestWorkers(sleepJob, 1), "That is for 10K waits of 1 ms, flat out. Use the rate that you need times the wait, within what the other side can bear.",
+			fmt.Sprintf("grain stops at %d unless you raise MaxWorkers.", v.plan.forCeiling())))
 }
 
 // asGood is how much slower than the best a count may be and still be as good.
@@ -80,7 +88,7 @@ const asGood = 1.1
 // usual, so that runs on one machine agree.
 func (v *view) fewestWorkers(job string, usual int) string {
 	name := func(workers int) string { return sweepName(job, poolKey(workers)) }
-	counts := slices.DeleteFunc(v.plan.workerCounts(), func(workers int) bool { return !v.time(name(workers)).Known() })
+	counts := slices.DeleteFunc(v.plan.sleeperCounts(), func(workers int) bool { return !v.time(name(workers)).Known() })
 	if len(counts) < 2 {
 		return ""
 	}

@@ -108,9 +108,9 @@ func showSpawn(v *view, rows []spawnRow) {
 		v.compare(spawnChannel, spawnWaitGroup), v.compare(spawnPoolChannel, spawnPoolP), v.compare(spawnWaitGroup, spawnPoolP)),
 		sentence("A's channel shape allocated 160 B per task and ours, which shares one channel, %s.", v.figure(spawnChannel, probe.Bytes)))
 	v.note(sentence("grain.For is %s the pool of P, and %s the hand split.", v.compare(spawnFor, spawnPoolP), v.compare(spawnFor, spawnSplit)),
-		when(v.over(fig(v.ratio(spawnPoolP, spawnSplit), "x"), 1.5), "All three run on P goroutines: the difference is a handoff for every task against one for every share."))
+		when(v.over(fig(v.ratio(spawnPoolP, spawnSplit), "x"), 1.5), "The pool hands over every task, and the other two whole shares."))
 	addition := v.figure(spawnSerial, probe.Time)
 	v.note(when(addition.Median > 0.5, sentence("The serial addition takes %s here, through a func value that the compiler cannot remove. A's 0.23 ns is about one cycle, so its addition was probably optimised away.", addition)))
-	v.advice = advice("Cost of a goroutine", v.figure(spawnWaitGroup, probe.Time), "That is to start one and wait for it.",
+	v.advice = advice("Cost of a goroutine", v.figure(spawnWaitGroup, probe.Time), "That is to start and await each of many.",
 		sentence("A task costs %s in a pool, and %s in grain.For.", v.figure(spawnPoolP, probe.Time), v.figure(spawnFor, probe.Time)))
 }

@@ -1,6 +1,7 @@
 package verdict
 
 import (
+	"math"
 	"slices"
 
 	"github.com/grain/grain/cmd/grain/internal/result"
@@ -33,7 +34,8 @@ type Finding struct {
 	result.Summary
 	Label, Unit string
 	Verdict     Verdict
-	TooNear     bool // only the margin keeps it inconclusive
+	Threshold   float64 // the one that is nearer to the median
+	TooNear     bool    // only the margin keeps it inconclusive
 }
 
 // Judge applies the rule to the samples. Margin is the share by which a median
@@ -43,12 +45,19 @@ func (r Rule) Judge(set *result.Set, margin float64) (settling Finding, all []Fi
 	for _, c := range r {
 		s := c.Summary(set, Confidence)
 		v := c.judge(s, margin)
-		all = append(all, Finding{s, c.label, c.unit, v, v != c.judge(s, 0)})
+		all = append(all, Finding{s, c.label, c.unit, v, c.nearer(s.Median), v != c.judge(s, 0)})
 	}
 	precedence := []Verdict{Untested, Differs, Inconclusive, Holds}
 	return slices.MinFunc(all, func(a, b Finding) int {
 		return slices.Index(precedence, a.Verdict) - slices.Index(precedence, b.Verdict)
 	}), all
+}
+
+func (c Check) nearer(v float64) float64 {
+	if math.Abs(v-c.low) < math.Abs(v-c.high) {
+		return c.low
+	}
+	return c.high
 }
 
 func (c Check) judge(s result.Summary, margin float64) Verdict {
