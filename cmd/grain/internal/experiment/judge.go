@@ -104,7 +104,7 @@ func (e *experiment) undecidable(c *claim, p Plan) (gist, reason string) {
 	for _, name := range c.rule.Cases() {
 		switch found := e.find(name); {
 		case found == nil:
-			return "Needs a larger size.", fmt.Sprintf("the %s size leaves out %s; a larger size runs it", p.Size, name)
+			return "Not in --" + string(p.Size) + ".", fmt.Sprintf("the %s size leaves out %s; a larger size runs it", p.Size, name)
 		case found.Procs > p.Cores:
 			return fmt.Sprintf("Needs %d cores.", found.Procs), fmt.Sprintf("needs %d cores and this machine has %d", found.Procs, p.Cores)
 		}

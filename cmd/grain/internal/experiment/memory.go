@@ -169,7 +169,7 @@ func showMemory(v *view, counts []int) {
 		fig(cMethod(n), "B"), fig(resident(n), "B"), stack, fig(each(cMethodKey, peakGoroutines)(n), "")))
 	v.note(when(v.under(stack, 4000), sentence("B's 4 kB is more than a whole goroutine's first stack today, which is %s.", stack)))
 	v.note(when(each(forKey, residentEach)(n).Known(), fmt.Sprintf("grain.For lets only %d of its tasks wait at once. The rest take no memory, as they have not started.", v.plan.forCeiling())))
-	v.advice = advice("Memory per goroutine", fig(resident(n), "B"), sentence("That is resident while it waits, and %s of it is stack. Deep calls add more.", stack))
+	v.advice = advice("Memory per goroutine", fig(resident(n), "B"), sentence("That is resident, and %s of it is stack. Deep calls add more.", stack))
 	tier := func(n int, rule string) string {
 		held := fig(resident(n).Scale(float64(n)), "B")
 		if !held.Known() {

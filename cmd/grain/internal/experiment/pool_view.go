@@ -74,7 +74,7 @@ func showSweeps(v *view) {
 			sentence("4,096 are %s %d.", against(hashJob, 4096, procs), procs),
 			sentence("grain.For is %s a pool of %d.", hashes(forKey), procs),
 			when(hashes(loopKey).outcome != worse, sentence("Even a plain loop is %s that pool.", hashes(loopKey)))),
-		advice("Workers for waiting work", v.fewestWorkers(sleepJob, 1), "That is for 10K waits of 1 ms, flat out. Use the rate that you need times the wait, within what the other side can bear.",
+		advice("Workers for waiting work", v.fewestWorkers(sleepJob, 1), "That is for 10K waits of 1 ms, flat out. Use your rate times the wait, if the other side can bear it.",
 			fmt.Sprintf("grain stops at %d unless you raise MaxWorkers.", v.plan.forCeiling())))
 }
 
@@ -139,6 +139,6 @@ func showService(v *view) {
 		v.figure(arrivalName(overload, plainPoolKey), probe.P99), v.figure(arrivalName(overload, goroutineKey), probe.P99), v.figure(arrivalName(overload, plainPoolKey), refusedShare)))
 	v.note(sentence("At light load a pool is %s a new goroutine to start a job.", v.compareIn(probe.P50, delayName(plainPoolKey), delayName(goroutineKey))))
 	saved := v.compare(sweepName(hashJob, poolKey(10)), sweepName(hashJob, goroutineKey)).saving(poolJobs)
-	v.asides = advice("What a pool saves per job", saved.headline(), "Skip it for few jobs, a light load, or where no job may queue.",
+	v.asides = advice("What a pool saves per job", saved.headline(), "Skip it for few jobs, a light load, or where none may queue.",
 		sentence("Use it for its bound: a fast producer added %s with it and %s without.", v.figure(floodName(plainPoolKey), peakGrowth), v.figure(floodName(goroutineKey), peakGrowth)))
 }

@@ -72,7 +72,7 @@ func reuse(p Plan) *experiment {
 	}
 	e.feature(reuseNeither, reuseLocal)
 	e.claim("object-reuse-matters-most", "A", "Reusing objects saves more time than reusing goroutines.",
-		timeRatio("with the worker pool alone / with sync.Pool alone", reuseWorkers, reuseObjects).Above(1)).reduced = p.unreduced().quick()
+		timeRatio("worker pool alone / sync.Pool alone", reuseWorkers, reuseObjects).Above(1)).reduced = p.unreduced().quick()
 	return e
 }
 

@@ -151,6 +151,6 @@ func showServer(v *view, counts []int) {
 		cost.Summary = v.summary(verdict.Formula("", resident, func(v []float64) float64 { return (v[0] - v[1]) / float64(n-counts[0]) },
 			term(serverName(n), resident), term(serverName(counts[0]), resident)))
 	}
-	v.asides = advice("Memory per busy connection", cost, sentence("That is what each of %s adds to a net/http server's resident memory.", count(n)),
+	v.asides = advice("Memory per busy connection", cost, sentence("Each of %s adds that to a net/http server's resident memory.", count(n)),
 		sentence("Size a server by it, not by the live heap: %s each.", each(liveHeap)))
 }
