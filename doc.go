@@ -7,16 +7,19 @@
 //	the same, with a loop of your own   Chunks, Reduce
 //	tasks that start more tasks         Run
 //	items of unknown number, in order   Pipe, with Batch to group them
+//	the same, with no results           ForEach
 //	background work in a service        NewPool; NewKeyedPool keeps order by key
 //	one limit shared by many callers    NewLimiter, with Do or Within
 //
-// [Local] gives tasks a buffer or connection to reuse, and [Rate] spaces their starts.
+// Options add [Retry], [Timeout] and [Rate] to a form, and [Local] gives tasks a
+// buffer or an encoder to reuse.
 //
 // # How many workers
 //
-// With no option the limit starts at GOMAXPROCS, stays there for work that
-// computes, and grows for work that waits, up to max(64, GOMAXPROCS).
-// [MaxWorkers] moves that ceiling, and a task can call [Overloaded] when its
+// With no option, tasks that wait get up to max(64, GOMAXPROCS) workers at once,
+// and tasks that compute stay near GOMAXPROCS. The limit comes down if fewer
+// workers get as much done or fail less, and goes back up when that is over.
+// [MaxWorkers] moves the ceiling, and a task can call [Overloaded] when its
 // backend pushes back. [Workers] fixes the limit, and is the only safe choice
 // for tasks that wait on each other.
 //
@@ -34,6 +37,7 @@
 //     panics with a [*PanicError]. After [runtime.Goexit] in a task the caller
 //     exits too, so t.FailNow works. A Pool reports both instead, and lives on.
 //   - Nesting on one Limiter cannot deadlock.
+//   - A task runs under the profiler labels of the call that it belongs to.
 //
 // A mistake of the programmer panics at once and names the call: a size below
 // 1, a nil function, an option where it does not apply.
