@@ -117,12 +117,13 @@ func (m *monitor) run() {
 		if m.full && s.find() == nil && s.busy <= s.floor() {
 			m.full, m.computing = false, false
 		}
-		if m.full {
+		switch {
+		case m.full:
 			nap = min(nap, m.nap)
-		} else if m.held.Len() == 0 && (!m.tried || s.runq.Len() == 0) {
+		case m.held.Len() == 0 && (!m.tried || s.runq.Len() == 0):
 			s.monitor = nil
 			return
-		} else if m.tried {
+		case m.tried:
 			nap = min(nap, longNap) // it keeps the trial's figures for the next late spare
 		}
 		s.Unlock()

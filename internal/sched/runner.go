@@ -71,7 +71,8 @@ func NewRunner[T any](g *Group) *Runner[T] {
 // Work is the group's Source.Work.
 func (r *Runner[T]) Work(w *Worker, feed Feed[T]) {
 	w.Stride()
-	for fed := (fedRunner[T]{r, feed}); fed.runNext(w); {
+	for fed, more := (fedRunner[T]{r, feed}), true; more; {
+		more = fed.runNext(w)
 	}
 }
 
