@@ -21,7 +21,10 @@ type Items func(ctx context.Context, i int) error
 func (fn Items) run(ctx context.Context, i int) error { return fn(ctx, i) }
 
 func (fn Items) runSpan(f *sched.Frame, s *span.Span, i, stop uint64) (uint64, error) {
-	for alarm := f.Alarm(); i < stop && (alarm.Quiet() || !f.MustLeave()) && s.Claim(i); i++ {
+	for ; i < stop; i++ {
+		if (f.Alerted() || f.Interrupted()) && f.MustLeave() || !s.Claim(i) {
+			break
+		}
 		if err := fn(f, int(i)); err != nil {
 			return i + 1, err
 		}
@@ -46,7 +49,10 @@ func (m *Mapping[In, Out]) run(ctx context.Context, i int) error {
 
 func (m *Mapping[In, Out]) runSpan(f *sched.Frame, s *span.Span, i, stop uint64) (uint64, error) {
 	in, out := m.In[:stop], m.Out[:stop]
-	for alarm := f.Alarm(); i < uint64(len(in)) && (alarm.Quiet() || !f.MustLeave()) && s.Claim(i); i++ {
+	for ; i < uint64(len(in)); i++ {
+		if (f.Alerted() || f.Interrupted()) && f.MustLeave() || !s.Claim(i) {
+			break
+		}
 		result, err := m.Fn(f, in[i])
 		if err != nil {
 			return i + 1, err

@@ -41,8 +41,8 @@ func Run(ctx context.Context, n int, body Body, indexed bool, opts *sched.Option
 		return l.run(n, outer)
 	}
 	root := new(struct {
+		sched.Root // first, so that what all workers read is far from the caller's span
 		loop
-		sched.Root
 	})
 	root.init(ctx, n, body, indexed, opts)
 	root.frame.BeginRoot(ctx, &root.scope, &root.loop, &root.Root)

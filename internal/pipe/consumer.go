@@ -63,7 +63,12 @@ func (c *consumer[In, Out]) advance() {
 
 func (c *consumer[In, Out]) deliver(yield func(Out) bool) ending {
 	for {
-		r := c.peek()
+		var r *result[Out]
+		if j := c.ordered.TryPeek(c.next); j != nil {
+			r = &j.result
+		} else {
+			r = c.peek()
+		}
 		if r == nil || r.state.Load() == pending {
 			if end := c.wait(); end != notEnded {
 				return end
@@ -77,7 +82,11 @@ func (c *consumer[In, Out]) deliver(yield func(Out) bool) ending {
 		case c.poll != nil && c.poll.Err() != nil:
 			return contextEnded
 		}
-		c.advance()
+		if c.ordered.TryPeek(c.next) != nil {
+			c.next++
+		} else {
+			c.advance()
+		}
 		wanted := state != done || yield(queue.Take(&r.out))
 		c.delivered.Store(c.next)
 		if !wanted {

@@ -62,17 +62,30 @@ func (me *worker[In, Out]) work() {
 		}
 	}()
 	for frame := me.w.Frame(); ; {
-		j, position := sched.Claim(me.w, &me.jobs, &r)
+		var (
+			j        *job[In, Out]
+			position uint64
+		)
+		if me.w.Steady() {
+			j, position = me.jobs.TryClaim(&r)
+		}
+		if j == nil {
+			j, position = sched.Claim(me.w, &me.jobs, &r)
+		}
 		if running = j != nil; !running {
 			return
 		}
 		c := me.claim(j, position)
-		err := me.Run(frame, c)
-		me.Finish(c, err, false)
-		if err == nil {
-			me.w.Ran(1)
-		} else {
+		if me.opts.Queue == 0 {
+			me.feedIfStarved()
+		}
+		if err := me.Run(frame, c); err != nil {
+			me.Finish(c, err, false)
 			me.w.RanBadly()
+		} else {
+			me.w.Count(1, 0)
+			me.publish(c, me.state)
+			me.w.Ran(1)
 		}
 	}
 }
@@ -81,9 +94,6 @@ func (p *pipe[In, Out]) claim(j *job[In, Out], position uint64) claim[In, Out] {
 	c := claim[In, Out]{in: queue.Take(&j.in), position: position}
 	if !p.opts.Unordered {
 		c.result = &j.result
-	}
-	if p.opts.Queue == 0 { // no job is left over to bring a further worker, and with it a wider pipe
-		p.feedIfStarved()
 	}
 	return c
 }
@@ -95,6 +105,9 @@ func (me *worker[In, Out]) Take() (sched.Job[claim[In, Out]], bool) {
 	defer me.jobs.Leave(&r)
 	if me.cutoff.Load() > me.jobs.Claimed() {
 		if j, position := sched.Claim(me.w, &me.jobs, &r); j != nil {
+			if me.opts.Queue == 0 {
+				me.feedIfStarved()
+			}
 			return sched.Job[claim[In, Out]]{Item: me.claim(j, position), Since: j.since, Priority: me.priority}, true
 		}
 	}

@@ -45,7 +45,7 @@ func (p *Pool[T]) Submit(ctx context.Context, item T, mayWait bool) error {
 	)
 	if p.hash != nil {
 		hash = p.hash(item)
-	} else {
+	} else if task.Prioritized() {
 		priority = task.Priority(ctx)
 	}
 	if !p.detailed && priority == 0 && ctx.Err() == nil {

@@ -49,7 +49,17 @@ func (me *worker[T]) runUntilFailure() (failed bool) {
 		}
 	}()
 	task.Guard(me.group.Options().Errors, func() {
-		for frame := me.w.Frame(); me.next(&j); {
+		for frame := me.w.Frame(); ; {
+			// This is next, for the usual case.
+			var slot *entry[T]
+			if me.hash == nil && me.heapIs.Load() == empty && me.w.Steady() {
+				slot, j.serial = me.queue.TryClaim(&me.reader)
+			}
+			if slot != nil {
+				j.item = queue.Take(&slot.item)
+			} else if !me.next(&j) {
+				return
+			}
 			if err = me.fn(frame, j.item); err != nil {
 				return
 			}

@@ -30,6 +30,7 @@ const (
 // runtime stops while it holds one would keep every later one alive.
 type Queue[T any] struct {
 	last *segment[T]   // guarded by the tail's lock
+	end  uint64        // the first ticket after last; likewise
 	tail atomic.Uint64 // tickets issued; written by whoever holds its lock
 	_    notify.Pad
 
@@ -62,6 +63,7 @@ func (s *segment[T]) recycle() {
 // Init must come before any other use.
 func (q *Queue[T]) Init() {
 	q.last = &segment[T]{items: make([]T, smallSegment)}
+	q.end = smallSegment
 	q.first.Store(q.last)
 }
 
@@ -99,7 +101,7 @@ func (q *Queue[T]) Unlock(ticket uint64) { q.tail.Store(ticket) }
 
 // Slot returns the empty slot of the next ticket, for the producer to fill.
 func (q *Queue[T]) Slot(ticket uint64) *T {
-	if ticket-q.last.base == uint64(len(q.last.items)) {
+	if ticket == q.end {
 		q.extend(ticket)
 	}
 	return &q.last.items[ticket-q.last.base]
@@ -123,7 +125,7 @@ func (q *Queue[T]) extend(base uint64) {
 		s.items = make([]T, size)
 	}
 	q.last.next.Store(s)
-	q.last = s
+	q.last, q.end = s, base+uint64(size)
 }
 
 // Take empties a slot, so that it does not keep a finished item reachable.

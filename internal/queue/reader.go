@@ -8,6 +8,10 @@ type Reader[T any] struct {
 	known   uint64 // tickets below this exist
 	batch   uint64 // how many were waiting at the last Refresh
 	claimed int32  // slots of at
+
+	// For TryClaim: at's slots, cut off at the last that is known to be filled, and the ticket of the first.
+	ready []T
+	base  uint64
 }
 
 // Batch returns how many items the last Refresh found.
@@ -22,6 +26,16 @@ func (q *Queue[T]) Refresh(r *Reader[T]) bool {
 	return r.batch > 0
 }
 
+// TryClaim is Claim for the usual case, and small enough to be inlined. After nil, call Claim.
+func (q *Queue[T]) TryClaim(r *Reader[T]) (*T, uint64) {
+	head := q.head.Load()
+	if i := head - r.base; i < uint64(len(r.ready)) && q.head.CompareAndSwap(head, head+1) {
+		r.claimed++
+		return &r.ready[i], head
+	}
+	return nil, 0
+}
+
 // Claim returns the slot and ticket of the first item, or nil if r knows of
 // none. Unless the queue has a Follower, the caller must empty the slot before
 // it uses r again.
@@ -32,11 +46,13 @@ func (q *Queue[T]) Claim(r *Reader[T]) (*T, uint64) {
 			return nil, 0
 		case r.at == nil || !r.at.holds(head):
 			q.Leave(r)
+			r.ready = nil
 			if r.at = q.first.Load(); !r.at.holds(head) {
 				q.pass(r.at, head)
 			}
 		case q.head.CompareAndSwap(head, head+1):
 			r.claimed++
+			r.base, r.ready = r.at.base, r.at.items[:min(r.known-r.at.base, uint64(len(r.at.items)))]
 			return r.at.slot(head), head
 		default:
 			notify.Spin() // claims collide when tasks are tiny, and then one worker alone is faster
@@ -83,6 +99,14 @@ func (f *Follower[T]) Peek(ticket uint64) *T {
 		return f.at.slot(ticket)
 	}
 	return f.at.next.Load().slot(ticket)
+}
+
+// TryPeek is Peek for the usual case, in which Visit has nothing to do. After nil, call those.
+func (f *Follower[T]) TryPeek(ticket uint64) *T {
+	if ticket < f.known && ticket-f.at.base < uint64(len(f.at.items)) {
+		return &f.at.items[ticket-f.at.base]
+	}
+	return nil
 }
 
 // Visit notes that a Reader has claimed the ticket, and that nobody needs the

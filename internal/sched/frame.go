@@ -97,17 +97,12 @@ func (f *Frame) Promote() *Group {
 	return f.group.Load()
 }
 
-// An Alarm is a cheap first test for MustLeave, which it may overstate.
-type Alarm struct {
-	alerts *atomic.Int32
-	poll   context.Context
-}
+// Alerted and Interrupted are cheap first tests for MustLeave, which is false
+// unless one of them is true. As one function they would not be inlined.
+func (f *Frame) Alerted() bool { return f.sched.alerts.Load() != 0 }
 
-// Alarm returns what a hot loop asks before each task.
-func (f *Frame) Alarm() Alarm { return Alarm{&f.sched.alerts, f.poll} }
-
-// Quiet reports whether the goroutine may surely go on.
-func (a Alarm) Quiet() bool { return a.alerts.Load() == 0 && (a.poll == nil || a.poll.Err() == nil) }
+// Interrupted reports whether a context has ended that raises no alert.
+func (f *Frame) Interrupted() bool { return f.poll != nil && f.poll.Err() != nil }
 
 // MustLeave reports whether the goroutine may start no further task here.
 func (f *Frame) MustLeave() bool {

@@ -12,8 +12,9 @@ const (
 	sampleTime = 500 * time.Microsecond
 
 	// A worker reads the clock once in a stride of tasks. The longest bounds how
-	// late it notices that its tasks have turned slow.
-	longestStride = 128
+	// late it notices that its tasks have turned slow. Only for tasks of a few
+	// nanoseconds is it longer still, as the clock would show in their cost.
+	longestStride, tiniestStride = 128, 1024
 	tinyStride    = 16
 
 	// So many tasks within a sample's time are quick ones.
@@ -43,7 +44,7 @@ func (m *meter) done() int32 { return m.tasks + m.stride - m.left }
 // restart ends the sample at now, and begins the next.
 func (m *meter) restart(now time.Duration, running int) {
 	fit := sampleTime * time.Duration(m.done()) / max(now-m.since, 1)
-	stride := int32(min(max(fit/2, 1), longestStride))
+	stride := int32(max(min(fit/2, longestStride), min(fit/64, tiniestStride), 1))
 	*m = meter{left: stride, stride: stride, since: now, running: int32(running)}
 }
 
@@ -80,7 +81,7 @@ func (w *Worker) look() {
 		w.group.sched.quickAt.Store(int64(now))
 	}
 	m.tasks += m.stride
-	m.stride = min(2*m.stride, longestStride)
+	m.stride = max(min(2*m.stride, longestStride), m.stride)
 	m.left = m.stride
 }
 

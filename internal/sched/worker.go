@@ -199,6 +199,9 @@ const (
 	lingerLooks = 4
 )
 
+// Steady reports whether w may go straight on to an item that its queue's TryClaim gives it.
+func (w *Worker) Steady() bool { return !w.mustRest() && w.group.poll == nil }
+
 // Claim gives w the slot and ticket of its next item, or nil if w should leave.
 func Claim[T any](w *Worker, q *queue.Queue[T], r *queue.Reader[T]) (*T, uint64) {
 	// The check comes after the look at the tail, so it is newer than every item that r knows of.

@@ -59,15 +59,14 @@ func (p *prioritizedContext) Value(key any) any {
 	return p.Context.Value(key)
 }
 
+// Prioritized reports whether the program has ever set a priority.
+func Prioritized() bool { return prioritized.Load() }
+
 // Priority is 0 unless WithPriority has set it.
 func Priority(ctx context.Context) int {
 	if !prioritized.Load() {
 		return 0
 	}
-	return priorityIn(ctx)
-}
-
-func priorityIn(ctx context.Context) int {
 	if p, ok := ctx.Value(priorityKey{}).(*prioritizedContext); ok {
 		return p.priority
 	}
