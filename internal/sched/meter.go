@@ -15,7 +15,7 @@ const (
 	// late it notices that its tasks have turned slow. Only for tasks of a few
 	// nanoseconds is it longer still, as the clock would show in their cost.
 	longestStride, tiniestStride = 128, 1024
-	tinyStride    = 16
+	tinyStride                   = 16
 
 	// So many tasks within a sample's time are quick ones.
 	quickRun = 3
@@ -78,7 +78,7 @@ func (w *Worker) look() {
 		return
 	}
 	if m.tasks < quickRun && m.tasks+m.stride >= quickRun {
-		w.group.sched.quickAt.Store(int64(now))
+		w.group.sched.signs.quickAt.Store(int64(now))
 	}
 	m.tasks += m.stride
 	m.stride = max(min(2*m.stride, longestStride), m.stride)
@@ -111,7 +111,7 @@ func (w *Worker) sample(now time.Duration, failed bool) {
 	if tasks > 1 {
 		s.noteSample(now, took >= sampleTime && took < briefTask*time.Duration(tasks))
 	}
-	surplus := s.monitor.narrowed() && s.busy-s.retiring > s.floor()
+	surplus := s.monitor.narrowed() && s.busy-s.retiring > s.floor() && !s.signs.overlap(now)
 	if surplus && !w.retiring && w.frame == &w.own && g.active-s.retiring > max(g.opts.MinWorkers, 1) {
 		w.retiring = true
 		s.retiring++

@@ -17,9 +17,6 @@ const (
 
 	// A worker has lately run tasks too short to have waited, if it was within this time.
 	lately = 25 * time.Millisecond
-
-	// The collector is taken to hold up workers only this soon after quick tasks.
-	collectorHold = 10 * time.Millisecond
 )
 
 // The monitor is a goroutine that watches for what no task can report, since
@@ -68,46 +65,6 @@ func (m *monitor) saturate() {
 	m.poke.Send()
 }
 
-// heldByCollector reports whether it may be the garbage collector that has
-// blocked the workers. If it surely is, the monitor narrows them.
-func (s *Scheduler) heldByCollector(now time.Duration) bool {
-	quickAt := time.Duration(s.quickAt.Load())
-	if quickAt <= 0 || now-quickAt > collectorHold {
-		return false
-	}
-	storm, maybe := s.collector.Look(now)
-	if storm {
-		s.startMonitor().narrow()
-	}
-	return storm || maybe
-}
-
-func (m *monitor) narrow() {
-	if !m.full {
-		m.nap = shortNap
-		m.poke.Send()
-	}
-	m.full, m.computing = true, true
-}
-
-// noteSample looks for workers past the floor that only compete. At the limit
-// no spare is started, so none can be late and tell. A brief sample is of tasks
-// that were too short to have waited.
-func (s *Scheduler) noteSample(now time.Duration, brief bool) {
-	if notify.Simulated(now) {
-		return
-	}
-	if !s.monitor.narrowed() && s.busy > s.floor() && now-s.asked > shortNap {
-		s.asked = now
-		if s.heldByCollector(now); brief && sizing.Runnable() >= s.busy {
-			s.startMonitor().narrow()
-		}
-	}
-	if m := s.monitor; m != nil && brief {
-		m.brief, m.briefAt = true, now
-	}
-}
-
 func (m *monitor) run() {
 	s := m.s
 	s.Lock()
@@ -149,6 +106,8 @@ func (m *monitor) look() {
 		m.widen(1)
 	case 2*runnable <= s.busy: // most workers are blocked
 		m.widen(s.busy)
+	case s.signs.overlap(now): // they wait, however briefly, and are enough to keep the processors busy
+		m.computing = false
 	case m.brief && now-m.briefAt < lately:
 		m.computing = true
 	case m.tried && added > 0 && 3*(runnable-m.runnableThen) <= added:
@@ -162,6 +121,15 @@ func (m *monitor) look() {
 		m.computing = true
 	}
 	s.wake(0)
+}
+
+// narrow has the workers past the floor retire.
+func (m *monitor) narrow() {
+	if !m.full {
+		m.nap = shortNap
+		m.poke.Send()
+	}
+	m.full, m.computing = true, true
 }
 
 // widen lets n more spares join, and the one after them ask the runtime again.

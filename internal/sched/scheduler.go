@@ -11,7 +11,6 @@ import (
 
 	"github.com/grain/grain/internal/list"
 	"github.com/grain/grain/internal/notify"
-	"github.com/grain/grain/internal/sizing"
 )
 
 const (
@@ -35,20 +34,18 @@ type Scheduler struct {
 	spareFn  func()       // spare, bound once
 
 	// Guarded by mu. They are long enough to keep it off the cache line of alerts.
-	runq      list.List[lead]
-	root      *Group // nil until a loop needs one
-	procs     int
-	busy      int           // goroutines that are working for a group, and not waiting for it to finish
-	width     int           // up to this many, a spare joins without asking why
-	streak    int           // of prompt spares
-	retiring  int           // workers that have been told to leave, and have not yet
-	launched  time.Duration // when the latest spare was
-	asked     time.Duration // when a worker last asked the runtime about the processors
-	monitor   *monitor      // nil unless it runs
-	collector sizing.Collector
+	runq     list.List[lead]
+	root     *Group // nil until a loop needs one
+	procs    int
+	busy     int           // goroutines that are working for a group, and not waiting for it to finish
+	width    int           // up to this many, a spare joins without asking why
+	streak   int           // of prompt spares
+	retiring int           // workers that have been told to leave, and have not yet
+	launched time.Duration // when the latest spare was
+	monitor  *monitor      // nil unless it runs
 
-	mu      sync.Mutex
-	quickAt atomic.Int64 // when a worker last ran several tasks in a row without a wait, or 0
+	mu    sync.Mutex
+	signs signs
 }
 
 // A lead is a place where a spare may find work: a group, or the loops that one goroutine is in.
