@@ -13,11 +13,11 @@ import (
 // its own context to Do or to a call Within the same limiter, lends that slot to
 // one inner task at a time. Pools borrow nothing, and two limiters taken in
 // opposite orders can deadlock as two locks can.
-type Limiter struct{ limiter limiter.Limiter }
+type Limiter struct{ limiter *limiter.Limiter }
 
 // NewLimiter returns a limiter. Its [Queue] and [MaxWait] apply to Do and DoN only.
 func NewLimiter(opts ...Option) *Limiter {
-	l := new(Limiter)
+	l := &Limiter{new(limiter.Limiter)}
 	l.limiter.Init(&configure("NewLimiter", formLimiter, opts).Options.Options)
 	return l
 }

@@ -109,7 +109,7 @@ func Within(l *Limiter) Option {
 	if l == nil {
 		misuse("Within", "the limiter is nil")
 	}
-	return Option{"Within", everyForm &^ formLimiter, func(c *config) { c.Within = &l.limiter }}
+	return Option{"Within", everyForm &^ formLimiter, func(c *config) { c.Within = l.limiter }}
 }
 
 // Rate spreads the starts of tasks evenly, n in each per. Idle time earns no
