@@ -100,16 +100,20 @@ func (v *view) compareIn(unit, name, base string) comparison {
 func (c comparison) Known() bool { return c.factor.Known() }
 
 func (c comparison) String() string {
-	switch c.outcome {
-	case better:
-		return fmt.Sprintf("%s as fast as", c.factor)
-	case worse:
-		return fmt.Sprintf("%s as slow as", c.factor)
+	return c.choose(fmt.Sprintf("%s as fast as", c.factor), fmt.Sprintf("%s as slow as", c.factor), "no different from", "not clearly different from")
+}
+
+// choose returns the words for the outcome. Without an interval, same is unclear.
+func (c comparison) choose(ifBetter, ifWorse, ifSame, ifUnclear string) string {
+	switch {
+	case c.outcome == better:
+		return ifBetter
+	case c.outcome == worse:
+		return ifWorse
+	case c.factor.HasInterval():
+		return ifSame
 	}
-	if c.factor.HasInterval() {
-		return "no different from"
-	}
-	return "not clearly different from"
+	return ifUnclear
 }
 
 // A saving is a comparison written as a verb and an amount.
@@ -122,16 +126,7 @@ func (c comparison) saving(n int) saving {
 }
 
 func (s saving) String() string {
-	switch s.outcome {
-	case better:
-		return fmt.Sprintf("saves %s", s.difference)
-	case worse:
-		return fmt.Sprintf("loses %s", s.difference)
-	}
-	if s.factor.HasInterval() {
-		return "makes no difference"
-	}
-	return "makes no clear difference"
+	return s.choose("saves "+s.difference.String(), "loses "+s.difference.String(), "makes no difference", "makes no clear difference")
 }
 
 // headline is the amount alone, for a topic that says "saves".
