@@ -111,14 +111,16 @@ func (g *Group) push(ticket uint64, fn Func) {
 // Work implements sched.Source.
 func (g *Group) Work(w *sched.Worker) {
 	if g.runner != nil {
-		g.call.Guard(func() { g.runner.Work(w, feed{g, w}) })
+		f := &feed{Group: g, w: w}
+		defer g.tasks.Leave(&f.reader)
+		g.call.Guard(func() { g.runner.Work(w, f) })
 		return
 	}
 	var r queue.Reader[entry]
 	running := false
 	defer func() {
 		if g.tasks.Leave(&r); running {
-			feed{g, w}.Finish(job{}, task.Crash(g.call.Options().Errors, recover()), true)
+			g.finish(w, 0, task.Crash(g.call.Options().Errors, recover()), true)
 		}
 	}()
 	for {
@@ -130,7 +132,7 @@ func (g *Group) Work(w *sched.Worker) {
 		slot.fn = nil
 		g.madeRoom()
 		if err := fn(w.Frame()); err != nil {
-			feed{g, w}.Finish(job{position: ticket + 1}, err, false)
+			g.finish(w, ticket+1, err, false)
 			w.RanBadly()
 		} else {
 			w.Succeeded()
@@ -149,26 +151,34 @@ func (g *Group) stats() task.Stats {
 	})
 }
 
+func (g *Group) finish(w *sched.Worker, position uint64, err error, crashed bool) {
+	if crashed {
+		g.call.Crashed(err)
+	} else if err != nil {
+		g.call.Fail(position, err)
+	}
+	w.Finish(err)
+}
+
+// A feed is the sched.Feed for a worker.
 type feed struct {
 	*Group
-	w *sched.Worker
+	w      *sched.Worker
+	reader queue.Reader[entry]
 }
 
-func (f feed) Peek() (int, bool) { return f.priority, f.tasks.Len() > 0 }
+func (f *feed) Peek() (int, bool) { return f.priority, f.tasks.Len() > 0 }
 
-func (f feed) Take() (sched.Job[job], bool) {
-	e, ticket, ok := sched.Take(f.w, &f.tasks)
-	f.madeRoom()
-	return sched.Job[job]{Item: job{e.fn, ticket + 1}, Since: e.since, Priority: f.priority}, ok
-}
-
-func (f feed) Run(ctx context.Context, j job) error { return j.fn(ctx) }
-
-func (f feed) Finish(j job, err error, crashed bool) {
-	if crashed {
-		f.call.Crashed(err)
-	} else if err != nil {
-		f.call.Fail(j.position, err)
+func (f *feed) Take() (sched.Job[job], bool) {
+	slot, ticket := sched.Claim(f.w, &f.tasks, &f.reader)
+	if slot == nil {
+		return sched.Job[job]{}, false
 	}
-	f.w.Finish(err)
+	e := queue.Take(slot)
+	f.madeRoom()
+	return sched.Job[job]{Item: job{e.fn, ticket + 1}, Since: e.since, Priority: f.priority}, true
 }
+
+func (f *feed) Run(ctx context.Context, j job) error { return j.fn(ctx) }
+
+func (f *feed) Finish(j job, err error, crashed bool) { f.finish(f.w, j.position, err, crashed) }

@@ -20,7 +20,7 @@ type claim[In, Out any] struct {
 	result   *result[Out] // nil if unordered
 }
 
-// A worker is a pipe's side of a sched.Worker, and the sched.Feed for it.
+// A worker is a pipe's side of a sched.Worker.
 type worker[In, Out any] struct {
 	*pipe[In, Out]
 	w       *sched.Worker
@@ -36,7 +36,9 @@ type worker[In, Out any] struct {
 func (p *pipe[In, Out]) Work(w *sched.Worker) {
 	me := p.workerOf(w)
 	if p.runner != nil {
-		p.call.Guard(func() { p.runner.Work(w, me) })
+		fed := &feed[In, Out]{worker: me}
+		defer p.jobs.Leave(&fed.reader)
+		p.call.Guard(func() { p.runner.Work(w, fed) })
 	} else {
 		me.work()
 	}
@@ -98,13 +100,17 @@ func (p *pipe[In, Out]) claim(j *job[In, Out], position uint64) claim[In, Out] {
 	return c
 }
 
-func (me *worker[In, Out]) Peek() (int, bool) { return me.priority, me.Backlog() > 0 }
+// A feed is the sched.Feed for a worker.
+type feed[In, Out any] struct {
+	*worker[In, Out]
+	reader queue.Reader[job[In, Out]]
+}
 
-func (me *worker[In, Out]) Take() (sched.Job[claim[In, Out]], bool) {
-	var r queue.Reader[job[In, Out]]
-	defer me.jobs.Leave(&r)
+func (me *feed[In, Out]) Peek() (int, bool) { return me.priority, me.Backlog() > 0 }
+
+func (me *feed[In, Out]) Take() (sched.Job[claim[In, Out]], bool) {
 	if me.cutoff.Load() > me.jobs.Claimed() {
-		if j, position := sched.Claim(me.w, &me.jobs, &r); j != nil {
+		if j, position := sched.Claim(me.w, &me.jobs, &me.reader); j != nil {
 			if me.opts.Queue == 0 {
 				me.feedIfStarved()
 			}

@@ -43,6 +43,7 @@ type Feed[T any] interface {
 type Runner[T any] struct {
 	group   *Group
 	timeout time.Duration
+	inRetry bool // it counts attempts, and the caller is itself past its first
 
 	// One worker at a time waits for the pace and the limiter, and takes its item
 	// only then. So items stay queued and in order until they really start, and a
@@ -62,6 +63,7 @@ func NewRunner[T any](g *Group) *Runner[T] {
 		return nil
 	}
 	r := &Runner[T]{group: g, timeout: g.opts.Timeout, pace: pace.Pace{Rate: g.opts.Rate}}
+	r.inRetry = g.opts.Retry.Attempts > 0 && retry.Attempt(g.base) != 1
 	if l := g.opts.Within; l != nil && l.Timeout() > 0 && (r.timeout == 0 || l.Timeout() < r.timeout) {
 		r.timeout = l.Timeout()
 	}
@@ -185,7 +187,7 @@ func (r fedRunner[T]) attempt(w *Worker, job *Job[T]) {
 		pprof.SetGoroutineLabels(job.Values)
 		defer pprof.SetGoroutineLabels(w.frame)
 	}
-	if job.attempts++; job.attempts > 1 || opts.Retry.Attempts > 0 && retry.Attempt(ctx) != 1 {
+	if job.attempts++; job.attempts > 1 || r.inRetry {
 		ctx = retry.WithAttempt(ctx, job.attempts)
 	}
 	var started time.Duration
