@@ -12,7 +12,7 @@ import (
 // scheduler looks like waiting.
 func BenchmarkSubprocess(b *testing.B) {
 	steps := workload.Steps(ms)
-	compare(b, "form=For", withRunning, countedJobs(scaled(250)*procs(), func(context.Context, int) error {
+	compare(b, "form=For", withRunning, countedJobs(scaled(600)*procs(), func(context.Context, int) error {
 		_, err := inChild("spin", steps)
 		return err
 	}), grainFor, usualErrGroup)

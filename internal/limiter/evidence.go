@@ -109,7 +109,7 @@ func (l *Limiter) endTiming(h *hold, now time.Duration, failed bool) {
 	if e.tiny = min(e.tiny+1, tinyStreak); now-h.started > tinyTask || failed || sample.Refusals > 0 {
 		e.tiny = 0
 	}
-	l.tell(now, func(s *sizing.Sizer) { s.Observe(sample) })
+	l.changed(l.limit.Observe(sample, sample.Held))
 }
 
 // Overloaded implements task.Sized, for a refusal that no one task had.

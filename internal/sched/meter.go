@@ -122,7 +122,7 @@ func (w *Worker) sample(now time.Duration, failed bool) {
 func (w *Worker) report(now time.Duration, failed bool) {
 	g := w.group
 	held := g.searching.Load() == 0 && g.holdsBack()
-	if !g.limit.Fixed() && !g.halted && !g.paused && (held || failed || g.limit.Learning()) {
+	if !g.limit.Fixed() && !g.halted && !g.paused && (held || failed || g.limit.Learning() || g.crowded()) {
 		w.tellSizer(now, failed, held)
 	} else if w.frame.refusals.Load() > 0 {
 		w.frame.refusals.Store(0)
@@ -141,5 +141,5 @@ func (w *Worker) tellSizer(now time.Duration, failed, held bool) {
 	if held && g.sched.monitor == nil {
 		g.Refresh()
 	}
-	g.resized(g.limit.Tell(now, func(s *sizing.Sizer) { s.Observe(sample) }))
+	g.resized(g.limit.Observe(sample, held || g.crowded()))
 }

@@ -37,6 +37,9 @@ func (g *Group) holdsBack() bool {
 	return g.active >= g.limit.N() && !g.halted && !g.paused && (g.backlog() > 0 || g.source.Blocked())
 }
 
+// crowded reports whether work waits although there are far more workers than processors.
+func (g *Group) crowded() bool { return g.active > 2*g.sched.procs && g.backlog() > 0 }
+
 // NeedsStaff tells a producer that has just added work whether to call Staff. It needs no lock.
 func (g *Group) NeedsStaff() bool { return g.searching.Load() == 0 && !g.lead.listed.Load() }
 

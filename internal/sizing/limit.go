@@ -93,6 +93,20 @@ func (l *Limit) Tell(now time.Duration, news func(*Sizer)) bool {
 	return l.set(l.sizer.limit, l.sizer.why)
 }
 
+// Observe passes a sample to the sizer, with what the runtime says of a crowd of tasks.
+// backlog says that work is waiting, if only for a worker to get going.
+func (l *Limit) Observe(sample Sample, backlog bool) bool {
+	return l.Tell(sample.End, func(s *Sizer) {
+		crowded := backlog && sample.Peers > 2*int(l.procs) && !notify.Simulated(sample.End)
+		if crowded && !s.outside && sample.End-s.askedAt > fineTime {
+			s.askedAt, s.outside = sample.End, outsideGo() > max(2*int(l.procs), sample.Peers/4)
+		}
+		// Other processes can take so much of the cores that the workers never reach the limit.
+		sample.Held = sample.Held || crowded && s.outside
+		s.Observe(sample)
+	})
+}
+
 // Refresh follows GOMAXPROCS, and drops old evidence.
 func (l *Limit) Refresh(procs int) bool {
 	const why = "GOMAXPROCS has changed"

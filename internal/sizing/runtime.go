@@ -21,6 +21,13 @@ func Runnable() int {
 	return int(samples[0].Value.Uint64()+samples[1].Value.Uint64()) - 1
 }
 
+// outsideGo counts the goroutines of the process that are in cgo or a system call.
+func outsideGo() int {
+	samples := [...]metrics.Sample{{Name: "/sched/goroutines/not-in-go:goroutines"}}
+	metrics.Read(samples[:])
+	return int(samples[0].Value.Uint64())
+}
+
 // A Collector follows the garbage collector. When its cycles come thick and
 // fast, tasks that allocate are parked in each, and look as if they waited.
 type Collector struct {

@@ -89,6 +89,7 @@ type window struct {
 
 	peak         int   // the most tasks seen running
 	light, heavy tally // the tasks that started beside few others, and the rest
+	counted      bool  // its tasks share the cores, so their latency says little of the rate
 	rampless     bool  // it has been cut down to the heavy ones
 
 	runningSquares, runningGood float64 // sums over all tasks, and over the good ones
@@ -123,7 +124,9 @@ func (w *window) age() time.Duration { return w.to - w.from }
 func (w *window) rate() float64 {
 	age := max(w.age(), 1).Seconds()
 	rate := w.concurrency() / max(w.latency(), 1e-9)
-	if w.rampless {
+	if w.counted {
+		return w.tasks / age
+	} else if w.rampless {
 		return rate
 	}
 	return min(max(rate, (w.tasks-float64(w.peak))/age), (w.tasks+float64(w.peak))/age)

@@ -97,7 +97,7 @@ func (s *Sizer) considerRest(now time.Duration) {
 	case q.rests == 0 && w.age() >= promptTime && (w.saturated() || w.steady()) && w.slowsWithLoad():
 		s.beginHastily(int(w.heavy.concurrency()+1)/2, now, whySlows)
 	case q.rests == 0:
-		if w.age() >= max(firstTime, firstRounds*max(s.round, w.longRound())) {
+		if w.age() >= firstTime && (s.outside && w.tasks >= float64(2*w.peak) || w.age() >= firstRounds*max(s.round, w.longRound())) {
 			s.experiment(now)
 		}
 	case !s.enough(fine):
@@ -154,6 +154,9 @@ func (s *Sizer) experiment(now time.Duration) {
 		began = s.beginAt(s.limit/(8<<(q.rests%2)), now, whyFewer)
 	case w.saturated() && w.badShare() > rareErrors && q.rests%2 == 0 && s.limit > s.floor:
 		began = s.beginAt(s.servingLimit(), now, whyFewer)
+	case w.saturated() && s.outside && q.rests == 0:
+		w.counted = true
+		began = s.beginAt(int(w.heavy.concurrency())/2, now, whyFewer)
 	case w.saturated() && (s.limit == s.ceiling || q.rests == 0):
 		began = s.begin(1.0/coarse, now, whyFewer)
 	case w.saturated() && q.rests%3 == 2 && s.limit > s.floor:
@@ -247,8 +250,11 @@ func (s *Sizer) win(now time.Duration, linear bool) {
 		}
 		step = min(max(step, medium), stride)
 	} else {
-		q.above = q.best
-		step = max(min(step*step, 1/medium), 1.0/coarse)
+		q.above, s.computing = q.best, s.computing || s.outside
+		if step = min(step*step, 1/medium); !s.outside {
+			step = max(step, 1.0/coarse)
+		}
+		step = max(step, 1.0/stride)
 	}
 	lessBad := s.limit < q.best && (s.window.worseBy(&q.measured.tally) < -likely || s.window.good == 0)
 	if lessBad {

@@ -60,6 +60,10 @@ type Sizer struct {
 	refusals refusals
 	running  int // tasks running at the latest news
 
+	// Many tasks have been in cgo or a subprocess, where only throughput shows whether they compute.
+	outside bool
+	askedAt time.Duration
+
 	computing bool // the runtime has shown that tasks compete, so more workers get no benefit of the doubt
 }
 
