@@ -33,10 +33,11 @@ func (d *Diagnosis) Publish(out report.Output) error {
 // Document returns the report for people.
 func (d *Diagnosis) Document() *report.Document {
 	doc := &report.Document{
-		Title:    "Diagnosis of " + d.Subject,
-		Subtitle: d.verdict(),
-		Facts:    d.facts(),
-		Warnings: d.warnings(),
+		Title:       "Diagnosis of " + d.Subject,
+		Subtitle:    d.verdict(),
+		Facts:       d.facts(),
+		Warnings:    d.warnings(),
+		AdviceTitle: "Findings",
 		Method: []string{
 			"This report rests on one execution trace, so its figures are sums and have no interval. Times in the table are summed over goroutines.",
 			fmt.Sprintf("Tracing adds about %s to each goroutine and each block, which the findings allow for. Those that cost under %.0f%% of the run are left out.",

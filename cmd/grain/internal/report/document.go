@@ -22,6 +22,8 @@ type Document struct {
 	Method   []string // paragraphs on the run as a whole
 	Sources  []Source
 
+	// AdviceTitle heads the advice, if that is not about the machine.
+	AdviceTitle string
 	// Brief keeps the terminal to the advice and a sentence for each claim.
 	Brief bool
 

@@ -53,7 +53,7 @@ func Terminal(w io.Writer, doc *Document) error {
 	s.paragraph("", doc.Title, bold)
 	s.paragraph("", doc.Subtitle, nil)
 	s.facts(doc.Facts)
-	s.advice(doc.Advice)
+	s.advice(cmp.Or(doc.AdviceTitle, "On this machine"), doc.Advice)
 	if len(doc.comparisons) == 0 { // a comparison has its own table of verdicts
 		s.claims(doc.Claims)
 	}
@@ -168,9 +168,9 @@ func (s *screen) claims(claims []Claim) {
 	}
 }
 
-func (s *screen) advice(advice []Advice) {
+func (s *screen) advice(title string, advice []Advice) {
 	if len(advice) > 0 {
-		s.heading("On this machine")
+		s.heading(title)
 	}
 	for _, a := range advice {
 		headline, lead := a.Topic, indent+indent
