@@ -3,8 +3,11 @@ package pool
 import (
 	"context"
 	"errors"
+	"runtime/pprof"
+	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/grain/grain/internal/sched"
 	"github.com/grain/grain/internal/task"
@@ -42,4 +45,22 @@ func TestClosedPoolLeavesNothingBehind(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestWorkerDoesNotInheritTheLabelsOfWhoeverStartedIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var (
+			p       Pool[int]
+			profile strings.Builder
+		)
+		p.Init(func(context.Context, int) error {
+			time.Sleep(time.Second) // until the submitter has put its labels away
+			return pprof.Lookup("goroutine").WriteTo(&profile, 1)
+		}, func(_ int, err error) { t.Error(err) }, nil, new(sched.Options))
+		var err error
+		pprof.Do(t.Context(), pprof.Labels("tenant", "first"), func(ctx context.Context) { err = p.Submit(ctx, 0, true) })
+		if err = errors.Join(err, p.Close(t.Context())); err != nil || profile.Len() == 0 || strings.Contains(profile.String(), "tenant") {
+			t.Errorf("got the error %v and the profile\n%s", err, &profile)
+		}
+	})
 }

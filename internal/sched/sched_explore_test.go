@@ -337,7 +337,7 @@ func TestFailureStopsTheCallBeforeItFreesTheSlot(t *testing.T) {
 					explore.Assert(i == 0, "an item started after the failure")
 					explore.Setup(explore.Settle)
 					return errTask
-				}, grain.Within(l))
+				}, explore.OneOf([]grain.Option{grain.Within(l)}, []grain.Option{grain.Workers(1), grain.Retry(1, 0, 0)})...)
 				explore.Assert(errors.Is(err, errTask), "it returned %v", err)
 				explore.Assert(l.Stats().Running == 0, "a slot is still taken")
 			})
