@@ -729,3 +729,24 @@ func TestAnyMixOfCalls(t *testing.T) {
 		explore.AssertIdle()
 	})
 }
+
+// The worker has seen all the items already, and takes them by its shortest path.
+func TestWorkerHeedsAPauseAndAPriorityBetweenItemsThatItKnowsOf(t *testing.T) {
+	explore.Run(t, 1, 200, func() {
+		p := newPool(grain.Workers(1))
+		_, release := p.hold(0)
+		urgent := new(item)
+		last := does(func() { ended("its turn", urgent) })
+		first := does(explore.OneOf(p.Pause, func() { p.offer(grain.WithPriority(background, 1), urgent) }))
+		explore.Setup(func() {
+			p.submit(first)
+			p.submit(last)
+		})
+		release()
+		if explore.Settle(); !urgent.accepted {
+			p.offer(grain.WithPriority(background, 1), urgent)
+		}
+		p.Resume()
+		p.rest()
+	})
+}

@@ -42,9 +42,15 @@ func (q *numbered) produce(items int) func() {
 // read claims items until it finds none, and gives each to use.
 func (q *numbered) read(use func(slot *uint64) uint64) {
 	var r Reader[uint64]
+	claim := func() (*uint64, uint64) {
+		if slot, ticket := q.TryClaim(&r); slot != nil {
+			return slot, ticket
+		}
+		return q.Claim(&r)
+	}
 	for q.Refresh(&r) {
 		explore.Assert(r.Batch() <= uint64(len(q.claims)), "a batch of %d", r.Batch())
-		for slot, ticket := q.Claim(&r); slot != nil; slot, ticket = q.Claim(&r) {
+		for slot, ticket := claim(); slot != nil; slot, ticket = claim() {
 			item := use(slot)
 			explore.Assert(item == ticket+1, "the slot of ticket %d holds %d", ticket, item)
 			q.claims[ticket]++
@@ -139,8 +145,12 @@ func TestFollowerRecyclesBehindTheReaders(t *testing.T) {
 					for follower.Peek(ticket) == nil || !used[ticket].Load() {
 						runtime.Gosched()
 					}
-					follower.Visit(ticket)
-					item := *follower.Peek(ticket)
+					slot := follower.TryPeek(ticket)
+					if slot == nil {
+						follower.Visit(ticket)
+						slot = follower.Peek(ticket)
+					}
+					item := *slot
 					explore.Assert(item == ticket+1, "the follower found %d for ticket %d", item, ticket)
 				}
 			}
