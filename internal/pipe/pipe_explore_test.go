@@ -92,7 +92,7 @@ func TestUnorderedDeliversEachResultOnce(t *testing.T) {
 
 // The first item waits for one that a pipe of the starting width would not read.
 func TestStarvedPipeReadsFurther(t *testing.T) {
-	body := func(queue int) func() {
+	body := func(queue int, opts ...grain.Option) func() {
 		return func() {
 			runtime.GOMAXPROCS(1)
 			var met explore.Counter
@@ -100,10 +100,11 @@ func TestStarvedPipeReadsFurther(t *testing.T) {
 			yields(grain.Pipe(numbers(n, nil), func(_ context.Context, i int) (int, error) {
 				met.Meet(n)
 				return i, nil
-			}, grain.MaxWorkers(n), grain.Queue(queue)), nil, []int{0, 1, 2}[:n]...)
+			}, append(opts, grain.MaxWorkers(n), grain.Queue(queue))...), nil, []int{0, 1, 2}[:n]...)
 		}
 	}
 	t.Run("no queue", func(t *testing.T) { explore.Run(t, 1, 2000, body(0)) })
+	t.Run("a runner", func(t *testing.T) { explore.Random(t, 500, body(0, grain.Retry(1, 0, 0))) })
 	t.Run("a queue", func(t *testing.T) { explore.Random(t, 2000, body(1)) })
 }
 
@@ -297,6 +298,7 @@ func TestCrashOfASourceThatIsStoppedReachesTheCaller(t *testing.T) {
 	source := grain.Stream[int](func(ctx context.Context, yield func(int) bool) error {
 		yield(0)
 		<-ctx.Done()
+		explore.Settle() // a caller that does not wait has returned by then
 		runtime.Goexit()
 		return nil
 	})
@@ -388,5 +390,21 @@ func TestKeepGoingLosesNoErrorOfTheSource(t *testing.T) {
 			return grain.ErrFull
 		}, func(context.Context, int) (int, error) { return 0, errTask }, anyOrder(grain.KeepGoing())...).Collect(background)
 		explore.Assert(errors.Is(err, errTask) && errors.Is(err, grain.ErrFull), "the pipe returned %v", err)
+	})
+}
+
+// The worker has seen both items already, and would take the second by its shortest path.
+func TestNoTaskStartsAfterTheCallersCancellation(t *testing.T) {
+	explore.Random(t, 500, func() {
+		ctx, cancel := context.WithCancel(background)
+		defer cancel()
+		err := grain.ForEach(ctx, numbers(4, nil), func(_ context.Context, i int) error {
+			explore.Assert(i < 2, "item %d started", i)
+			if explore.Settle(); i == 1 {
+				cancel()
+			}
+			return nil
+		}, grain.Workers(1))
+		explore.Assert(errors.Is(err, context.Canceled), "it returned %v", err)
 	})
 }
