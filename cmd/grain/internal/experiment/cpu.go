@@ -61,6 +61,9 @@ func cpu(p Plan) *experiment {
 	all, runs := tasks{factorials, factorial, 30 * time.Microsecond}, pick(p, 1, 1, 25)
 	for _, collector := range []string{"off", "on"} {
 		for _, procs := range oneTwoFour {
+			if p.quick() && collector == "on" && procs != 2 {
+				continue // no claim needs them, and open claims need the time
+			}
 			for _, s := range loopAndRivals {
 				c := measured(cpuName(collector)(s.key, procs), all, s.shape, func(run func()) probe.Sample {
 					fit := int(min(machine.FreeMemory()/2/factorialGarbage, uint64(runs)))

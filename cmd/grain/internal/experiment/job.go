@@ -50,7 +50,8 @@ func openClaims(p Plan, set *result.Set) [][]string {
 	var open [][]string
 	for _, e := range p.build() {
 		for _, c := range e.claims {
-			if e.judge(c, p, set).Verdict == verdict.Inconclusive {
+			hopeless := p.quick() && newView(p, set).ask(c.moot) != "" // in the few rounds that are left
+			if e.judge(c, p, set).Verdict == verdict.Inconclusive && !hopeless {
 				open = append(open, append(c.rule.Cases(), allCores))
 			}
 		}

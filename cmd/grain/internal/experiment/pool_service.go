@@ -93,7 +93,7 @@ type arrival struct {
 func (p Plan) addServiceCases(e *experiment) {
 	room := queuePerWorker * p.Procs
 	const floodGap = 5 * time.Microsecond // between completions, so that the producer outruns any number of cores
-	flooded := tasks{pick(p, 20_000, 50_000, 500_000), p.spin(floodGap * time.Duration(p.Procs)), floodGap}
+	flooded := tasks{pick(p, 15_000, 50_000, 500_000), p.spin(floodGap * time.Duration(p.Procs)), floodGap}
 	trickled := tasks{pick(p, 25, 100, 2000), workload.Add, 1100 * time.Microsecond}
 	period := pick(p, 80*time.Millisecond, 250*time.Millisecond, 5*time.Second)
 
@@ -116,7 +116,7 @@ func (p Plan) addServiceCases(e *experiment) {
 				Serial: trickled.sum, Measure: func() (probe.Sample, error) { return trickle(trickled, s.intake), nil },
 			})
 		}
-		for _, percent := range []int{nearCapacity, overload} {
+		for _, percent := range pick(p, []int{overload}, []int{nearCapacity, overload}, []int{nearCapacity, overload}) {
 			// One result serves for all jobs, so a refused one can be accounted for without being run.
 			n, work := int(period/arrivalJob)*p.Procs*percent/100, p.spin(arrivalJob)
 			e.add(runner.Case{

@@ -29,6 +29,9 @@ func procs(p Plan) *experiment {
 		show:     func(v *view) { showProcs(v, name, widest) },
 	}
 	for _, procs := range procsCounts {
+		if p.quick() && procs > 2*p.Cores {
+			break // one oversubscribed row is enough
+		}
 		for shape, s := range []spread{goroutineEach, withGrainFor} {
 			c := crowd(name([]string{goroutineKey, forKey}[shape], procs), naps(n), workload.Add, s)
 			c.Procs = procs

@@ -8,13 +8,18 @@ import (
 
 // A Schedule says how a run spends its time.
 type Schedule struct {
-	Rounds     int           // in the first batch, and the fewest in the second
+	Rounds     int           // in the first batch
 	MoreRounds int           // the most in the second batch
 	Allowance  time.Duration // for each Extra case
 	Budget     time.Duration // the second batch takes only what is left of this
 	Limit      time.Duration // on a machine too slow for this, cases get fewer samples
 	Patience   time.Duration // a child has this, and thirty times its Cost, to answer
 }
+
+// fewestMore is the shortest second batch. The interval of 7 rounds runs from the
+// least to the greatest, so one stray sample leaves a claim open; that of 10 can
+// spare one at each end.
+const fewestMore = 3
 
 // A tally is a case and what has become of it so far.
 type tally struct {
@@ -73,7 +78,7 @@ func (s Schedule) planSecondBatch(open [][]*tally, left time.Duration) {
 	slices.SortStableFunc(open, func(a, b []*tally) int {
 		return cmp.Compare(price(a, s.Rounds+1), price(b, s.Rounds+1))
 	})
-	for round := 2 * s.Rounds; round <= s.Rounds+s.MoreRounds; round++ {
+	for round := s.Rounds + fewestMore; round <= s.Rounds+s.MoreRounds; round++ {
 		open = slices.DeleteFunc(open, func(question []*tally) bool {
 			cost := price(question, round)
 			if cost > left {

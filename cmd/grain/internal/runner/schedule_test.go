@@ -49,8 +49,9 @@ func TestOneSlowSampleCostsNoRounds(t *testing.T) {
 func TestTheSecondBatchIsAWholeLookOrNone(t *testing.T) {
 	s := Schedule{Rounds: 7, MoreRounds: 10}
 	for left, want := range map[time.Duration][]int{
-		6:    {7, 7},
+		2:    {7, 7},
 		8:    {15, 7},
+		33:   {10, 10},
 		77:   {14, 14},
 		1000: {17, 17},
 	} {
