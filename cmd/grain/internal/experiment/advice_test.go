@@ -54,6 +54,18 @@ func TestAdviceMeetsTheStandardOfAVerdict(t *testing.T) {
 		}
 		return m
 	}
+	// hashSweep is flat at 1,000 above a count that has the given samples, and slow below it.
+	hashSweep := func(at float64, samples []float64) measurements {
+		return sweepOf(hashJob, func(w float64) []float64 {
+			if w == at {
+				return samples
+			}
+			if w < at {
+				return around(2000)
+			}
+			return around(1000)
+		})
+	}
 	once := func(v float64) []float64 { return []float64{v} }
 	for name, test := range map[string]struct {
 		topic string
@@ -61,6 +73,8 @@ func TestAdviceMeetsTheStandardOfAVerdict(t *testing.T) {
 		want  string
 	}{
 		"a saving":             {reusing, measurements{reuseNeither: around(2000), reuseObjects: around(500)}, `^1.5 µs ±\d%\. Use a sync.Pool`},
+		"a wide interval":      {reusing, measurements{reuseNeither: {900, 900, 900, 900, 900, 900, 900}, reuseObjects: {100, 300, 500, 500, 500, 600, 700}}, `^400 ns \(200 to 800\)\.`},
+		"one across units":     {reusing, measurements{reuseNeither: {2000, 900, 900, 900, 900, 900, 900}, reuseObjects: {100, 300, 500, 500, 500, 600, 700}}, `^400 ns \(200 ns to 1.9 µs\)\.`},
 		"a loss":               {reusing, measurements{reuseNeither: around(2000), reuseObjects: around(15_800), reuseWorkers: around(2500)}, `^a loss of 13.8 µs ±\d%\. Allocate plainly.* alone loses 500 ns`},
 		"within the interval":  {reusing, measurements{reuseNeither: around(2000), reuseObjects: scattered}, `^none\. Allocate plainly`},
 		"within the noise":     {reusing, measurements{reuseNeither: around(2000), reuseObjects: around(1900), noiseA: around(100), noiseB: around(110)}, `^none\.`},
@@ -70,6 +84,9 @@ func TestAdviceMeetsTheStandardOfAVerdict(t *testing.T) {
 		"one is enough":        {cpuWork, sweepOf(hashJob, func(w float64) []float64 { return around(1000 + w) }), `^1\.`},
 		"a loop does as well":  {cpuWork, measurements{sweepName(hashJob, loopKey): around(500), sweepName(hashJob, poolKey(4)): around(1000), sweepName(hashJob, poolKey(1)): around(2000)}, `plain loop is 2× ±0% as fast as that pool`},
 		"past grain's ceiling": {waiting, sweepOf(sleepJob, func(w float64) []float64 { return around(1e6 / w) }), `stops at 64 unless you raise MaxWorkers`},
+		"a doubt about P":      {cpuWork, hashSweep(4, []float64{1020, 1050, 1100, 1150, 1200, 1300, 1400}), `^roughly 4\.`},
+		"P is too few":         {cpuWork, hashSweep(4, around(1500)), `^8\.`},
+		"a doubt about fewer":  {cpuWork, hashSweep(2, []float64{1020, 1050, 1100, 1150, 1200, 1300, 1400}), `^roughly 4\.`},
 		"a knee":               {waiting, sweepOf(sleepJob, func(w float64) []float64 { return around(1e6/min(w, 512) - w/100) }), `^512\.`},
 		"the top of the sweep": {waiting, sweepOf(sleepJob, func(w float64) []float64 { return around(1e6 / w) }), `^at least 4,096\.`},
 		"single samples":       {waiting, sweepOf(sleepJob, func(w float64) []float64 { return once(1e6 / min(w, 512)) }), `^roughly 512\.`},

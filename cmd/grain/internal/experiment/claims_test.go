@@ -174,6 +174,7 @@ func TestWhatStandsInTheWayOfAVerdict(t *testing.T) {
 		"too few cores":                {2, rounds(50), nil, verdict.Untested, "needs 4 cores and this machine has 2"},
 		"too few rounds":               {4, rounds(50)[1:], nil, verdict.Inconclusive, "only 6 of the 7 rounds"},
 		"within the noise":             {4, rounds(95), noisy, verdict.Inconclusive, "noise of 10%"},
+		"the margin beside the figure": {4, rounds(95), noisy, verdict.Inconclusive, "Within the 10% margin of 1×."},
 		"clear of the noise":           {4, rounds(85), noisy, verdict.Holds, "0.85×"},
 		"a neighbour":                  {4, rounds(150), given(3), verdict.Inconclusive, "other programs took 25% of the cores"},
 		"near, with a small neighbour": {4, rounds(105), given(3.6), verdict.Inconclusive, "the 10% of its cores"},
@@ -186,7 +187,7 @@ func TestWhatStandsInTheWayOfAVerdict(t *testing.T) {
 		if test.change != nil {
 			test.change(set)
 		}
-		if got := e.judge(c, Plan{Procs: 4, Cores: test.cores}, set); got.Verdict != test.want || !strings.Contains(got.Reason, test.says) {
+		if got := e.judge(c, Plan{Procs: 4, Cores: test.cores}, set); got.Verdict != test.want || !strings.Contains(got.Reason+got.Figure, test.says) {
 			t.Errorf("%s: %s (%s), want %s (%s)", name, got.Verdict, got.Reason, test.want, test.says)
 		}
 	}

@@ -36,7 +36,15 @@ func readFile(tb testing.TB, path string) []byte {
 }
 
 func TestKeptResultsGiveTheSameVerdicts(t *testing.T) {
-	set, err := result.Load(keptResults)
+	t.Run("edition 1", func(t *testing.T) { checkKept(t, keptResults, corrected.Replace(string(readFile(t, keptVerdicts)))) })
+	// This run is the one in docs/findings.md.
+	t.Run("edition 2", func(t *testing.T) {
+		checkKept(t, "testdata/edition2/results.txt", string(readFile(t, "testdata/edition2/verdicts.txt")))
+	})
+}
+
+func checkKept(t *testing.T, results, want string) {
+	set, err := result.Load(results)
 	if err != nil || len(set.Warnings) > 0 {
 		t.Fatal(err, set)
 	}
@@ -45,7 +53,7 @@ func TestKeptResultsGiveTheSameVerdicts(t *testing.T) {
 	for _, c := range doc.Claims {
 		fmt.Fprintln(&got, c.ID, c.Verdict)
 	}
-	if want := corrected.Replace(string(readFile(t, keptVerdicts))); got.String() != want {
+	if got.String() != want {
 		t.Errorf("verdicts:\n%s\nwant:\n%s", &got, want)
 	}
 	for _, s := range doc.Sections {

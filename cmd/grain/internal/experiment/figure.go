@@ -56,6 +56,10 @@ func (f figure) withEnds() string {
 	case low == high:
 		return median + " ±0%"
 	}
+	// A unit that all three share is written once, so that a headline fits its line.
+	if _, unit, ok := strings.Cut(median, " "); ok && f.unit != savedShare && strings.HasSuffix(low, " "+unit) && strings.HasSuffix(high, " "+unit) {
+		low, high = strings.TrimSuffix(low, " "+unit), strings.TrimSuffix(high, " "+unit)
+	}
 	return fmt.Sprintf("%s (%s to %s)", median, low, high)
 }
 

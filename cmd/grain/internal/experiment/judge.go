@@ -81,6 +81,8 @@ func (e *experiment) judge(c *claim, p Plan, set *result.Set) report.Claim {
 		reasons = append(reasons, c.understated)
 	case !settling.HasInterval():
 		leaveOpen("Too few rounds.")
+	case settling.TooNear:
+		leaveOpen("Within the " + percent(margin.share) + " margin of " + format(settling.Threshold, settling.Unit) + ".")
 	case !judged.Verdict.Decided():
 		leaveOpen("Not clear of " + format(settling.Threshold, settling.Unit) + ".")
 	}

@@ -94,19 +94,21 @@ func (v *view) fewestWorkers(job string, usual int) string {
 	}
 	best := slices.MinFunc(counts, func(a, b int) int { return cmp.Compare(v.time(name(a)).Median, v.time(name(b)).Median) })
 	behind := func(workers int) result.Summary { return v.ratio(name(workers), name(best)) }
-	var chosen int
+	chosen, sure := 0, v.margin <= crowded
 	for _, workers := range counts {
 		r := behind(workers)
-		slower := !r.Known() || r.Median > asGood && (!r.HasInterval() || v.over(fig(r, "x"), 1))
-		if slower {
-			continue
+		shownWorse := v.over(fig(r, "x"), asGood)
+		// The usual count is given up only on what would make cores-are-best differ.
+		seemsWorse := !r.Known() || r.Median > asGood && (!r.HasInterval() || workers != usual && v.over(fig(r, "x"), 1))
+		if !shownWorse && !seemsWorse {
+			if chosen = workers; workers >= usual || workers == best || r.HasInterval() && r.High <= asGood {
+				break
+			}
 		}
-		if chosen = workers; workers >= usual || workers == best || r.HasInterval() && r.High <= asGood {
-			break
-		}
+		sure = sure && shownWorse
 	}
 	text := count(chosen)
-	if r := behind(chosen); !r.HasInterval() || r.High > asGood || v.margin > crowded {
+	if r := behind(chosen); !r.HasInterval() || r.High > asGood || !sure {
 		text = "roughly " + text
 	}
 	return when(chosen == counts[len(counts)-1], "at least ") + text
