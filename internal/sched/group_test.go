@@ -33,8 +33,9 @@ func newBlocking(workers, tasks int) *blocking {
 }
 
 func (b *blocking) Work(w *sched.Worker) {
+	var r queue.Reader[struct{}]
 	for {
-		if _, _, ok := sched.Take(w, &b.tasks); !ok {
+		if slot, _ := sched.Claim(w, &b.tasks, &r); slot == nil {
 			return
 		}
 		b.running.Add(1)

@@ -156,8 +156,9 @@ func (g *bareGroup) add(fn func()) {
 }
 
 func (g *bareGroup) Work(w *sched.Worker) {
-	for fn, _, ok := sched.Take(w, &g.tasks); ok; fn, _, ok = sched.Take(w, &g.tasks) {
-		fn()
+	var r queue.Reader[func()]
+	for slot, _ := sched.Claim(w, &g.tasks, &r); slot != nil; slot, _ = sched.Claim(w, &g.tasks, &r) {
+		queue.Take(slot)()
 	}
 }
 
