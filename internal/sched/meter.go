@@ -108,8 +108,12 @@ func (w *Worker) sample(now time.Duration, failed bool) {
 	if g.limit.Fixed() {
 		return
 	}
+	brief := took < briefTask*time.Duration(tasks)
 	if tasks > 1 {
-		s.noteSample(now, took >= sampleTime && took < briefTask*time.Duration(tasks))
+		s.noteSample(now, brief && took >= sampleTime)
+	}
+	if !brief {
+		s.noteSlow(now)
 	}
 	surplus := s.monitor.narrowed() && s.busy-s.retiring > s.floor() && !s.signs.overlap(now)
 	if surplus && !w.retiring && w.frame == &w.own && g.active-s.retiring > max(g.opts.MinWorkers, 1) {

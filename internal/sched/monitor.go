@@ -39,6 +39,8 @@ type monitor struct {
 	nap       time.Duration
 	briefAt   time.Duration // when a worker last reported tasks too short to have waited
 	brief     bool
+	nextDoubt time.Duration
+	doubted   bool // a spare is on its way to ask again
 
 	// A trial adds workers, and watches whether the runnable goroutines grow with them.
 	tried                  bool
@@ -61,7 +63,7 @@ func (s *Scheduler) startMonitor() *monitor {
 
 // saturate stops spares until the next look.
 func (m *monitor) saturate() {
-	m.full, m.nap = true, shortNap
+	m.full, m.doubted, m.nap = true, false, shortNap
 	m.poke.Send()
 }
 

@@ -168,7 +168,7 @@ func (s *Scheduler) spare() {
 		s.startMonitor().saturate()
 		g = s.findFree()
 	default:
-		s.streak++
+		s.notePrompt(now)
 	}
 	if g == nil {
 		s.Unlock()

@@ -25,6 +25,7 @@ type signs struct {
 	askedAt   time.Duration // when a worker last asked the runtime about the processors
 	overlapAt time.Duration // when more workers ran brief tasks at once than there are processors for, or 0
 	brief     int           // samples since askedAt
+	suspect   bool          // the workers then seemed to compete
 
 	quickAt atomic.Int64 // when a worker last ran several tasks in a row without a wait, or 0
 }
@@ -48,6 +49,26 @@ func (s *Scheduler) heldByCollector(now time.Duration) bool {
 	return storm || maybe
 }
 
+// noteSlow follows a task that took long. If the tasks were brief before the
+// workers were narrowed, they may be waits that a lone worker sleeps through.
+// The monitor cannot see that, as their timers fire with its own, but a spare can.
+func (s *Scheduler) noteSlow(now time.Duration) {
+	if m := s.monitor; m.saturated() && m.brief && s.spares.Load() == 0 && now >= m.nextDoubt {
+		m.full, m.brief, m.doubted, m.nextDoubt = false, false, true, now+lately
+		s.wake(0)
+	}
+}
+
+// notePrompt follows a spare that ran at once.
+func (s *Scheduler) notePrompt(now time.Duration) {
+	s.streak++
+	if m := s.monitor; m != nil && m.doubted {
+		s.signs.overlapAt = now
+		m.doubted = false
+		m.widen(4 * s.procs) // enough for an overlap to show
+	}
+}
+
 // noteSample looks for workers past the floor that only compete. At the limit
 // no spare is started, so none can be late and tell. A brief sample is of tasks
 // that look too short to have waited.
@@ -69,11 +90,14 @@ func (s *Scheduler) noteSample(now time.Duration, brief bool) {
 	if time.Duration(s.signs.brief)*sampleTime > time.Duration(s.procs+s.procs/2+1)*since {
 		s.signs.overlapAt = now
 	}
-	s.signs.askedAt, s.signs.brief = now, 0
+	// The first count may have begun before the workers gathered, so it takes two.
+	suspected := s.signs.suspect && since < lately
+	s.signs.askedAt, s.signs.brief, s.signs.suspect = now, 0, false
 	if s.monitor.narrowed() || s.busy <= s.floor() || s.heldByCollector(now) {
 		return
 	}
-	if brief && since < lately && !s.signs.overlap(now) && sizing.Runnable() >= s.busy {
+	s.signs.suspect = brief && !s.signs.overlap(now) && sizing.Runnable() >= s.busy
+	if s.signs.suspect && suspected {
 		s.startMonitor().narrow()
 	}
 }

@@ -239,14 +239,3 @@ func linger[T any](w *Worker, q *queue.Queue[T], r *queue.Reader[T]) bool {
 	}
 	return true
 }
-
-// Take is Claim for one item at a time: it copies the item and empties its slot.
-func Take[T any](w *Worker, q *queue.Queue[T]) (item T, ticket uint64, ok bool) {
-	var r queue.Reader[T]
-	defer q.Leave(&r)
-	slot, ticket := Claim(w, q, &r)
-	if slot == nil {
-		return item, 0, false
-	}
-	return queue.Take(slot), ticket, true
-}
