@@ -114,13 +114,14 @@ func (m *monitor) look() {
 		m.computing = true
 	case m.tried && added > 0 && 3*(runnable-m.runnableThen) <= added:
 		// The workers that were added have blocked: the load is somebody else's.
-		m.widen(3 * added)
+		// One is within the noise, and earns only a second.
+		m.widen(3*added - 2)
 	case !m.tried || now >= m.nextTrial && (added <= 0 || s.busy <= s.floor() || runnable-m.runnableThen > 2*added+2):
 		m.tried, m.runnableThen, m.busyThen = true, runnable, s.busy
 		m.nextTrial, m.pause = now+m.pause, min(2*m.pause, longPause)
 		m.widen(1)
 	default:
-		m.computing = true
+		m.computing, m.runnableThen, m.busyThen = true, runnable, s.busy
 	}
 	s.wake(0)
 }
