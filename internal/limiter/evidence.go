@@ -17,7 +17,7 @@ const (
 	// starts a goroutine. That gets a processor as soon as the task blocks, so if
 	// lateProbes in a row have to wait for probeLate, the tasks are computing.
 	probeEvery, probeLate = 4 * time.Millisecond, 2 * time.Millisecond
-	lateProbes            = 2
+	lateProbes            = 3
 )
 
 // evidence is what a limiter gathers for its sizer, under its mutex.
@@ -72,26 +72,37 @@ func (l *Limiter) startTiming(h *hold) {
 	h.timed, h.started, h.running = true, notify.Now(), l.used
 	e := &l.evidence
 	crowded := !l.limit.Fixed() && l.used > e.procs+e.procs/2 && e.tiny < tinyStreak
-	if crowded && !e.probing && (h.started-e.probedAt).Abs() >= probeEvery {
-		e.probing, e.probedAt = true, h.started
+	if !crowded || (h.started-e.probedAt).Abs() < probeEvery {
+		return
+	}
+	if e.probedAt = h.started; e.probing {
+		l.judgeProbe(h.started, true, 1) // behind a crowd it could wait for a second
+	} else {
+		e.probing = true
 		go l.probe(h.started)
 	}
 }
 
 func (l *Limiter) probe(launched time.Duration) {
-	now, runnable := notify.Now(), 0
-	if now-launched >= probeLate {
-		runnable = sizing.Runnable()
-	}
+	now := notify.Now()
 	l.lock()
 	defer l.unlock()
+	l.evidence.probing = false
+	l.judgeProbe(now, now-launched >= probeLate, 0)
+}
+
+// judgeProbe follows a probe that has run, or is overdue. own is 1 if a task calls it.
+func (l *Limiter) judgeProbe(now time.Duration, late bool, own int) {
 	e := &l.evidence
-	e.probing = false
 	// Other goroutines can make it late too, while most of the tasks are blocked.
-	if e.late++; runnable < max(l.used, e.procs) {
+	if e.late++; !late || notify.Simulated(now) || sizing.Runnable()+own < max(l.used, e.procs) {
 		e.late = 0
 	}
-	if e.late >= lateProbes && l.used > e.procs+e.procs/2 {
+	needed := lateProbes
+	if l.used < 5*e.procs { // so few could be runnable by chance, in a process that is busy with other things
+		needed *= 5
+	}
+	if e.late >= needed && l.used > e.procs+e.procs/2 {
 		l.tell(now, func(s *sizing.Sizer) { s.Computing(now, l.used, e.procs) })
 	}
 }
