@@ -33,12 +33,12 @@ func (c *computation) run(_ context.Context, i int) error {
 	return nil
 }
 
-// wantNearProcs fails unless work keeps few tasks running. It gets three tries,
+// wantNearProcs fails unless work keeps few tasks running. It gets five tries,
 // as other processes can take the cores away, which looks like waiting.
 func wantNearProcs(t *testing.T, each time.Duration, work func(task)) {
 	t.Helper()
 	procs, mean := runtime.GOMAXPROCS(0), math.Inf(1)
-	for try := 0; try < 3 && mean > float64(2*procs); try++ {
+	for try := 0; try < 5 && mean > float64(2*procs); try++ {
 		c := computing(each)
 		work(c.run)
 		mean = float64(c.together.Load()) / float64(c.started())

@@ -28,7 +28,7 @@ func TestTroubleAtAnyLoadCostsNoWorkers(t *testing.T) {
 	} {
 		t.Run(fmt.Sprint(c.name, "_", c.share), func(t *testing.T) {
 			simulateForms(t, func(t *testing.T, f form, d *dice) {
-				const n = 64 * 120
+				const n = 64 * 300 // a trial that luck decides wrongly can cost some twenty rounds
 				latency := d.around(80 * ms)
 				var ran atomic.Int64
 				start := time.Now()

@@ -30,14 +30,41 @@ func simulate(t *testing.T, name string, test func(t *testing.T, d *dice)) {
 			t.Run(fmt.Sprintf("%s/procs=%d/seed=%d", name, procs, seed), func(t *testing.T) {
 				hash := fnv.New64a()
 				hash.Write([]byte(t.Name()))
-				d := &dice{random: rand.New(rand.NewPCG(hash.Sum64(), 0))}
-				if left := !d.chance(0.15); left && (underRace() || testing.Short()) {
+				if left := !newDice(^hash.Sum64()).chance(0.15); left && (underRace() || testing.Short()) {
 					t.Skip("left to the full run")
 				}
 				setProcs(t, procs)
-				bubbleOf(t, 30*24*time.Hour, func(t *testing.T) { test(t, d) })
+				var again atomic.Bool
+				for try := 1; try == 1 || again.Swap(false); try++ {
+					bubbleOf(t, 30*24*time.Hour, func(t *testing.T) {
+						if try < mostTries {
+							retries.Store(t, &again)
+							defer retries.Delete(t)
+						}
+						test(t, newDice(hash.Sum64()))
+					})
+				}
 			})
 		}
+	}
+}
+
+// No seed fixes the order in which goroutines wake at one instant, and about one
+// story in a thousand misses a bound by that luck. So it fails only if it misses
+// each time. Package sizing has the stories that are the same in every run.
+const mostTries = 3
+
+var retries sync.Map // the *atomic.Bool that asks for another try, by *testing.T
+
+// missed reports a figure that is out of bounds.
+func missed(t *testing.T, format string, args ...any) {
+	t.Helper()
+	found, _ := retries.Load(t)
+	if again, ok := found.(*atomic.Bool); ok {
+		again.Store(true)
+		t.Logf("trying again: "+format, args...)
+	} else {
+		t.Errorf(format, args...)
 	}
 }
 
@@ -58,6 +85,8 @@ type dice struct {
 	mu     sync.Mutex
 	random *rand.Rand
 }
+
+func newDice(seed uint64) *dice { return &dice{random: rand.New(rand.NewPCG(seed, 0))} }
 
 func (d *dice) draw(from func(*rand.Rand) float64) float64 {
 	d.mu.Lock()

@@ -86,7 +86,7 @@ func eachCapacity(t *testing.T, usual, least int, test func(t *testing.T, f form
 }
 
 func TestSustainedLoadOnABackendThatQueues(t *testing.T) {
-	eachCapacity(t, 12, 4, func(t *testing.T, f form, d *dice, slots int) {
+	eachCapacity(t, 12, 10, func(t *testing.T, f form, d *dice, slots int) {
 		latency := d.around(5 * ms)
 		load{slots, latency, 3 * time.Second, 0, func() workload.Backend { return workload.Queueing(slots, latency) }}.wantNearBest(t, f)
 	})

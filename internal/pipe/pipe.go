@@ -201,9 +201,10 @@ func (p *pipe[In, Out]) Changed() {
 	}
 }
 
-// starved reports whether both ends wait for a slow job while workers have nothing to do.
+// starved reports whether both ends wait for a slow job while workers have nothing
+// to do, but for the job that the source read before it parked.
 func (p *pipe[In, Out]) starved() bool {
-	return p.Blocked() && p.jobs.Len() == 0 && p.width.Load() < int64(p.call.Limit())
+	return p.Blocked() && p.jobs.Len() <= 1 && p.width.Load() < int64(p.call.Limit())
 }
 
 func (p *pipe[In, Out]) stats() task.Stats {

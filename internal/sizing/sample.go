@@ -136,7 +136,8 @@ func (w *window) rate() float64 {
 func (w *window) saturated() bool { return 4*w.held >= 3*w.samples }
 
 // steady reports whether a crowd of callers keeps about as many tasks running all the time.
-func (w *window) steady() bool { return w.concurrency() >= 0.8*float64(w.peak) }
+// With fewer than this peak, a light load can look so by chance.
+func (w *window) steady() bool { return w.peak >= 16 && w.concurrency() >= 0.8*float64(w.peak) }
 
 // The light and the heavy tasks are compared after every sample, so it takes
 // a difference of many standard errors to be more than luck.

@@ -127,7 +127,7 @@ func (s *Sizer) considerErrors(now time.Duration) bool {
 	if w.bad < 2*leastTasks || w.serving() < 1 {
 		return false
 	}
-	crowded := w.saturated() || w.steady() && w.peak >= 2*leastTasks
+	crowded := w.saturated() || w.steady()
 	if w.good == 0 {
 		// Errors can come by the thousand before the first success. The workers that
 		// have brought none then stand for what the backend can serve.
