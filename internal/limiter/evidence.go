@@ -61,6 +61,9 @@ func (l *Limiter) holdsBack() bool {
 	return l.watchers.Len() > 0 && !l.fits(1)
 }
 
+// crowded reports whether many more tasks run than there are processors.
+func (l *Limiter) crowded() bool { return l.used > l.evidence.procs+l.evidence.procs/2 }
+
 func (l *Limiter) tell(now time.Duration, news func(*sizing.Sizer)) {
 	l.changed(l.limit.Tell(now, news))
 }
@@ -71,8 +74,7 @@ func (l *Limiter) startTiming(h *hold) {
 	}
 	h.timed, h.started, h.running = true, notify.Now(), l.used
 	e := &l.evidence
-	crowded := !l.limit.Fixed() && l.used > e.procs+e.procs/2 && e.tiny < tinyStreak
-	if !crowded || (h.started-e.probedAt).Abs() < probeEvery {
+	if l.limit.Fixed() || !l.crowded() || e.tiny >= tinyStreak || (h.started-e.probedAt).Abs() < probeEvery {
 		return
 	}
 	if e.probedAt = h.started; e.probing {
@@ -102,7 +104,7 @@ func (l *Limiter) judgeProbe(now time.Duration, late bool, own int) {
 	if l.used < 5*e.procs { // so few could be runnable by chance, in a process that is busy with other things
 		needed *= 5
 	}
-	if e.late >= needed && l.used > e.procs+e.procs/2 {
+	if e.late >= needed && l.crowded() {
 		l.tell(now, func(s *sizing.Sizer) { s.Computing(now, l.used, e.procs) })
 	}
 }

@@ -201,10 +201,13 @@ func (p *pipe[In, Out]) Changed() {
 	}
 }
 
-// starved reports whether both ends wait for a slow job while workers have nothing
+// stalled reports whether both ends wait for a slow job while workers have nothing
 // to do, but for the job that the source read before it parked.
+func (p *pipe[In, Out]) stalled() bool { return p.Blocked() && p.jobs.Len() <= 1 }
+
+// starved reports whether a wider pipe could end a stall.
 func (p *pipe[In, Out]) starved() bool {
-	return p.Blocked() && p.jobs.Len() <= 1 && p.width.Load() < int64(p.call.Limit())
+	return p.stalled() && p.width.Load() < int64(p.call.Limit())
 }
 
 func (p *pipe[In, Out]) stats() task.Stats {

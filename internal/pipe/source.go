@@ -71,7 +71,7 @@ func (p *pipe[In, Out]) waitForRoom(ctx context.Context, hasRoom func() bool) bo
 // feedIfStarved is called by each end of the pipe as it parks. With no queue, no
 // job is left over to bring a further worker, so whoever claims one calls it too.
 func (p *pipe[In, Out]) feedIfStarved() {
-	if p.Blocked() && p.jobs.Len() <= 1 && !p.opts.Fixed {
+	if p.stalled() && !p.opts.Fixed {
 		p.call.Lock()
 		defer p.call.Unlock()
 		p.Changed()

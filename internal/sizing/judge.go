@@ -65,7 +65,7 @@ func (s *Sizer) judge() (wins, linear bool) {
 		return true, false // if that is too few, the search will rise to just below the errors
 	case w.good == 0:
 		light := &q.measured.light
-		return light.good > 0 && light.good > light.bad/8 && q.measured.good < light.good, true // only the very first tasks got through: go on down
+		return light.good > light.bad/8 && q.measured.good < light.good, true // only the very first tasks got through: go on down
 	case c.spread >= 0:
 		return false, true
 	case c.gain-c.spread < (likely+clearly)/2.0*c.noise:
@@ -97,10 +97,11 @@ func (t *tally) worseBy(u *tally) float64 {
 	share := (t.bad + u.bad) / max(t.good+t.bad+u.good+u.bad, 1)
 	g := 0.0
 	for _, side := range [...]*tally{t, u} {
-		if n := side.good + side.bad; side.bad > 0 {
+		n := side.good + side.bad
+		if side.bad > 0 {
 			g += side.bad * math.Log(side.bad/(n*share))
 		}
-		if n := side.good + side.bad; side.good > 0 {
+		if side.good > 0 {
 			g += side.good * math.Log(side.good/(n*(1-share)))
 		}
 	}
