@@ -12,9 +12,9 @@ import (
 
 	"github.com/grain/grain/cmd/grain/internal/diagnose"
 	"github.com/grain/grain/cmd/grain/internal/diagnose/capture"
+	"github.com/grain/grain/cmd/grain/internal/httpget"
 	"github.com/grain/grain/cmd/grain/internal/outdir"
 	"github.com/grain/grain/cmd/grain/internal/report"
-	"github.com/grain/grain/cmd/grain/internal/tune/service"
 )
 
 type diagnoseFlags struct {
@@ -109,7 +109,7 @@ func (f *diagnoseFlags) diagnose(cmd *cobra.Command, subject string, args []stri
 		}
 		return job.File(cmd.Context(), file)
 	}
-	if service.IsURL(subject) {
+	if httpget.IsURL(subject) {
 		server, err := capture.NewServer(subject, f.duration.or(0), f.allowRemote)
 		if err := errors.Join(refuse("URL", "run", "bench"), err); err != nil {
 			return nil, usageError{err}

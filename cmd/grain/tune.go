@@ -9,13 +9,13 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/grain/grain/cmd/grain/internal/httpget"
 	"github.com/grain/grain/cmd/grain/internal/machine"
 	"github.com/grain/grain/cmd/grain/internal/outdir"
 	"github.com/grain/grain/cmd/grain/internal/progress"
 	"github.com/grain/grain/cmd/grain/internal/report"
 	"github.com/grain/grain/cmd/grain/internal/result"
 	"github.com/grain/grain/cmd/grain/internal/tune"
-	"github.com/grain/grain/cmd/grain/internal/tune/service"
 )
 
 // What the flags that both kinds of subject share default to.
@@ -62,7 +62,7 @@ Both save results.txt and report.html, also after Ctrl-C.`,
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			open := flags.openPackage
-			if service.IsURL(args[0]) {
+			if httpget.IsURL(args[0]) {
 				open = flags.openService
 			}
 			subject, err := open(cmd, args[0])

@@ -18,7 +18,7 @@ import (
 	"strings"
 
 	"github.com/grain/grain/cmd/grain/internal/diagnose/activity"
-	"github.com/grain/grain/cmd/grain/internal/tune/gotool"
+	"github.com/grain/grain/cmd/grain/internal/gotool"
 )
 
 // oldestToolchain is the first whose runtime has the exit hooks that hook uses.

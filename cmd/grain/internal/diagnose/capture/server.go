@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/grain/grain/cmd/grain/internal/diagnose/activity"
-	"github.com/grain/grain/cmd/grain/internal/tune/service"
+	"github.com/grain/grain/cmd/grain/internal/httpget"
 )
 
 const (
@@ -39,7 +39,7 @@ func NewServer(rawURL string, window time.Duration, allowRemote bool) (*Server, 
 	if scheme, _, ok := strings.Cut(strings.ToLower(rawURL), "://"); ok && scheme != "http" && scheme != "https" {
 		return nil, errors.New("the URL must start with http:// or https://")
 	}
-	u, loopback, err := service.ParseURL(rawURL)
+	u, loopback, err := httpget.ParseURL(rawURL)
 	if err != nil {
 		return nil, err
 	}
@@ -76,7 +76,7 @@ func (s *Server) Open(ctx context.Context) (_ io.ReadCloser, err error) {
 			cancel()
 		}
 	}()
-	resp, err := service.Get(ctx, s.url, s.allowRemote) //nolint:bodyclose // download.Close does
+	resp, err := httpget.Get(ctx, s.url, s.allowRemote) //nolint:bodyclose // download.Close does
 	switch {
 	case errors.Is(ctx.Err(), context.Canceled):
 		return nil, ctx.Err()

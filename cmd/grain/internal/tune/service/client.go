@@ -14,8 +14,9 @@ import (
 	"regexp"
 	"strings"
 	"sync/atomic"
-	"syscall"
 	"time"
+
+	"github.com/grain/grain/cmd/grain/internal/httpget"
 )
 
 const (
@@ -39,10 +40,6 @@ type client struct {
 }
 
 func newClient(request *Request, opts Options) *client {
-	var dialer net.Dialer
-	if !request.allowRemote {
-		dialer.Control = onlyLoopback
-	}
 	var protocols http.Protocols
 	protocols.SetHTTP1(true)
 	protocols.SetHTTP2(!opts.HTTP1)
@@ -51,7 +48,7 @@ func newClient(request *Request, opts Options) *client {
 		CheckRedirect: c.checkRedirect,
 		Transport: &http.Transport{
 			Proxy:               c.beforeAttempt,
-			DialContext:         dialer.DialContext,
+			DialContext:         httpget.Dialer(request.allowRemote).DialContext,
 			TLSClientConfig:     &tls.Config{RootCAs: opts.Roots, InsecureSkipVerify: opts.Insecure},
 			Protocols:           &protocols,
 			MaxIdleConnsPerHost: opts.Ceiling,
@@ -79,15 +76,6 @@ func (c *client) beforeAttempt(req *http.Request) (*url.URL, error) {
 		return nil, errDropped
 	}
 	return nil, nil
-}
-
-// onlyLoopback stops a connection before it is made, should "localhost" have
-// been pointed at another machine.
-func onlyLoopback(_, address string, _ syscall.RawConn) error {
-	if host, _, _ := net.SplitHostPort(address); !isLoopback(host) {
-		return fmt.Errorf("the host resolves to %s, which is not a loopback address and needs --allow-remote", host)
-	}
-	return nil
 }
 
 // checkRedirect follows a redirect only within one scheme, host and port, and
@@ -179,5 +167,5 @@ func (c *client) cause(err error) string {
 	if op, ok := errors.AsType[*net.OpError](err); ok {
 		err = op.Err // without the ports, which would make every error a cause of its own
 	}
-	return streamID.ReplaceAllString(beforeQuote(err), "")
+	return streamID.ReplaceAllString(httpget.BeforeQuote(err), "")
 }

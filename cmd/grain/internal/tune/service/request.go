@@ -4,24 +4,15 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
-	"net/netip"
-	"net/url"
-	"regexp"
-	"strconv"
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
+
+	"github.com/grain/grain/cmd/grain/internal/httpget"
 )
-
-// hostAndPort matches an address without a scheme, which no package's name does.
-var hostAndPort = regexp.MustCompile(`^([^/@]*@)?([\w.-]{2,}|\[[0-9A-Fa-f:.]+\]):\d+([/?]|$)`)
-
-// IsURL reports whether the argument of the command is a URL, not a package.
-func IsURL(arg string) bool { return strings.Contains(arg, "://") || hostAndPort.MatchString(arg) }
 
 // RequestOptions describe the request to send, in curl's terms.
 type RequestOptions struct {
@@ -41,22 +32,12 @@ type Request struct {
 // NewRequest checks the user's description of a request. It neither dials nor
 // resolves anything, and its errors quote no credentials or header values.
 func NewRequest(rawURL string, opts RequestOptions) (*Request, error) {
-	if !strings.Contains(rawURL, "://") {
-		rawURL = "http://" + rawURL
+	u, loopback, err := httpget.ParseURL(rawURL)
+	if err != nil {
+		return nil, err
 	}
-	u, err := url.Parse(rawURL)
-	switch {
-	case err != nil:
-		return nil, fmt.Errorf("the URL is malformed: %s", beforeQuote(errors.Unwrap(err)))
-	case u.Scheme != "http" && u.Scheme != "https":
-		return nil, fmt.Errorf("the URL's scheme is %q, and only http and https can be tuned", u.Scheme)
-	case u.Hostname() == "":
-		return nil, errors.New("the URL has no host")
-	case !opts.AllowRemote && !isLoopback(u.Hostname()):
+	if !loopback && !opts.AllowRemote {
 		return nil, fmt.Errorf("%s is not a loopback address, and tuning loads a service until it slows down: if it is yours to load, add --allow-remote", u.Hostname())
-	}
-	if _, err := strconv.ParseUint(cmp.Or(u.Port(), "0"), 10, 16); err != nil {
-		return nil, errors.New("the URL's port is above 65535")
 	}
 
 	header := http.Header{"User-Agent": {"grain-tune"}}
@@ -93,21 +74,6 @@ func parseHeaders(lines []string) (http.Header, error) {
 		header.Add(name, strings.TrimSpace(value))
 	}
 	return header, nil
-}
-
-// isLoopback judges a host by its spelling alone.
-func isLoopback(host string) bool {
-	if addr, err := netip.ParseAddr(host); err == nil {
-		return addr.Unmap().IsLoopback()
-	}
-	return strings.EqualFold(strings.TrimSuffix(host, "."), "localhost")
-}
-
-// beforeQuote returns an error's message up to where it starts quoting its
-// input, which may hold a secret.
-func beforeQuote(err error) string {
-	text, _, _ := strings.Cut(err.Error(), `"`)
-	return strings.TrimRight(text, ": ")
 }
 
 // String returns the URL without what may be secret: the user, the password and

@@ -7,18 +7,7 @@ import (
 	"github.com/grain/grain/cmd/grain/internal/tune/tunetest"
 )
 
-func TestIsURL(t *testing.T) {
-	for arg, want := range map[string]bool{
-		"http://localhost/": true, "ftp://localhost": true, "localhost:8080": true, "127.0.0.1:80/a": true, "[::1]:80?a": true, "u:p@localhost:1": true,
-		".": false, "./...": false, "example.com/mod/pkg": false, `C:\src\pkg`: false, "C:1": false,
-	} {
-		if got := IsURL(arg); got != want {
-			t.Errorf("IsURL(%q) = %v, want %v", arg, got, want)
-		}
-	}
-}
-
-// NewRequest and onlyLoopback only look at text: nothing here is dialled or resolved.
+// NewRequest only looks at text: nothing here is dialled or resolved.
 func TestOnlyLoopbackWithoutTheFlag(t *testing.T) {
 	for _, host := range []string{"localhost", "LOCALHOST.", "127.0.0.1", "127.8.9.1", "[::1]", "[::ffff:127.0.0.1]"} {
 		if _, err := NewRequest("http://"+host+":8080/", RequestOptions{}); err != nil {
@@ -31,11 +20,6 @@ func TestOnlyLoopbackWithoutTheFlag(t *testing.T) {
 		if _, err := NewRequest("http://"+host+":8080/", RequestOptions{AllowRemote: true}); err != nil {
 			t.Errorf("%s with the flag: %v", host, err)
 		}
-	}
-
-	tunetest.WantError(t, onlyLoopback("tcp4", "192.0.2.1:80", nil), "192.0.2.1", "--allow-remote")
-	if err := onlyLoopback("tcp6", "[::1]:80", nil); err != nil {
-		t.Error(err)
 	}
 }
 

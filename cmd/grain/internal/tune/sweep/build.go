@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/grain/grain/cmd/grain/internal/tune/gotool"
+	"github.com/grain/grain/cmd/grain/internal/gotool"
 )
 
 const grainbenchPath = "github.com/grain/grain/grainbench"
