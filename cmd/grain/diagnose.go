@@ -12,6 +12,7 @@ import (
 
 	"github.com/grain/grain/cmd/grain/internal/diagnose"
 	"github.com/grain/grain/cmd/grain/internal/diagnose/capture"
+	"github.com/grain/grain/cmd/grain/internal/diagnose/render"
 	"github.com/grain/grain/cmd/grain/internal/httpget"
 	"github.com/grain/grain/cmd/grain/internal/outdir"
 	"github.com/grain/grain/cmd/grain/internal/report"
@@ -67,7 +68,7 @@ The trace and report.html are saved in the output folder.`,
 			if err != nil {
 				return err
 			}
-			if err := d.Publish(f.out); err != nil || !f.check {
+			if err := render.Publish(d, f.out); err != nil || !f.check {
 				return err
 			}
 			return checkDiagnosis(d)
@@ -145,13 +146,11 @@ func traceFile(subject string) (string, bool) {
 
 // checkDiagnosis is the gate of --check. A run that shows nothing does not pass.
 func checkDiagnosis(d *diagnose.Diagnosis) error {
-	switch {
-	case len(d.Findings) > 0:
+	if len(d.Findings) > 0 {
 		return gateError{fmt.Errorf("--check: findings: %d", len(d.Findings))}
-	case d.Empty():
-		return errors.New("--check: no part of the trace could be read")
-	case d.Exit != nil && d.Exit.Failed():
-		return fmt.Errorf("--check: the program failed: %s", d.Exit.Status)
+	}
+	if err := d.Trouble(); err != nil {
+		return fmt.Errorf("--check: %w", err)
 	}
 	return nil
 }

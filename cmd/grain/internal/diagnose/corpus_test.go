@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/grain/grain/cmd/grain/internal/diagnose/capture"
-	"github.com/grain/grain/cmd/grain/internal/diagnose/finding"
+	"github.com/grain/grain/cmd/grain/internal/diagnose/check"
 	"github.com/grain/grain/cmd/grain/internal/progress"
 )
 
@@ -55,18 +55,19 @@ func TestCorpus(t *testing.T) {
 			if err != nil || exit.Failed() {
 				t.Fatal(exit, err)
 			}
-			d, err := read(t.Context(), file, name, 0, progress.New(io.Discard))
-			if err != nil || len(d.warnings()) > 0 {
-				t.Fatal(d, err)
+			run := newRun()
+			if err := run.read(t.Context(), file, name, 0, progress.New(io.Discard)); err != nil || len(run.warnings()) > 0 {
+				t.Fatal(run.warnings(), err)
 			}
+			d := New(name, run)
 
 			kind, version, _ := strings.Cut(name, "/")
-			others := slices.DeleteFunc(d.Findings, func(f finding.Finding) bool { return version == "fault" && f.Kind == kind })
+			others := slices.DeleteFunc(d.Findings, func(f check.Finding) bool { return version == "fault" && f.Kind == kind })
 			if len(others) > 0 {
 				t.Errorf("false findings: %+v", others)
 			}
 			// What share of the run a fault costs depends on what else the machine does.
-			found := slices.ContainsFunc(finding.All(d.activity, 0), func(f finding.Finding) bool {
+			found := slices.ContainsFunc(check.Run(&run.Evidence, 0).Findings, func(f check.Finding) bool {
 				return f.Kind == kind && strings.HasSuffix(f.Source, "// want "+kind)
 			})
 			if version == "fault" && !found {

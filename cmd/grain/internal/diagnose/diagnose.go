@@ -1,89 +1,114 @@
-// Package diagnose says what is wrong with the goroutines of a program: a trace
+// Package diagnose says what is wrong with the goroutines of a program: evidence
 // goes in, and findings come out.
 //
-// Data flows one way. Package capture gets a trace, activity sums it up, finding
-// judges the sums, and this package puts them into a report.
+// Data flows one way. Package capture gets the evidence, input and activity read
+// it, check judges it, and render writes the report.
 package diagnose
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
+	"slices"
 	"time"
 
-	"github.com/grain/grain/cmd/grain/internal/diagnose/activity"
 	"github.com/grain/grain/cmd/grain/internal/diagnose/capture"
-	"github.com/grain/grain/cmd/grain/internal/diagnose/finding"
-	"github.com/grain/grain/cmd/grain/internal/progress"
+	"github.com/grain/grain/cmd/grain/internal/diagnose/check"
 	"github.com/grain/grain/cmd/grain/internal/report"
 )
 
-// TraceFile is the name of the trace in an output folder.
-const TraceFile = "trace.out"
-
-// A Diagnosis is what one trace shows.
-type Diagnosis struct {
-	Subject  string        // what was traced
+// A Run is the evidence from one process.
+type Run struct {
+	check.Evidence
+	Name     string        // of its package, where there are several runs
 	Trace    string        // the file that keeps the trace, if one does
 	Exit     *capture.Exit // of the program, if grain ran it
-	Findings []finding.Finding
+	Warnings []string      // about how the evidence was got
 
-	activity *activity.Activity
+	Result check.Result // set by New
 }
 
-// read diagnoses a trace of size bytes, or of unknown length if size is 0. When
-// ctx ends, it diagnoses the part that it has read.
-func read(ctx context.Context, r io.Reader, name string, size int64, meter *progress.Meter) (*Diagnosis, error) {
-	defer meter.Clear()
-	now := time.Now()
-	a, err := activity.Read(ctx, &metered{r: r, size: size, meter: meter, start: now, shown: now}, name)
-	if err != nil {
-		return nil, err
+// A Diagnosis is what one or more runs show.
+type Diagnosis struct {
+	Subject string
+	Runs    []*Run
+
+	Findings, Suspects []check.Finding // of all runs, the worst first
+	Ignored            []check.Finding // that a comment in the source accepts
+	Notes              []string        // sentences to follow the findings
+}
+
+// New judges the evidence.
+func New(subject string, runs ...*Run) *Diagnosis {
+	d := &Diagnosis{Subject: subject, Runs: runs}
+	var all []check.Finding
+	for _, run := range runs {
+		run.Result = check.Run(&run.Evidence, check.MinCost)
+		all = slices.Concat(all, run.Result.Findings, run.Result.Suspects)
 	}
-	return &Diagnosis{Subject: name, Findings: finding.All(a, finding.MinCost), activity: a}, nil
+	d.Findings, d.Suspects = check.Rank(all)
+	return d
 }
 
-// Empty reports whether no part of the trace could be read, so that the lack of
-// findings says nothing.
-func (d *Diagnosis) Empty() bool { return d.activity.Duration == 0 }
+// Empty reports whether no evidence could be read, so that the lack of findings
+// says nothing.
+func (run *Run) Empty() bool { return !run.Traced() && len(run.Dumps) == 0 }
 
-func (d *Diagnosis) warnings() []string {
+// Traced reports whether some of a trace could be read.
+func (run *Run) Traced() bool { return run.Activity != nil && run.Activity.Duration > 0 }
+
+// Trouble says why the program cannot be called healthy even without findings,
+// or returns nil.
+func (d *Diagnosis) Trouble() error {
+	if len(d.Runs) == 0 {
+		return errors.New("nothing ran")
+	}
+	for _, run := range d.Runs {
+		switch {
+		case run.Empty():
+			return errors.New(run.named("no part of the trace could be read"))
+		case run.Ending == check.Hung:
+			return errors.New(run.named("the program hung"))
+		case run.Exit != nil && run.Exit.Failed():
+			return errors.New(run.named("the program failed: " + run.Exit.Status))
+		}
+	}
+	return nil
+}
+
+// Warnings says what limits the evidence.
+func (d *Diagnosis) Warnings() []string {
 	warnings := []string{}
-	a := d.activity
-	switch {
-	case errors.Is(a.Incomplete, context.Canceled):
-		warnings = append(warnings, fmt.Sprintf("reading was interrupted, so this rests on the first %s of the trace", span(a.Duration)))
-	case d.Empty():
-		warnings = append(warnings, "the trace is cut short or damaged within its first part, so none of it can be read: Go writes the stacks about once a second, and when tracing stops")
-	case a.Incomplete != nil:
-		warnings = append(warnings, fmt.Sprintf("the trace is cut short or damaged (%v), so this rests on its first %s", a.Incomplete, span(a.Duration)))
-	}
-	if d.Exit != nil && d.Exit.Failed() {
-		warnings = append(warnings, "the program failed ("+d.Exit.Status+"), so this may not show all of its work")
+	for _, run := range d.Runs {
+		for _, w := range run.warnings() {
+			warnings = append(warnings, run.named(w))
+		}
 	}
 	return warnings
 }
 
-// A metered reader shows progress, once reading has taken long enough to need it.
-type metered struct {
-	r            io.Reader
-	read, size   int64
-	meter        *progress.Meter
-	start, shown time.Time
+func (run *Run) named(text string) string {
+	if run.Name == "" {
+		return text
+	}
+	return run.Name + ": " + text
 }
 
-func (m *metered) Read(p []byte) (int, error) {
-	n, err := m.r.Read(p)
-	m.read += int64(n)
-	doing := "reading the trace, " + report.Format(float64(m.read), "B")
-	switch quiet := time.Since(m.shown); {
-	case m.size > m.read && m.read > 0 && quiet > time.Second/2:
-		m.meter.Update(doing, time.Duration(float64(time.Since(m.start))*float64(m.size-m.read)/float64(m.read)))
-		m.shown = time.Now()
-	case m.size == 0 && quiet > 5*time.Second:
-		m.meter.Printf("%s", doing)
-		m.shown = time.Now()
+func (run *Run) warnings() []string {
+	warnings := slices.Clone(run.Warnings)
+	switch a := run.Activity; {
+	case a == nil:
+	case errors.Is(a.Incomplete, context.Canceled):
+		warnings = append(warnings, fmt.Sprintf("reading was interrupted, so this rests on the first %s of the trace", span(a.Duration)))
+	case a.Duration == 0:
+		warnings = append(warnings, "the trace is cut short or damaged within its first part, so none of it can be read: Go writes the stacks about once a second, and when tracing stops")
+	case a.Incomplete != nil:
+		warnings = append(warnings, fmt.Sprintf("the trace is cut short or damaged (%v), so this rests on its first %s", a.Incomplete, span(a.Duration)))
 	}
-	return n, err
+	if run.Exit != nil && run.Exit.Failed() {
+		warnings = append(warnings, "the program failed ("+run.Exit.Status+"), so this may not show all of its work")
+	}
+	return warnings
 }
+
+func span(d time.Duration) string { return report.Format(float64(d), "ns") }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/grain/grain/cmd/grain/internal/diagnose/capture"
+	"github.com/grain/grain/cmd/grain/internal/diagnose/source"
 	"github.com/grain/grain/cmd/grain/internal/outdir"
 	"github.com/grain/grain/cmd/grain/internal/progress"
 	"github.com/grain/grain/cmd/grain/internal/report"
@@ -26,12 +27,12 @@ func (j Job) File(ctx context.Context, path string) (*Diagnosis, error) {
 	if err := j.checkFolder(); err != nil {
 		return nil, err
 	}
-	d, err := j.readFile(ctx, path)
+	run, err := j.readFile(ctx, path)
 	if err != nil {
 		return nil, err
 	}
 	j.Out.Dir, err = outdir.Prepare(j.Out.Dir)
-	return d, err
+	return New(path, run), err
 }
 
 // StandardInput diagnoses a trace as it is piped in.
@@ -47,12 +48,13 @@ func (j Job) StandardInput(ctx context.Context) (*Diagnosis, error) {
 		_, err := io.Copy(w, j.Stdin)
 		w.CloseWithError(err)
 	}()
-	d, err := read(ctx, r, "standard input", 0, progress.New(j.Out.Stderr))
+	run := newRun()
+	err := run.read(ctx, r, "standard input", 0, progress.New(j.Out.Stderr))
 	if err != nil {
 		return nil, err
 	}
 	j.Out.Dir, err = outdir.Prepare(j.Out.Dir)
-	return d, err
+	return New("standard input", run), err
 }
 
 // Package builds a main package or its tests, and runs it for limit at most, if
@@ -76,11 +78,12 @@ func (j Job) Package(ctx context.Context, pattern string, tests capture.Tests, a
 	if info, err := os.Stat(path); err == nil && info.Size() == 0 {
 		return nil, fmt.Errorf("the program ended before tracing could begin, in the init of an import or in TestMain: %s", exit.Status)
 	}
-	d, err := j.readKept(ctx, path, program.Name)
-	if err == nil {
-		d.Exit = &exit
+	run, err := j.readKept(ctx, path)
+	if err != nil {
+		return nil, err
 	}
-	return d, err
+	run.Exit = &exit
+	return New(program.Name, run), nil
 }
 
 // Server diagnoses a live server.
@@ -105,11 +108,14 @@ func (j Job) Server(ctx context.Context, server *capture.Server) (*Diagnosis, er
 	if err != nil {
 		return nil, err
 	}
-	d, err := j.readKept(ctx, path, server.String())
-	if err == nil && lost != nil {
-		d.activity.Incomplete = errors.New("the download ended early") // even if between two whole parts
+	run, err := j.readKept(ctx, path)
+	if err != nil {
+		return nil, err
 	}
-	return d, err
+	if lost != nil {
+		run.Activity.Incomplete = errors.New("the download ended early") // even if between two whole parts
+	}
+	return New(server.String(), run), nil
 }
 
 // checkFolder finds out now, not after a long run, that the user's folder will
@@ -138,18 +144,14 @@ func (j Job) keep(record func(*os.File) error) (path string, err error) {
 	return file.Name(), nil
 }
 
-func (j Job) readKept(ctx context.Context, path, subject string) (*Diagnosis, error) {
+func (j Job) readKept(ctx context.Context, path string) (*Run, error) {
 	if ctx.Err() != nil { // that Ctrl-C was to end the tracing
 		ctx = context.WithoutCancel(ctx)
 	}
-	d, err := j.readFile(ctx, path)
-	if err == nil {
-		d.Subject = subject
-	}
-	return d, err
+	return j.readFile(ctx, path)
 }
 
-func (j Job) readFile(ctx context.Context, path string) (*Diagnosis, error) {
+func (j Job) readFile(ctx context.Context, path string) (*Run, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
@@ -160,9 +162,13 @@ func (j Job) readFile(ctx context.Context, path string) (*Diagnosis, error) {
 		return nil, err
 	}
 	defer context.AfterFunc(ctx, func() { _ = file.SetReadDeadline(time.Now()) })() // for a named pipe
-	d, err := read(ctx, file, path, info.Size(), progress.New(j.Out.Stderr))
-	if err == nil {
-		d.Trace = path
-	}
-	return d, err
+	run := newRun()
+	run.Trace = path
+	return run, run.read(ctx, file, path, info.Size(), progress.New(j.Out.Stderr))
+}
+
+func newRun() *Run {
+	run := new(Run)
+	run.Source = source.Open(".", nil)
+	return run
 }

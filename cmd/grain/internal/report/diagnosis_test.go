@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/grain/grain/cmd/grain/internal/diagnose"
+	page "github.com/grain/grain/cmd/grain/internal/diagnose/render"
 	"github.com/grain/grain/cmd/grain/internal/report"
 )
 
@@ -34,7 +35,7 @@ func TestDiagnosisInBrowser(t *testing.T) {
 	}
 	script, err := os.ReadFile("testdata/inspect.js")
 	if err == nil {
-		err = d.Publish(out)
+		err = page.Publish(d, out)
 	}
 	if err != nil {
 		t.Fatal(err)

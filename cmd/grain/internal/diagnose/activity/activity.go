@@ -6,11 +6,9 @@
 package activity
 
 import (
-	"fmt"
-	"path"
-	"regexp"
-	"strings"
 	"time"
+
+	"github.com/grain/grain/cmd/grain/internal/diagnose/stack"
 )
 
 // TracerCost is about what tracing adds to the run time of a goroutine, and
@@ -35,36 +33,17 @@ type Activity struct {
 	// waiting for the network when it ends. Served is those of them that are a server's.
 	Connections, Served int
 
+	// Survivors are the goroutines that are alive when the trace ends, by their IDs.
+	Survivors map[int64]Survivor
+
 	// Incomplete says why reading ended before the trace did, if it did.
 	Incomplete error
-}
-
-// A Place is a line of the user's code.
-type Place struct {
-	File     string `json:"file"`
-	Line     int    `json:"line"`
-	Function string `json:"function"`
-}
-
-// String returns the file's name and the line.
-func (p Place) String() string { return fmt.Sprintf("%s:%d", path.Base(p.File), p.Line) }
-
-// WithoutFunction identifies the line. A closure that is inlined has another
-// name for each of its callers.
-func (p Place) WithoutFunction() Place { return Place{File: p.File, Line: p.Line} }
-
-var majorVersion = regexp.MustCompile(`(/|%2e)v\d+\.`)
-
-// ShortName returns a function's name as Go source has it: without the folders
-// or the major version of its package.
-func ShortName(function string) string {
-	return strings.ReplaceAll(path.Base(majorVersion.ReplaceAllString(function, ".")), "%2e", ".")
 }
 
 // A Site is a place that starts goroutines. For goroutines whose start the trace
 // does not show, it is the outermost line of the user's on their stack.
 type Site struct {
-	Place
+	stack.Place
 	Census
 	Times
 }
@@ -84,7 +63,7 @@ type Times struct {
 	Running  time.Duration
 	Runnable time.Duration
 	Syscall  time.Duration
-	Blocked  [numOps]time.Duration
+	Blocked  [stack.NumOps]time.Duration
 }
 
 // BlockedTotal returns the time blocked, on anything.
@@ -101,8 +80,8 @@ func (t *Times) Alive() time.Duration { return t.Running + t.Runnable + t.Syscal
 // A Group is the goroutines of one site that start in the same function. A call
 // into a library can start several kinds, which must not be judged as one.
 type Group struct {
-	Site *Site // nil if the trace shows no line of the user's for them
-	Call       // what starts them
+	Site       *Site // nil if the trace shows no line of the user's for them
+	stack.Call       // what starts them
 	Census
 	Times
 
@@ -130,18 +109,12 @@ type Group struct {
 	queuedAt time.Duration // when runnable last changed
 }
 
-// A Call says through whose code a line of the user's reaches an operation.
-type Call struct {
-	By     Owner  // whose code has the operation itself
-	Inside string // the library function that the line calls; empty if it has the operation
-}
-
 // A Wait is the times that the goroutines of one group blocked at one place.
 type Wait struct {
-	Group *Group
-	Place // the zero Place if no line of the user's is on the stack
-	Call
-	Op Op
+	Group       *Group
+	stack.Place // the zero Place if no line of the user's is on the stack
+	stack.Call
+	Op stack.Op
 
 	Tally                   // those that ended
 	Longest time.Duration   // of those
@@ -170,10 +143,24 @@ type Wait struct {
 	moved   instant // when waiting last left zero or fell
 }
 
+// A Survivor is a goroutine that is alive when the trace ends.
+type Survivor struct {
+	Group   *Group
+	Old     bool           // it is older than the trace
+	Born    time.Duration  // if it is not
+	Created *stack.Summary // the stack of its go statement, or nil
+	Wakes   int            // how often it has blocked and resumed
+
+	// The rest is set if it is blocked.
+	Wait  *Wait
+	Stack *stack.Summary
+	Since time.Duration // 0 if it was blocked when the trace began
+}
+
 // A Waker is where a wait was ended from.
 type Waker struct {
 	Group *Group
-	Place *Place // nil if no line of the user's is on the stack
+	Place *stack.Place // nil if no line of the user's is on the stack
 }
 
 // A Tally sums up some spans of time.
@@ -185,32 +172,6 @@ type Tally struct {
 
 // Plus returns the sum of two tallies.
 func (t Tally) Plus(u Tally) Tally { return Tally{t.Count + u.Count, t.Time + u.Time, t.Idle + u.Idle} }
-
-// An Op is what a goroutine blocks on.
-type Op uint8
-
-// The operations.
-const (
-	Other Op = iota // the collector, a coroutine, or something that the trace does not show
-	Send
-	Receive
-	Select
-	Forever // a nil channel or an empty select
-	Lock
-	Cond
-	WaitGroup
-	Sleep
-	Network
-	File // a pipe or a terminal
-	numOps
-)
-
-func (op Op) String() string {
-	return [numOps]string{"other", "send", "receive", "select", "forever", "lock", "sync.Cond", "WaitGroup", "sleep", "network", "file"}[op]
-}
-
-// Channel reports whether op sends or receives.
-func (op Op) Channel() bool { return op == Send || op == Receive || op == Select }
 
 // An End is what ends a wait.
 type End uint8

@@ -1,7 +1,11 @@
 package activity
 
 import (
+	"slices"
+
 	"golang.org/x/exp/trace"
+
+	"github.com/grain/grain/cmd/grain/internal/diagnose/stack"
 )
 
 // An event is what a Recorder needs of one in the trace. It refers to nothing of
@@ -9,13 +13,13 @@ import (
 type event struct {
 	kind     eventKind
 	from, to trace.GoState
-	op       Op // that the goroutine blocks on
+	op       stack.Op // that the goroutine blocks on
 	time     trace.Time
 	g        trace.GoID // whose state changes
 	by       trace.GoID // who changes it
 	proc     trace.ProcID
-	stack    *stack // g's
-	byStack  *stack
+	stack    *stack.Summary // g's
+	byStack  *stack.Summary
 	value    uint64
 }
 
@@ -28,6 +32,28 @@ const (
 	procsChanged
 	heapChanged
 )
+
+// stacks sums up each stack of a generation of the trace once.
+type stacks struct {
+	*stack.Summarizer
+	known map[trace.Stack]*stack.Summary
+}
+
+func (c *stacks) get(handle trace.Stack) *stack.Summary {
+	if handle == trace.NoStack {
+		return stack.None
+	}
+	s := c.known[handle]
+	if s == nil {
+		var frames []stack.Place
+		for f := range handle.Frames() {
+			frames = append(frames, stack.Place{File: f.File, Line: int(f.Line), Function: f.Func})
+		}
+		s = c.Sum(slices.Clip(frames))
+		c.known[handle] = s
+	}
+	return s
+}
 
 func (c *stacks) decode(e *trace.Event) event {
 	switch e.Kind() {
@@ -50,7 +76,7 @@ func (c *stacks) decode(e *trace.Event) event {
 				out.byStack = c.get(e.Stack())
 			}
 			if out.to == trace.GoWaiting {
-				out.op = out.stack.blockedOn(t.Reason)
+				out.op = out.stack.BlockedOn(t.Reason)
 			}
 			return out
 		}

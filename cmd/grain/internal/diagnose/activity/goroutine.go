@@ -4,6 +4,8 @@ import (
 	"time"
 
 	"golang.org/x/exp/trace"
+
+	"github.com/grain/grain/cmd/grain/internal/diagnose/stack"
 )
 
 // perRequest is how many goroutines a server may start for one connection or
@@ -20,14 +22,16 @@ type goroutine struct {
 	born  time.Duration
 	proc  trace.ProcID // of its last system call
 	wait  *Wait        // its last
-	place *Place       // of that wait
-	doing traits       // in that wait
+	place *stack.Place // of that wait
+	doing stack.Traits // in that wait
+
+	created, blockedAt *stack.Summary // the stacks of its go statement, and of its last wait
 
 	parent   *goroutine
-	sentTo   *goroutine // the last that it woke by sending
-	children int        // alive
-	accepted int        // how many more it may start for the connection that it has accepted
-	fedFrom  *Place     // for one of a pool's: the line that last gave it work
+	sentTo   *goroutine   // the last that it woke by sending
+	children int          // alive
+	accepted int          // how many more it may start for the connection that it has accepted
+	fedFrom  *stack.Place // for one of a pool's: the line that last gave it work
 
 	old     bool
 	main    bool
@@ -53,17 +57,17 @@ type groupKey struct {
 }
 
 // start records a go statement. The parent is nil for a timer's goroutine.
-func (r *Recorder) start(parent *goroutine, from, entry *stack) *goroutine {
-	g := &goroutine{group: r.unplaced, born: r.now.time, parent: parent, outside: parent == nil, nobodys: entry.has(nobodys)}
+func (r *Recorder) start(parent *goroutine, from, entry *stack.Summary) *goroutine {
+	g := &goroutine{group: r.unplaced, born: r.now.time, created: from, parent: parent, outside: parent == nil, nobodys: entry.Has(stack.Nobodys)}
 	if g.nobodys {
 		g.parent = nil
 		return g
 	}
 	r.started++
 
-	place := from.inner
+	place := from.Inner
 	if parent != nil {
-		g.serving = entry.has(serving) || parent.accepted > 0 || parent.serving && parent.children < perRequest
+		g.serving = entry.Has(stack.Serving) || parent.accepted > 0 || parent.serving && parent.children < perRequest
 		parent.forked = true
 		parent.children++
 		parent.accepted--
@@ -72,9 +76,9 @@ func (r *Recorder) start(parent *goroutine, from, entry *stack) *goroutine {
 		}
 	}
 	switch {
-	case entry.has(aTest): // known by its function, not by what ran it
+	case entry.Has(stack.ATest): // known by its function, not by what ran it
 	case place != nil:
-		r.join(g, r.group(r.site(*place), entry.root, from.call))
+		r.join(g, r.group(r.site(*place), entry.Root, from.Call))
 	default:
 		r.identify(g, entry)
 	}
@@ -82,7 +86,7 @@ func (r *Recorder) start(parent *goroutine, from, entry *stack) *goroutine {
 }
 
 // origin returns the line that answers for what a library's goroutine starts.
-func (g *goroutine) origin() *Place {
+func (g *goroutine) origin() *stack.Place {
 	switch site := g.group.Site; {
 	case g.fedFrom != nil:
 		return g.fedFrom
@@ -100,17 +104,17 @@ func (r *Recorder) discover(id trace.GoID) *goroutine {
 
 // identify groups a goroutine whose start the trace does not show, by a stack
 // of its own.
-func (r *Recorder) identify(g *goroutine, s *stack) {
+func (r *Recorder) identify(g *goroutine, s *stack.Summary) {
 	if g.group != r.unplaced || g.nobodys {
 		return
 	}
-	g.serving = g.serving || s.has(serving)
+	g.serving = g.serving || s.Has(stack.Serving)
 	switch {
-	case g.old && !g.main && s.has(nobodys):
+	case g.old && !g.main && s.Has(stack.Nobodys):
 		g.nobodys = true
 		r.old--
-	case s.outer != nil && !s.has(initializing):
-		r.join(g, r.group(r.shownSite(*s.outer, g.main || s.has(aTest)), s.root, Call{By: User}))
+	case s.Outer != nil && !s.Has(stack.Initializing):
+		r.join(g, r.group(r.shownSite(*s.Outer, g.main || s.Has(stack.ATest)), s.Root, stack.Call{By: stack.User}))
 	}
 }
 
@@ -132,8 +136,8 @@ func (r *Recorder) join(g *goroutine, group *Group) {
 
 // shownSite returns one site for all lines of a function: the first one shown.
 // That of the main goroutine or a test is not listed, since no line starts them.
-func (r *Recorder) shownSite(place Place, unlisted bool) *Site {
-	function := Place{File: place.File, Function: place.Function}
+func (r *Recorder) shownSite(place stack.Place, unlisted bool) *Site {
+	function := stack.Place{File: place.File, Function: place.Function}
 	switch {
 	case r.sites[function] != nil:
 	case unlisted:
@@ -144,7 +148,7 @@ func (r *Recorder) shownSite(place Place, unlisted bool) *Site {
 	return r.sites[function]
 }
 
-func (r *Recorder) site(place Place) *Site {
+func (r *Recorder) site(place stack.Place) *Site {
 	site := r.sites[place.WithoutFunction()]
 	if site == nil {
 		site = &Site{Place: place}
@@ -154,7 +158,7 @@ func (r *Recorder) site(place Place) *Site {
 	return site
 }
 
-func (r *Recorder) group(site *Site, entry string, call Call) *Group {
+func (r *Recorder) group(site *Site, entry string, call stack.Call) *Group {
 	key := groupKey{site, entry}
 	group := r.groups[key]
 	if group == nil {
@@ -165,16 +169,16 @@ func (r *Recorder) group(site *Site, entry string, call Call) *Group {
 	return group
 }
 
-func (g *goroutine) noteSyscall(s *stack) {
+func (g *goroutine) noteSyscall(s *stack.Summary) {
 	g.outside = true
-	g.reads = g.reads || s.has(readingFile)
-	if s.has(accepting) {
+	g.reads = g.reads || s.Has(stack.ReadingFile)
+	if s.Has(stack.Accepting) {
 		g.serving, g.accepted = true, perRequest
 	}
-	if s.has(onSocket) && s.has(writing) {
+	if s.Has(stack.OnSocket) && s.Has(stack.Writing) {
 		g.asked = true
 	}
-	if s.has(readingRequest) {
+	if s.Has(stack.ReadingRequest) {
 		g.endRequest()
 	}
 }
@@ -185,6 +189,15 @@ func (g *goroutine) endRequest() {
 		g.group.Handlers = g.group.Handlers.Plus(g.replies)
 	}
 	g.replies = Tally{}
+}
+
+func (g *goroutine) survivor() Survivor {
+	s := Survivor{Group: g.group, Old: g.old, Born: g.born, Created: g.created, Wakes: g.blocks}
+	if g.state == trace.GoWaiting {
+		s.Wait, s.Stack, s.Since = g.wait, g.blockedAt, g.since.time
+		s.Wakes--
+	}
+	return s
 }
 
 // ran returns how long g has worked so far.

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"golang.org/x/exp/trace"
+
+	"github.com/grain/grain/cmd/grain/internal/diagnose/stack"
 )
 
 // A Recorder builds an Activity from the events of a trace, in their order.
@@ -23,7 +25,7 @@ type Recorder struct {
 	started    int                         // goroutines started, less all that ended
 	old        int                         // goroutines older than the trace
 
-	sites    map[Place]*Site
+	sites    map[stack.Place]*Site
 	groups   map[groupKey]*Group
 	unplaced *Group // goroutines that have shown no line of the user's yet
 }
@@ -39,18 +41,14 @@ func (i instant) since(earlier instant) Tally {
 // NewRecorder returns a Recorder that has seen nothing.
 func NewRecorder() *Recorder {
 	r := &Recorder{
-		stacks: &stacks{
-			owners: owners{libraries: map[string]Owner{}, learned: map[[2]string]bool{}},
-			known:  map[trace.Stack]*stack{},
-			places: map[Place]*Place{},
-		},
+		stacks:     &stacks{stack.NewSummarizer(), map[trace.Stack]*stack.Summary{}},
 		timeline:   timeline{step: time.Microsecond},
 		goroutines: map[trace.GoID]*goroutine{},
 		inSyscall:  map[trace.ProcID]*goroutine{},
-		sites:      map[Place]*Site{},
+		sites:      map[stack.Place]*Site{},
 		groups:     map[groupKey]*Group{},
 	}
-	r.unplaced = r.group(nil, "", Call{By: Std})
+	r.unplaced = r.group(nil, "", stack.Call{By: stack.Std})
 	return r
 }
 
@@ -183,14 +181,18 @@ func (r *Recorder) releaseProc(g *goroutine) {
 // Finish returns what the events add up to. The Recorder cannot be used again.
 func (r *Recorder) Finish() *Activity {
 	a := &r.activity
-	for _, g := range r.goroutines {
+	a.Survivors = map[int64]Survivor{}
+	for id, g := range r.goroutines {
 		r.leave(g)
 		r.settle(g)
+		if !g.nobodys {
+			a.Survivors[int64(id)] = g.survivor()
+		}
 		if g.state != trace.GoWaiting {
 			continue
 		}
 		g.wait.Stuck = append(g.wait.Stuck, g.since.time)
-		if g.wait.Op == Network && !g.old {
+		if g.wait.Op == stack.Network && !g.old {
 			a.Connections++
 			if g.serving {
 				a.Served++

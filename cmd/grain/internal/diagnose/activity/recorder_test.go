@@ -10,6 +10,7 @@ import (
 	"golang.org/x/exp/trace"
 
 	"github.com/grain/grain/cmd/grain/internal/diagnose/activity"
+	"github.com/grain/grain/cmd/grain/internal/diagnose/stack"
 	"github.com/grain/grain/cmd/grain/internal/diagnose/tracetest"
 )
 
@@ -109,7 +110,7 @@ func TestWhoseGoroutineItIs(t *testing.T) {
 		"the runtime's and the tracer's are nobody's": {func(tr *tracetest.Trace) {
 			tr.Go(mainG, "runtime.gcBgMarkWorker", "runtime.gcStart", "runtime.mallocgc", "main.main:5")
 			tr.Go(mainG, "runtime/trace.(*traceMultiplexer).startLocked.func1", "runtime/trace.Start", "main.main:6")
-			tr.Go(nobody, "main.grainStartTrace.func1 /app/"+activity.TracerFile+".go:9")
+			tr.Go(nobody, "main.grainStartTrace.func1 /app/"+stack.TracerFile+".go:9")
 			tr.Old(trace.GoWaiting, "runtime.gopark", "main.finalize:7", "runtime.runFinalizers")
 			tr.Old(trace.GoWaiting, "runtime.selectgo", "net/http/pprof.Trace", "main.logged:8", "net/http.(*conn).serve")
 		}, nil},
@@ -130,7 +131,7 @@ func TestShortName(t *testing.T) {
 		"github.com/alitto/pond/v2.New":                "pond.New",
 		"gopkg.in/yaml%2ev3.Marshal":                   "yaml.Marshal",
 	} {
-		if got := activity.ShortName(function); got != want {
+		if got := stack.ShortName(function); got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
 	}
@@ -153,11 +154,11 @@ func TestTimesAddUp(t *testing.T) {
 		return a.Sites[slices.IndexFunc(a.Sites, func(s *activity.Site) bool { return s.Line == line })].Times
 	}
 	want := activity.Times{Running: 2 * ms, Runnable: 1 * ms}
-	want.Blocked[activity.Lock], want.Blocked[activity.Send] = 4*ms, 8*ms
+	want.Blocked[stack.Lock], want.Blocked[stack.Send] = 4*ms, 8*ms
 	if got := times(5); got != want {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
-	if got := times(30).Blocked[activity.Select]; got != 15*ms {
+	if got := times(30).Blocked[stack.Select]; got != 15*ms {
 		t.Errorf("the old goroutine was blocked for %v, want 15ms", got)
 	}
 	var length, busy time.Duration

@@ -1,21 +1,25 @@
 package activity
 
+import (
+	"github.com/grain/grain/cmd/grain/internal/diagnose/stack"
+)
+
 // perCall is how often a goroutine may block to make one call: to look up, dial and read.
 const perCall = 3
 
 type waitKey struct {
-	place *Place
-	op    Op
+	place *stack.Place
+	op    stack.Op
 }
 
 // block records that g, whose stack is s, has begun to wait.
-func (r *Recorder) block(g *goroutine, s *stack, op Op) {
-	key := waitKey{s.inner, op}
+func (r *Recorder) block(g *goroutine, s *stack.Summary, op stack.Op) {
+	key := waitKey{s.Inner, op}
 	w := g.group.waits[key]
 	if w == nil {
-		w = &Wait{Group: g.group, Call: s.call, Op: op, Wakers: map[Waker]Tally{}}
-		if s.inner != nil {
-			w.Place = *s.inner
+		w = &Wait{Group: g.group, Call: s.Call, Op: op, Wakers: map[Waker]Tally{}}
+		if s.Inner != nil {
+			w.Place = *s.Inner
 		}
 		g.group.waits[key] = w
 		g.group.Waits = append(g.group.Waits, w)
@@ -25,14 +29,15 @@ func (r *Recorder) block(g *goroutine, s *stack, op Op) {
 	}
 	w.Peak = max(w.Peak, w.waiting)
 	ran := g.ran(r.now)
-	g.wait, g.doing, g.place = w, s.traits, s.inner
+	g.wait, g.doing, g.place = w, s.Traits, s.Inner
 	g.stretch, g.ranAtBlock = ran-g.ranAtBlock, ran
+	g.blockedAt = s
 	g.blocks++
 }
 
 // wake records the end of g's wait. The waker, whose stack is s, is nil if it
 // was a timer or the network.
-func (r *Recorder) wake(g, waker *goroutine, s *stack) {
+func (r *Recorder) wake(g, waker *goroutine, s *stack.Summary) {
 	w, waited := g.wait, r.now.since(g.since)
 	w.Tally = w.Plus(waited)
 	w.Longest = max(w.Longest, waited.Time)
@@ -43,11 +48,11 @@ func (r *Recorder) wake(g, waker *goroutine, s *stack) {
 	w.waiting--
 	g.woken = true
 
-	if w.Op == Other {
+	if w.Op == stack.Other {
 		return
 	}
 	end := g.endOfWait(waker, s)
-	if (g.doing | s.traits).has(preparing) {
+	if (g.doing | s.Traits).Has(stack.Preparing) {
 		waited.Count = 0 // one request has one reply
 	}
 	w.Ends[end] = w.Ends[end].Plus(waited)
@@ -55,18 +60,18 @@ func (r *Recorder) wake(g, waker *goroutine, s *stack) {
 	g.delayed = g.delayed || end == Timer || end == Reply
 	if end == Reply {
 		g.asked = false
-		if !g.serving || g.doing.has(serving) { // no other server shows where its requests end
+		if !g.serving || g.doing.Has(stack.Serving) { // no other server shows where its requests end
 			g.replies = g.replies.Plus(waited)
 		}
 	}
-	if waker == nil || w.Op == Network || w.Op == File || w.Op == Sleep {
+	if waker == nil || w.Op == stack.Network || w.Op == stack.File || w.Op == stack.Sleep {
 		return // a goroutine that polls for these in passing is not their cause
 	}
 
 	r.identify(waker, s)
-	key := Waker{waker.group, s.inner}
+	key := Waker{waker.group, s.Inner}
 	w.Wakers[key] = w.Wakers[key].Plus(waited)
-	waker.asked = waker.asked || s.call.By == Dependency
+	waker.asked = waker.asked || s.Call.By == stack.Dependency
 	if w.Op.Channel() && end == Peer {
 		r.handOff(g, waker, s)
 	}
@@ -79,45 +84,45 @@ func (r *Recorder) resume(g *goroutine) {
 	g.woken = false
 }
 
-func (r *Recorder) handOff(g, waker *goroutine, s *stack) {
+func (r *Recorder) handOff(g, waker *goroutine, s *stack.Summary) {
 	ran := waker.ran(r.now)
 	if g.blocks > 1 {
 		g.wait.Work.add(int64(max(g.stretch, ran-waker.ranAtWake)-TracerCost), 1)
 	}
 	waker.ranAtWake = ran
-	if g.wait.Op == Receive || s.op == Send {
+	if g.wait.Op == stack.Receive || s.Op == stack.Send {
 		waker.sentTo = g
 	}
 
 	// Work enters a pool when a line of the user's meets a goroutine of the
 	// pool's, whichever of them came first.
-	if s.call.By == Pool && g.wait.By == Pool {
-		if g.place == nil && s.inner != nil {
-			g.fedFrom = s.inner
-		} else if g.place != nil && s.inner == nil {
+	if s.Call.By == stack.Pool && g.wait.By == stack.Pool {
+		if g.place == nil && s.Inner != nil {
+			g.fedFrom = s.Inner
+		} else if g.place != nil && s.Inner == nil {
 			waker.fedFrom = g.place
 		}
 	}
 }
 
-func (g *goroutine) endOfWait(waker *goroutine, s *stack) End {
+func (g *goroutine) endOfWait(waker *goroutine, s *stack.Summary) End {
 	w := g.wait
 	switch {
-	case w.Op == Lock:
+	case w.Op == stack.Lock:
 		return Peer
-	case g.doing.has(requesting):
+	case g.doing.Has(stack.Requesting):
 		return Reply
-	case w.Op == Network && g.doing.has(onSocket) && g.asked && g.isClient() && !g.doing.has(writing|accepting):
+	case w.Op == stack.Network && g.doing.Has(stack.OnSocket) && g.asked && g.isClient() && !g.doing.Has(stack.Writing|stack.Accepting):
 		return Reply
-	case w.Op == Network || w.Op == File:
+	case w.Op == stack.Network || w.Op == stack.File:
 		return Signal
-	case w.Op == Sleep || waker == nil:
+	case w.Op == stack.Sleep || waker == nil:
 		return Timer
-	case w.By == Dependency && g.asked && waker.wait != nil && waker.wait.Op == Network:
+	case w.By == stack.Dependency && g.asked && waker.wait != nil && waker.wait.Op == stack.Network:
 		return Reply // a client library's reader has passed it on
-	case w.By == User && waker.startedFor(g) && waker.delayed && waker.blocks <= perCall:
+	case w.By == stack.User && waker.startedFor(g) && waker.delayed && waker.blocks <= perCall:
 		return Reply
-	case s.has(closing), w.Op == WaitGroup && !g.forked: // not its own children, so a gate
+	case s.Has(stack.Closing), w.Op == stack.WaitGroup && !g.forked: // not its own children, so a gate
 		return Signal
 	}
 	return Peer

@@ -17,7 +17,7 @@ import (
 	"runtime"
 	"strings"
 
-	"github.com/grain/grain/cmd/grain/internal/diagnose/activity"
+	"github.com/grain/grain/cmd/grain/internal/diagnose/stack"
 	"github.com/grain/grain/cmd/grain/internal/gotool"
 )
 
@@ -55,7 +55,7 @@ func Build(ctx context.Context, pattern string, tests Tests, log io.Writer) (_ *
 		return nil, fmt.Errorf("%s is not a trace file, nor a package that go can find:\n%w", pattern, err)
 	}
 	p, command := &Program{Name: pkg.ImportPath}, []string{"build"}
-	hookFile, hookPackage := activity.TracerFile+".go", pkg.Name
+	hookFile, hookPackage := stack.TracerFile+".go", pkg.Name
 	switch {
 	case tests != (Tests{}):
 		if err := tests.check(pkg); err != nil {
@@ -63,7 +63,7 @@ func Build(ctx context.Context, pattern string, tests Tests, log io.Writer) (_ *
 		}
 		p.dir, p.tests, command = pkg.Dir, tests, []string{"test", "-c", "-vet=off"}
 		// As an external test it cannot make an import cycle.
-		hookFile, hookPackage = activity.TracerFile+"_test.go", pkg.Name+"_test"
+		hookFile, hookPackage = stack.TracerFile+"_test.go", pkg.Name+"_test"
 	case pkg.Name != "main":
 		return nil, fmt.Errorf("%s is not a main package: choose its tests with --run REGEXP, or its benchmarks with --bench REGEXP", pkg.ImportPath)
 	}

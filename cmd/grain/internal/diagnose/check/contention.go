@@ -1,4 +1,4 @@
-package finding
+package check
 
 import (
 	"fmt"
@@ -6,6 +6,7 @@ import (
 
 	"github.com/grain/grain/cmd/grain/internal/diagnose/activity"
 	"github.com/grain/grain/cmd/grain/internal/diagnose/source"
+	"github.com/grain/grain/cmd/grain/internal/diagnose/stack"
 )
 
 const (
@@ -21,14 +22,22 @@ const (
 	hotLock = 25 * time.Microsecond
 )
 
-var contention = kind{name: "contention", find: func(a *activity.Activity) (found []Finding) {
+var contention = Check{
+	Name:  "contention",
+	Doc:   "Goroutines spend much of their time waiting for one lock.",
+	Needs: Trace,
+	Run:   findContention,
+}
+
+func findContention(e *Evidence) (found []Finding) {
+	a := e.Activity
 	locks := waits(a, func(w *activity.Wait) bool {
-		return w.Op == activity.Lock && w.Line > 0 && w.By != activity.Grain && w.By != activity.Pool &&
+		return w.Op == stack.Lock && w.Line > 0 && w.By != stack.Grain && w.By != stack.Pool &&
 			w.Group.Site != nil && !tiny(w.Group) && !assists(w) &&
 			2*w.Stall < w.Occupied.Time // one long stall is a start-up that all wait for, such as a sync.Once
 	})
 	// A lock is released in the function that took it.
-	for _, set := range linked(locks, func(p activity.Place) string { return p.Function }) {
+	for _, set := range linked(locks, func(p stack.Place) string { return p.Function }) {
 		w, use := set[0], useOf(set)
 		share, capacity := ratio(use.waited, use.working), a.Duration*time.Duration(min(a.Procs, use.goroutines))
 		if use.times < manyLockWaits {
@@ -65,7 +74,7 @@ mu.Unlock()`,
 		})
 	}
 	return found
-}}
+}
 
 // A lockUse sums up the waits for one lock, and the groups that they are of.
 type lockUse struct {
@@ -90,7 +99,7 @@ func useOf(set []*activity.Wait) (use lockUse) {
 			use.goroutines += g.Peak
 			use.readied += g.Readied
 			use.running += g.Running
-			use.working += g.Running + g.Runnable + g.Syscall + g.Blocked[activity.Lock] + ioWaits(g).Time
+			use.working += g.Running + g.Runnable + g.Syscall + g.Blocked[stack.Lock] + ioWaits(g).Time
 		}
 	}
 	return use
@@ -101,7 +110,7 @@ func useOf(set []*activity.Wait) (use lockUse) {
 func assists(w *activity.Wait) bool {
 	var behindOwner time.Duration
 	for waker, woken := range w.Wakers {
-		if owner := waker.Group; w.Peak <= owner.Peak && 10*owner.Blocked[activity.Lock] < w.Time {
+		if owner := waker.Group; w.Peak <= owner.Peak && 10*owner.Blocked[stack.Lock] < w.Time {
 			behindOwner += woken.Time
 		}
 	}

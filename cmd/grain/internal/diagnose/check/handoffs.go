@@ -1,10 +1,11 @@
-package finding
+package check
 
 import (
 	"fmt"
 	"time"
 
 	"github.com/grain/grain/cmd/grain/internal/diagnose/activity"
+	"github.com/grain/grain/cmd/grain/internal/diagnose/stack"
 )
 
 const (
@@ -16,12 +17,20 @@ const (
 	handoffWork = 4 * switchCost
 )
 
-var handoffs = kind{name: "handoffs", find: func(a *activity.Activity) (found []Finding) {
+var handoffs = Check{
+	Name:  "handoffs",
+	Doc:   "Goroutines block on a channel for each item, and do less work in between than the switch costs.",
+	Needs: Trace,
+	Run:   findHandoffs,
+}
+
+func findHandoffs(e *Evidence) (found []Finding) {
+	a := e.Activity
 	quick := waits(a, func(w *activity.Wait) bool {
-		return submitter(w).Line > 0 && w.By != activity.Std && w.By != activity.Grain && !amongTiny(w) &&
+		return submitter(w).Line > 0 && w.By != stack.Std && w.By != stack.Grain && !amongTiny(w) &&
 			w.Work.Weight() >= minRepeats && w.Work.Percentile(75) < int64(handoffWork)
 	})
-	for _, set := range linked(quick, func(p activity.Place) activity.Place { return p }) {
+	for _, set := range linked(quick, func(p stack.Place) stack.Place { return p }) {
 		w, n := set[0], 0
 		where := here(w.Call)
 		if w.Line == 0 {
@@ -43,13 +52,13 @@ for batch := range slices.Chunk(items, 256) {
 		})
 	}
 	return found
-}}
+}
 
 // submitter returns the place of a wait. A pool's worker has none, so it is the
 // line that gave the worker most of its items.
-func submitter(w *activity.Wait) activity.Place {
+func submitter(w *activity.Wait) stack.Place {
 	for waker, woken := range w.Wakers {
-		if w.Line == 0 && w.By == activity.Pool && waker.Place != nil && 2*woken.Count > w.Count {
+		if w.Line == 0 && w.By == stack.Pool && waker.Place != nil && 2*woken.Count > w.Count {
 			return *waker.Place
 		}
 	}

@@ -1,4 +1,4 @@
-package finding
+package check
 
 import (
 	"cmp"
@@ -9,7 +9,15 @@ import (
 	"github.com/grain/grain/cmd/grain/internal/diagnose/activity"
 )
 
-var serialWaits = kind{name: "serial-waits", find: func(a *activity.Activity) (found []Finding) {
+var serialWaits = Check{
+	Name:  "serial-waits",
+	Doc:   "One goroutine waits for many replies in turn, while cores are idle.",
+	Needs: Trace,
+	Run:   findSerialWaits,
+}
+
+func findSerialWaits(e *Evidence) (found []Finding) {
+	a := e.Activity
 	for _, g := range a.Groups {
 		inTurn, who, share := g.Caller, "One goroutine waits", "It spends %s of %s"
 		if g.Handlers.Time > inTurn.Time {
@@ -48,4 +56,4 @@ wg.Wait()`,
 		})
 	}
 	return found
-}}
+}

@@ -1,4 +1,4 @@
-package finding_test
+package check_test
 
 import (
 	"fmt"
@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/exp/trace"
 
-	"github.com/grain/grain/cmd/grain/internal/diagnose/finding"
+	"github.com/grain/grain/cmd/grain/internal/diagnose/check"
 	"github.com/grain/grain/cmd/grain/internal/diagnose/tracetest"
 )
 
@@ -33,8 +33,8 @@ type scenario[P any] struct {
 	want   string
 }
 
-// check plays a program once for each scenario, which changes its settings.
-func check[P any](t *testing.T, base P, play func(P, *tracetest.Trace), scenarios []scenario[P]) {
+// replay plays a program once for each scenario, which changes its settings.
+func replay[P any](t *testing.T, base P, play func(P, *tracetest.Trace), scenarios []scenario[P]) {
 	t.Helper()
 	for _, s := range scenarios {
 		t.Run(s.name, func(t *testing.T) {
@@ -43,7 +43,7 @@ func check[P any](t *testing.T, base P, play func(P, *tracetest.Trace), scenario
 				s.change(&p)
 			}
 			play(p, tr)
-			found := finding.All(tr.Finish(), finding.MinCost)
+			found := check.Run(&check.Evidence{Activity: tr.Finish()}, check.MinCost).Findings
 			var got []string
 			for _, f := range found {
 				got = append(got, fmt.Sprintf("%s:%d", f.Kind, f.Line))
@@ -109,7 +109,7 @@ func TestTinyGoroutines(t *testing.T) {
 			}
 		}
 	}
-	check(t, program{n: 1000, work: 500 * ns, from: []string{"main.main:10"}, parent: mainG}, play, []scenario[program]{
+	replay(t, program{n: 1000, work: 500 * ns, from: []string{"main.main:10"}, parent: mainG}, play, []scenario[program]{
 		{"within the tracer's cost", nil, "tiny-goroutines:10|within what the tracer itself adds"},
 		{"just too short", func(p *program) { p.work = 2000 * ns }, "tiny-goroutines:10|runs for about 1.6"},
 		{"long enough", func(p *program) { p.work = 2200 * ns }, ""},
@@ -153,7 +153,7 @@ func TestHandoffs(t *testing.T) {
 			tr.Block(g, "chan receive", receive...)
 		}
 	}
-	check(t, program{n: 1100, producer: 500 * ns, consumer: 600 * ns, worker: []string{"main.worker:21"}, submit: "chan send"}, play, []scenario[program]{
+	replay(t, program{n: 1100, producer: 500 * ns, consumer: 600 * ns, worker: []string{"main.worker:21"}, submit: "chan send"}, play, []scenario[program]{
 		{"one finding for both sides", nil, "handoffs:11|the waits at main.go:21"},
 		{"just too little work", func(p *program) { p.producer = 1700 * ns }, "handoffs:21"},
 		{"the consumer works", func(p *program) { p.consumer = 1900 * ns }, ""},
@@ -187,7 +187,7 @@ func TestUnbounded(t *testing.T) {
 			tr.End(g)
 		}
 	}
-	check(t, program{n: 15_000, finish: 5000}, play, []scenario[program]{
+	replay(t, program{n: 15_000, finish: 5000}, play, []scenario[program]{
 		{"a crowd", nil, "unbounded:10|41.7 MB"},
 		{"fewer", func(p *program) { p.n-- }, ""},
 		{"they do not finish", func(p *program) { p.finish = 100 }, ""},
@@ -219,7 +219,7 @@ func TestOversubscribed(t *testing.T) {
 		}
 		tr.Pass(p.rest)
 	}
-	check(t, program{n: 200, work: 2 * ms}, play, []scenario[program]{
+	replay(t, program{n: 200, work: 2 * ms}, play, []scenario[program]{
 		{"a hundred for each proc", nil, "oversubscribed:10|ready to compute at once, on 2 procs"},
 		{"thirty for each proc", func(p *program) { p.n = 60 }, ""},
 		{"thirty, and another suffers", func(p *program) { p.n, p.bystander = 60, true }, "oversubscribed:10|wait up to 120 ms behind them"},
@@ -257,7 +257,7 @@ func TestTooFewWorkers(t *testing.T) {
 			tr.Wake(mainG, all[0], "runtime.chanrecv2", "main.worker:21")
 		}
 	}
-	check(t, program{workers: 4, rounds: 100, wait: "sleep", submit: "chan send", file: "/app/main.go"}, play, []scenario[program]{
+	replay(t, program{workers: 4, rounds: 100, wait: "sleep", submit: "chan send", file: "/app/main.go"}, play, []scenario[program]{
 		{"four that sleep", nil, "too-few-workers:10|256 workers would finish 25.6K waits a second, where these finish 400"},
 		{"no more than the procs could serve", func(p *program) { p.work = 250 * us }, "too-few-workers:10|: 10"},
 		{"a pool sized on purpose", func(p *program) { p.workers = 13 }, ""},
@@ -310,7 +310,7 @@ func TestSerialWaits(t *testing.T) {
 			tr.Pass(p.pause)
 		}
 	}
-	check(t, program{clients: 1, calls: 10, asks: true, read: "internal/poll.(*FD).Read"}, play, []scenario[program]{
+	replay(t, program{clients: 1, calls: 10, asks: true, read: "internal/poll.(*FD).Read"}, play, []scenario[program]{
 		{"ten calls in turn", nil, "serial-waits:22|10 replies in turn, 10 ms each"},
 		{"nine", func(p *program) { p.calls = 9 }, ""},
 		{"a poller", func(p *program) { p.pause = 11 * ms }, ""},
@@ -350,7 +350,7 @@ func TestSerialWaitsOverHTTP(t *testing.T) {
 		}
 	}
 	const serve = "net/http.(*conn).serve"
-	check(t, program{requests: 1, calls: 10, root: "main.crawl:20", header: 10 * ms}, play, []scenario[program]{
+	replay(t, program{requests: 1, calls: 10, root: "main.crawl:20", header: 10 * ms}, play, []scenario[program]{
 		{"slow headers", nil, "serial-waits:30"},
 		{"slow bodies", func(p *program) { p.chunks, p.body = 3, 10*ms }, "serial-waits:31|10 replies in turn, 30 ms each"},
 		{"one long body", func(p *program) { p.calls, p.chunks, p.body = 1, 100, 10*ms }, ""},
@@ -392,7 +392,7 @@ func TestSerialWaitsForGoroutines(t *testing.T) {
 			}
 		}
 	}
-	check(t, program{together: 1}, play, []scenario[program]{
+	replay(t, program{together: 1}, play, []scenario[program]{
 		{"one started for each call", nil, "serial-waits:12"},
 		{"rounds of several", func(p *program) { p.together = 5 }, ""},
 		{"by a service that was asked", func(p *program) { p.service, p.asks = true, true }, "serial-waits:12"},
@@ -426,7 +426,7 @@ func TestContention(t *testing.T) {
 		}
 	}
 	sharded := withSource(t, 29, "s := &m.shards[i]\ns.mu.Lock()")
-	check(t, program{rounds: 100, held: ms, file: "/app/main.go"}, play, []scenario[program]{
+	replay(t, program{rounds: 100, held: ms, file: "/app/main.go"}, play, []scenario[program]{
 		{"one finding for one lock", nil, "contention:30|the waits at main.go:40"},
 		{"a third of their time", func(p *program) { p.beside = ms / 2 }, "contention:30|33% of their working time"},
 		{"a fifth of their time", func(p *program) { p.beside = 3 * ms / 2 }, ""},
@@ -454,84 +454,8 @@ func TestContentionBehindAnOwner(t *testing.T) {
 			}
 		}
 	}
-	check(t, 1, play, []scenario[int]{
+	replay(t, 1, play, []scenario[int]{
 		{"its flusher", nil, ""},
 		{"many readers", func(waiters *int) { *waiters = 8 }, "contention:21"},
-	})
-}
-
-func TestLeak(t *testing.T) {
-	type program struct {
-		n           int
-		gap, rest   time.Duration
-		reason, at  string
-		resumeAfter time.Duration // one does
-		connections string        // where the reader of each starts
-		file        string
-	}
-	play := func(p program, tr *tracetest.Trace) {
-		tr.File = p.file
-		if p.resumeAfter > 0 {
-			g := start(tr, 1)[0]
-			tr.Block(g, p.reason, "main.worker:21")
-			tr.Pass(p.resumeAfter)
-			tr.Wake(g, mainG, "runtime.chansend1", "main.main:12")
-			tr.End(g)
-		}
-		for range p.n {
-			tr.Pass(p.gap)
-			tr.Block(start(tr, 1)[0], p.reason, p.at)
-			if p.connections != "" {
-				tr.Block(tr.Go(mainG, p.connections, "main.main:11"), "network", "net.(*netFD).Read", p.connections)
-			}
-		}
-		tr.Pass(p.rest)
-	}
-	check(t, program{n: 20, gap: 10 * ms, rest: ms, reason: "chan receive", at: "main.worker:21", file: "/app/main.go"}, play, []scenario[program]{
-		{"receivers", nil, "leak:21|who was to send or close"},
-		{"senders", func(p *program) { p.reason = "chan send" }, "leak:21|who was to receive"},
-		{"in a select", func(p *program) { p.reason = "select" }, "leak:21|20 goroutines from main.go:10"},
-		{"on a nil channel", func(p *program) { p.reason = "forever" }, "leak:21"},
-		{"in the standard library", func(p *program) { p.at = "net/http.(*persistConn).readLoop" }, "leak:10|Close or cancel"},
-		{"in a pool", func(p *program) { p.at = "github.com/panjf2000/ants.run /mod/ants/worker.go:1" }, ""},
-		{"on a connection in memory", func(p *program) { p.at = "main.(*pipeConn).Read:21" }, ""},
-		{"asleep", func(p *program) { p.reason = "sleep" }, ""},
-		{"too few", func(p *program) { p.n = 19 }, ""},
-		{"idle workers", func(p *program) { p.n, p.gap, p.rest = 500, us, time.Second }, ""},
-		{"workers in a short run", func(p *program) { p.n, p.gap, p.rest = 500, us, us }, ""},
-		{"senders in a short run", func(p *program) { p.n, p.gap, p.rest, p.reason = 500, us, us, "chan send" }, "leak:21"},
-		{"others were served at once", func(p *program) { p.resumeAfter = us }, "leak:21"},
-		{"others waited as long", func(p *program) { p.resumeAfter = 100 * ms }, ""},
-		{"one beside each open connection", func(p *program) { p.connections = "main.read:30" }, ""},
-		{"senders beside open connections", func(p *program) { p.connections, p.reason = "main.read:30", "chan send" }, "leak:21"},
-		{"kept-alive connections", func(p *program) {
-			p.at, p.connections = "net/http.(*persistConn).writeLoop", "net/http.(*persistConn).readLoop"
-		}, ""},
-		{"unclosed bodies, with the server in the same program", func(p *program) {
-			p.at, p.connections = "net/http.(*persistConn).readLoop", "net/http.(*conn).serve"
-		}, "leak:10"},
-		{"senders in one burst, long ago", func(p *program) { p.n, p.gap, p.rest, p.reason = 500, us, time.Second, "chan send" }, "leak:21"},
-		{"senders in one burst, just now", func(p *program) { p.n, p.gap, p.rest, p.reason = 500, us, 90*ms, "chan send" }, ""},
-		{"receivers in one phase of a long run", func(p *program) { p.n, p.gap, p.rest = 200, ms, time.Minute }, "leak:21"},
-		{"workers so many that they take a while to start", func(p *program) { p.n, p.gap, p.rest = 10_000, 20*us, time.Minute }, ""},
-		{"a timer will end them", func(p *program) { p.file = withSource(t, 21, "<-time.After(time.Hour)") }, ""},
-	})
-}
-
-func TestTheWorstComesFirst(t *testing.T) {
-	play := func(rest time.Duration, tr *tracetest.Trace) {
-		for i := range 20_000 {
-			g := tr.Go(mainG, "main.tiny:20", "main.main:10")
-			tr.Run(g, 500*ns)
-			tr.End(g)
-			if i%100 == 0 {
-				tr.Block(tr.Go(mainG, "main.stuck:30", "main.main:11"), "chan send", "main.stuck:31")
-				tr.Pass(rest / 200)
-			}
-		}
-	}
-	check(t, 0, play, []scenario[time.Duration]{
-		{"a short run", nil, "tiny-goroutines:10 leak:31"},
-		{"a long run", func(rest *time.Duration) { *rest = 200 * ms }, "leak:31 tiny-goroutines:10"},
 	})
 }

@@ -1,4 +1,4 @@
-package finding
+package check
 
 import (
 	"cmp"
@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/grain/grain/cmd/grain/internal/diagnose/activity"
+	"github.com/grain/grain/cmd/grain/internal/diagnose/stack"
 	"github.com/grain/grain/cmd/grain/internal/report"
 )
 
@@ -22,7 +23,7 @@ const (
 // library's own, and not a server's one for each connection or request.
 func chosen(a *activity.Activity) []*activity.Group {
 	return slices.DeleteFunc(slices.Clone(a.Groups), func(g *activity.Group) bool {
-		return g.Site == nil || g.By == activity.Std || 2*g.Serving > g.Started+g.Old
+		return g.Site == nil || g.By == stack.Std || 2*g.Serving > g.Started+g.Old
 	})
 }
 
@@ -41,7 +42,7 @@ func waits(a *activity.Activity, keep func(*activity.Wait) bool) (found []*activ
 // linked sorts waits into sets that are about one channel or lock, each with its
 // longest wait first. A trace has no addresses, so two waits are linked if key
 // is the same for their places, or for one's place and where the other was ended.
-func linked[K comparable](all []*activity.Wait, key func(activity.Place) K) [][]*activity.Wait {
+func linked[K comparable](all []*activity.Wait, key func(stack.Place) K) [][]*activity.Wait {
 	leader := map[K]K{}
 	find := func(k K) K {
 		for next, ok := leader[k]; ok; next, ok = leader[k] {
@@ -112,11 +113,11 @@ func work(d time.Duration) string {
 }
 
 // here says where something happens, seen from the user's line.
-func here(c activity.Call) string {
+func here(c stack.Call) string {
 	if c.Inside == "" {
 		return "here"
 	}
-	return "here, inside " + activity.ShortName(c.Inside) + ","
+	return "here, inside " + stack.ShortName(c.Inside) + ","
 }
 
 // startHere says of a group's goroutines what its site is to them.

@@ -1,10 +1,11 @@
-package finding
+package check
 
 import (
 	"fmt"
 	"time"
 
 	"github.com/grain/grain/cmd/grain/internal/diagnose/activity"
+	"github.com/grain/grain/cmd/grain/internal/diagnose/stack"
 )
 
 const (
@@ -13,7 +14,15 @@ const (
 	breakEven = 1700 * time.Nanosecond // the shortest task that repays one, on two cores
 )
 
-var tinyGoroutines = kind{name: "tiny-goroutines", find: func(a *activity.Activity) (found []Finding) {
+var tinyGoroutines = Check{
+	Name:  "tiny-goroutines",
+	Doc:   "Many goroutines each run for less time than it takes to start one.",
+	Needs: Trace,
+	Run:   findTinyGoroutines,
+}
+
+func findTinyGoroutines(e *Evidence) (found []Finding) {
+	a := e.Activity
 	for _, g := range chosen(a) {
 		if !tiny(g) {
 			continue
@@ -33,13 +42,13 @@ err := grain.For(ctx, len(items), func(ctx context.Context, i int) error { retur
 		})
 	}
 	return found
-}}
+}
 
 // tiny reports whether most of a group's goroutines are too short to pay, and
 // nearly all only compute.
 func tiny(g *activity.Group) bool {
 	short := int(g.Work.Below(int64(breakEven)))
-	return g.By != activity.Grain && // whose helpers end at once if the caller has done the work
+	return g.By != stack.Grain && // whose helpers end at once if the caller has done the work
 		short >= minRepeats && 2*short >= g.Ended && ratio(int(g.Work.Weight()), g.Ended) >= 0.9
 }
 

@@ -1,4 +1,4 @@
-package finding
+package check
 
 import (
 	"fmt"
@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/grain/grain/cmd/grain/internal/diagnose/activity"
+	"github.com/grain/grain/cmd/grain/internal/diagnose/stack"
 )
 
 const (
@@ -24,7 +25,15 @@ const (
 	costAlone         = 0.2
 )
 
-var oversubscribed = kind{name: "oversubscribed", find: func(a *activity.Activity) (found []Finding) {
+var oversubscribed = Check{
+	Name:  "oversubscribed",
+	Doc:   "Far more goroutines compute than there are procs, and they delay others.",
+	Needs: Trace,
+	Run:   findOversubscribed,
+}
+
+func findOversubscribed(e *Evidence) (found []Finding) {
+	a := e.Activity
 	for _, g := range chosen(a) {
 		turns, n := time.Duration(max(g.Readied, 1)), g.Started+g.Old
 		if g.Peak < queuePerProc*a.Procs || g.Running/turns < computing || g.Runnable/turns < timeSlice || waitsOutside(g) {
@@ -59,14 +68,14 @@ var oversubscribed = kind{name: "oversubscribed", find: func(a *activity.Activit
 		})
 	}
 	return found
-}}
+}
 
 // bystanderDelay returns the longest wait for a proc in another group whose work
 // comes from timers or the network. That of a mere producer costs nothing.
 func bystanderDelay(a *activity.Activity, g *activity.Group) (delay time.Duration) {
 	for _, other := range a.Groups {
 		if other != g && other.Site != nil && slices.ContainsFunc(other.Waits, func(w *activity.Wait) bool {
-			return w.Ends[activity.Timer].Count > 1 || w.Op == activity.Network && w.Count > 1
+			return w.Ends[activity.Timer].Count > 1 || w.Op == stack.Network && w.Count > 1
 		}) {
 			delay = max(delay, other.LongestDelay)
 		}
@@ -77,6 +86,6 @@ func bystanderDelay(a *activity.Activity, g *activity.Group) (delay time.Duratio
 // waitsOutside reports whether a group's goroutines spend enough time on I/O and
 // timers that they need to outnumber the procs.
 func waitsOutside(g *activity.Group) bool {
-	outside := g.Syscall + g.Blocked[activity.Network] + g.Blocked[activity.File] + ioWaits(g).Time
+	outside := g.Syscall + g.Blocked[stack.Network] + g.Blocked[stack.File] + ioWaits(g).Time
 	return outside > g.Running/2
 }

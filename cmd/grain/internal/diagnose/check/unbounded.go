@@ -1,15 +1,22 @@
-package finding
+package check
 
 import (
 	"fmt"
-
-	"github.com/grain/grain/cmd/grain/internal/diagnose/activity"
 )
 
 // crowd is how many goroutines from one place are too many: they take 42 MB.
 const crowd = 15_000
 
-var unbounded = kind{name: "unbounded", ofMemory: true, find: func(a *activity.Activity) (found []Finding) {
+var unbounded = Check{
+	Name:   "unbounded",
+	Doc:    "Tens of thousands of goroutines from one place are alive at once.",
+	Needs:  Trace,
+	CostOf: Memory,
+	Run:    findUnbounded,
+}
+
+func findUnbounded(e *Evidence) (found []Finding) {
+	a := e.Activity
 	for _, g := range chosen(a) {
 		// Tiny ones that only queue for a proc go away with that finding.
 		if g.Peak < crowd || 4*g.Ended < g.Peak || tiny(g) && g.Runnable > g.BlockedTotal() {
@@ -29,4 +36,4 @@ for _, item := range items {
 		})
 	}
 	return found
-}}
+}

@@ -1,4 +1,4 @@
-package finding
+package check
 
 import (
 	"cmp"
@@ -8,6 +8,7 @@ import (
 
 	"github.com/grain/grain/cmd/grain/internal/diagnose/activity"
 	"github.com/grain/grain/cmd/grain/internal/diagnose/source"
+	"github.com/grain/grain/cmd/grain/internal/diagnose/stack"
 )
 
 const (
@@ -20,7 +21,15 @@ const (
 	mostWorkers = 256
 )
 
-var tooFewWorkers = kind{name: "too-few-workers", find: func(a *activity.Activity) (found []Finding) {
+var tooFewWorkers = Check{
+	Name:  "too-few-workers",
+	Doc:   "A fixed set of workers all wait for I/O, while their producer is blocked and cores are idle.",
+	Needs: Trace,
+	Run:   findTooFewWorkers,
+}
+
+func findTooFewWorkers(e *Evidence) (found []Finding) {
+	a := e.Activity
 	for _, g := range chosen(a) {
 		io, active := ioWaits(g), g.Last-g.First
 		if ratio(io.Time, g.Alive()) < 0.75 || idleShare(a, io) < minIdle {
@@ -60,7 +69,7 @@ var tooFewWorkers = kind{name: "too-few-workers", find: func(a *activity.Activit
 		})
 	}
 	return found
-}}
+}
 
 // ioWaits sums up a group's waits for replies and timers.
 func ioWaits(g *activity.Group) (sum activity.Tally) {
@@ -80,11 +89,11 @@ func paced(w *activity.Wait) bool {
 		return false
 	}
 	timer, ticker := source.Clocks(w.File, w.Line)
-	return ticker || !timer && (w.Op == activity.Receive || w.By == activity.Grain)
+	return ticker || !timer && (w.Op == stack.Receive || w.By == stack.Grain)
 }
 
 // heldUpBy returns the place that waits longest for a group to take its items.
-func heldUpBy(a *activity.Activity, g *activity.Group) (producer activity.Place, held activity.Tally) {
+func heldUpBy(a *activity.Activity, g *activity.Group) (producer stack.Place, held activity.Tally) {
 	for _, w := range waits(a, func(w *activity.Wait) bool { return w.Line > 0 && w.Group != g }) {
 		var sum activity.Tally
 		for waker, woken := range w.Wakers {
@@ -102,10 +111,10 @@ func heldUpBy(a *activity.Activity, g *activity.Group) (producer activity.Place,
 // submits reports whether a wait is to hand over work, rather than to get results.
 func submits(w *activity.Wait) bool {
 	switch {
-	case w.By == activity.Pool || w.By == activity.Grain:
+	case w.By == stack.Pool || w.By == stack.Grain:
 		return !strings.Contains(w.Inside, "Wait")
-	case w.Op == activity.Select:
+	case w.Op == stack.Select:
 		return source.SelectSends(w.File, w.Line)
 	}
-	return w.Op == activity.Send
+	return w.Op == stack.Send
 }

@@ -1,4 +1,5 @@
-package diagnose
+// Package render writes a diagnosis for the terminal, as a page, and as JSON.
+package render
 
 import (
 	"cmp"
@@ -14,53 +15,55 @@ import (
 	"strings"
 	"time"
 
+	"github.com/grain/grain/cmd/grain/internal/diagnose"
 	"github.com/grain/grain/cmd/grain/internal/diagnose/activity"
-	"github.com/grain/grain/cmd/grain/internal/diagnose/finding"
+	"github.com/grain/grain/cmd/grain/internal/diagnose/check"
+	"github.com/grain/grain/cmd/grain/internal/diagnose/stack"
 	"github.com/grain/grain/cmd/grain/internal/report"
 	"github.com/grain/grain/cmd/grain/internal/result"
 )
 
 // Publish prints the diagnosis and saves its page.
-func (d *Diagnosis) Publish(out report.Output) error {
+func Publish(d *diagnose.Diagnosis, out report.Output) error {
 	if !out.JSON {
-		return report.Publish(d.Document(), out)
+		return report.Publish(Document(d), out)
 	}
 	stdout := out.Stdout
 	out.Stdout = io.Discard // a Document's JSON is about benchmarks
-	return errors.Join(report.Publish(d.Document(), out), d.writeJSON(stdout))
+	return errors.Join(report.Publish(Document(d), out), writeJSON(d, stdout))
 }
 
 // Document returns the report for people.
-func (d *Diagnosis) Document() *report.Document {
+func Document(d *diagnose.Diagnosis) *report.Document {
 	doc := &report.Document{
 		Title:       "Diagnosis of " + d.Subject,
-		Subtitle:    d.verdict(),
-		Facts:       d.facts(),
-		Warnings:    d.warnings(),
+		Subtitle:    verdict(d),
+		Facts:       facts(d),
+		Warnings:    d.Warnings(),
 		AdviceTitle: "Findings",
 		Method: []string{
 			"This report rests on one execution trace, so its figures are sums and have no interval. Times in the table are summed over goroutines.",
 			fmt.Sprintf("Tracing adds about %s to each goroutine and each block, which the findings allow for. Those that cost under %.0f%% of the run are left out.",
-				span(activity.TracerCost), 100*finding.MinCost),
+				span(activity.TracerCost), 100*check.MinCost),
 		},
 	}
 	for _, f := range d.Findings {
 		doc.Advice = append(doc.Advice, advice(f))
 	}
-	if !d.Empty() {
+	if !d.Runs[0].Empty() {
 		doc.Sections = []report.Section{{
 			Title:  "Goroutines, by the place that starts them",
-			Plots:  plots(d.activity),
-			Tables: []report.Table{siteTable(d.sites())},
-			Notes:  notes(d.activity),
+			Plots:  plots(d.Runs[0].Activity),
+			Tables: []report.Table{siteTable(sites(d))},
+			Notes:  notes(d.Runs[0].Activity),
 		}}
 	}
 	return doc
 }
 
-func (d *Diagnosis) verdict() string {
+func verdict(d *diagnose.Diagnosis) string {
 	switch n := len(d.Findings); {
-	case d.Empty():
+	case d.Runs[0].Empty():
 		return "Nothing could be diagnosed."
 	case n == 0:
 		return "No findings: the goroutines in this trace look healthy."
@@ -71,27 +74,27 @@ func (d *Diagnosis) verdict() string {
 	}
 }
 
-func (d *Diagnosis) facts() []report.Fact {
+func facts(d *diagnose.Diagnosis) []report.Fact {
 	var facts []report.Fact
-	if a := d.activity; !d.Empty() {
+	if a := d.Runs[0].Activity; !d.Runs[0].Empty() {
 		facts = append(facts,
 			report.Fact{Name: "Traced", Value: span(a.Duration)},
 			report.Fact{Name: "GOMAXPROCS", Value: strconv.Itoa(a.Procs)},
 			report.Fact{Name: "Procs in use", Value: fmt.Sprintf("%.2f", float64(a.Busy)/float64(a.Duration))})
 	}
-	if d.Exit != nil {
-		facts = append(facts, report.Fact{Name: "Program", Value: d.Exit.Status})
+	if d.Runs[0].Exit != nil {
+		facts = append(facts, report.Fact{Name: "Program", Value: d.Runs[0].Exit.Status})
 	}
 	return facts
 }
 
-func advice(f finding.Finding) report.Advice {
+func advice(f check.Finding) report.Advice {
 	code := "// Write:\n" + f.Code
 	if f.Source != "" {
 		code = fmt.Sprintf("// Line %d is: %s\n%s", f.Line, f.Source, code)
 	}
 	return report.Advice{
-		Topic:  fmt.Sprintf("%s at %s:%d, in %s", f.Kind, relative(f.File), f.Line, activity.ShortName(f.Function)),
+		Topic:  fmt.Sprintf("%s at %s:%d, in %s", f.Kind, relative(f.File), f.Line, stack.ShortName(f.Function)),
 		Figure: fmt.Sprintf("%s of %s", report.Format(float64(max(1, int(100*f.Cost+0.5))), "%"), f.CostOf),
 		Text:   f.Summary + " " + f.Advice,
 		Code:   code,
@@ -108,8 +111,8 @@ func relative(file string) string {
 }
 
 // sites returns them by their run time, the longest first.
-func (d *Diagnosis) sites() []*activity.Site {
-	return slices.SortedStableFunc(slices.Values(d.activity.Sites), func(a, b *activity.Site) int { return cmp.Compare(b.Running, a.Running) })
+func sites(d *diagnose.Diagnosis) []*activity.Site {
+	return slices.SortedStableFunc(slices.Values(d.Runs[0].Activity.Sites), func(a, b *activity.Site) int { return cmp.Compare(b.Running, a.Running) })
 }
 
 // decoration is the package and receiver before a function's own name, and the
@@ -119,7 +122,7 @@ var decoration = regexp.MustCompile(`^[^.]*\.(\(.*?\)\.)?|[.[-].*`)
 func siteTable(sites []*activity.Site) report.Table {
 	t := report.Table{Columns: []string{"place", "started", "peak alive", "running", "runnable", "blocked", "mostly on"}}
 	for _, s := range sites {
-		name := s.String() + " " + decoration.ReplaceAllString(activity.ShortName(s.Function), "")
+		name := s.String() + " " + decoration.ReplaceAllString(stack.ShortName(s.Function), "")
 		if s.Old > 0 {
 			name += fmt.Sprintf(" (%s older)", report.Format(float64(s.Old), ""))
 		}
@@ -140,7 +143,7 @@ func siteTable(sites []*activity.Site) report.Table {
 func blockedOn(t *activity.Times) map[string]time.Duration {
 	times := map[string]time.Duration{"system call": t.Syscall}
 	for op, d := range t.Blocked {
-		times[activity.Op(op).String()] = d
+		times[stack.Op(op).String()] = d
 	}
 	maps.DeleteFunc(times, func(_ string, d time.Duration) bool { return d == 0 })
 	return times

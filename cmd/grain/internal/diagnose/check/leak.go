@@ -1,4 +1,4 @@
-package finding
+package check
 
 import (
 	"fmt"
@@ -7,6 +7,7 @@ import (
 
 	"github.com/grain/grain/cmd/grain/internal/diagnose/activity"
 	"github.com/grain/grain/cmd/grain/internal/diagnose/source"
+	"github.com/grain/grain/cmd/grain/internal/diagnose/stack"
 )
 
 const (
@@ -20,29 +21,39 @@ const (
 )
 
 // remedies has, for each operation that can block for good, who was to end it.
-var remedies = map[activity.Op]struct{ verb, advice, code string }{
-	activity.Send: {"sending", "Find who was to receive: it has probably returned early, on a timeout or an error. Give the channel room for every answer, or let the sender give up.",
+var remedies = map[stack.Op]struct{ verb, advice, code string }{
+	stack.Send: {"sending", "Find who was to receive: it has probably returned early, on a timeout or an error. Give the channel room for every answer, or let the sender give up.",
 		`result := make(chan T, 1) // the send cannot block
 // or:
 select {
 case result <- v:
 case <-ctx.Done():
 }`},
-	activity.Receive: {"receiving", "Find who was to send or close, and make sure that it does on every path.", "defer close(items) // in the sender"},
-	activity.Select: {"in a select", "Find who was to send, receive or close. Give the select a case that ends it, and make sure that this comes on every path.",
+	stack.Receive: {"receiving", "Find who was to send or close, and make sure that it does on every path.", "defer close(items) // in the sender"},
+	stack.Select: {"in a select", "Find who was to send, receive or close. Give the select a case that ends it, and make sure that this comes on every path.",
 		`ctx, cancel := context.WithCancel(ctx)
 defer cancel() // and in the select: case <-ctx.Done(): return`},
-	activity.Forever:   {"on a nil channel or an empty select", "Nobody can send, receive or close there. Make the channel before it is used, or return.", "items := make(chan T)"},
-	activity.Lock:      {"on a lock", "Find the path that returns without unlocking.", "mu.Lock()\ndefer mu.Unlock()"},
-	activity.Cond:      {"on a sync.Cond", "Find who was to signal, and wake the waiters when no more will come.", "closed = true\ncond.Broadcast()"},
-	activity.WaitGroup: {"on a WaitGroup", "Find the goroutine that is stuck, or that returns without calling Done.", "wg.Go(work) // calls Done on every path"},
+	stack.Forever:   {"on a nil channel or an empty select", "Nobody can send, receive or close there. Make the channel before it is used, or return.", "items := make(chan T)"},
+	stack.Lock:      {"on a lock", "Find the path that returns without unlocking.", "mu.Lock()\ndefer mu.Unlock()"},
+	stack.Cond:      {"on a sync.Cond", "Find who was to signal, and wake the waiters when no more will come.", "closed = true\ncond.Broadcast()"},
+	stack.WaitGroup: {"on a WaitGroup", "Find the goroutine that is stuck, or that returns without calling Done.", "wg.Go(work) // calls Done on every path"},
 }
 
-var leak = kind{name: "leak", ofMemory: true, grows: true, find: func(a *activity.Activity) (found []Finding) {
+var leak = Check{
+	Name:   "leak",
+	Doc:    "Goroutines can never end, or pile up and never end.",
+	Needs:  Trace,
+	CostOf: Memory,
+	Hang:   true,
+	Run:    findLeak,
+}
+
+func findLeak(e *Evidence) (found []Finding) {
+	a := e.Activity
 	for _, w := range waits(a, func(w *activity.Wait) bool { return len(w.Stuck) >= minLeaked && w.Group.Site != nil }) {
 		remedy, ok := remedies[w.Op]
 		// A pool's idle workers are its own business, and so is a slow server.
-		if !ok || w.Line == 0 && w.By != activity.Std || w.Ends[activity.Reply].Count > 0 {
+		if !ok || w.Line == 0 && w.By != stack.Std || w.Ends[activity.Reply].Count > 0 {
 			continue
 		}
 		place, who := w.Place, fmt.Sprintf("from %s got stuck %s", w.Group.Site.Place, here(w.Call))
@@ -74,13 +85,13 @@ var leak = kind{name: "leak", ofMemory: true, grows: true, find: func(a *activit
 		})
 	}
 	return found
-}}
+}
 
 // companions returns how many goroutines may rightly wait at a place: a writer
 // or two for each open connection, with nothing to write yet.
 func companions(a *activity.Activity, w *activity.Wait) int {
 	switch {
-	case w.Op == activity.Send || w.Op == activity.Lock:
+	case w.Op == stack.Send || w.Op == stack.Lock:
 		return 0
 	case w.Line == 0 && w.Group.Serving == 0: // the standard library's, for a client
 		return 2 * (a.Connections - a.Served)
@@ -99,7 +110,7 @@ func pileUp(a *activity.Activity, w *activity.Wait, arrivals []time.Duration) bo
 
 	// Where many wait and none ever got through, they may have come in one phase of the run.
 	if w.Count == 0 && len(arrivals) >= 5*minLeaked {
-		if w.Op == activity.Send {
+		if w.Op == stack.Send {
 			return steady || a.Duration-last >= aWhile
 		}
 		steady = steady || spread >= max(aWhile, time.Duration(len(arrivals))*computing)

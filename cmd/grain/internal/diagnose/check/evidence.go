@@ -1,0 +1,45 @@
+package check
+
+import (
+	"github.com/grain/grain/cmd/grain/internal/diagnose/activity"
+	"github.com/grain/grain/cmd/grain/internal/diagnose/snapshot"
+	"github.com/grain/grain/cmd/grain/internal/diagnose/source"
+)
+
+// Evidence is all that is known of one run of a program. Any part may be missing.
+type Evidence struct {
+	Activity *activity.Activity   // from a trace
+	Dumps    []*snapshot.Snapshot // in the order in which they were taken
+	Source   *source.Program
+
+	// LeakProfile says that Go's leak profile ran just before the last dump, which
+	// therefore marks every goroutine that the runtime knows to be leaked.
+	LeakProfile bool
+	// Ending says how the program ended, if grain ran it.
+	Ending Ending
+}
+
+// An Ending is how a program came to its last dump.
+type Ending uint8
+
+// The endings.
+const (
+	Unknown Ending = iota // it runs on, or grain did not run it
+	Exited                // by itself, well or not
+	Stopped               // by grain, at a time limit or on Ctrl-C
+	Hung                  // by grain, since none of its goroutines could ever run again
+)
+
+// A Need is a kind of evidence that a check cannot do without.
+type Need uint8
+
+// The needs.
+const (
+	Trace  Need = iota + 1
+	Stacks      // of goroutines at an instant: a dump, or else the end of a trace
+)
+
+func (e *Evidence) has(n Need) bool {
+	traced := e.Activity != nil && e.Activity.Duration > 0
+	return traced || n == Stacks && len(e.Dumps) > 0
+}
