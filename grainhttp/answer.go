@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+
+	"github.com/grain/grain/internal/limiter"
 )
 
 const (
@@ -27,7 +29,10 @@ type answer struct {
 	ctx  context.Context // the request's
 	body *readAhead
 
-	http1, head bool // of the request
+	method string // of the request
+	http1  bool
+
+	left func() // set once the handler has given up its slot, to be called when it returns
 
 	progress
 }
@@ -36,7 +41,7 @@ type answer struct {
 type progress struct {
 	status   int   // 0 until the final one is set
 	length   int64 // of the body as declared, or unknown
-	events   bool  // the body is an event stream, which has no end but the client's leaving
+	stream   bool  // the body is an event stream or a tunnel, which lasts until the client leaves
 	closes   bool  // the connection will be closed afterwards
 	written  int64
 	reached  bool  // a flush has reached the client
@@ -58,13 +63,35 @@ func (a *answer) begin(status int) {
 	}
 	a.status, a.length, a.lost = status, unknown, context.Cause(a.ctx)
 	a.closes = header.Get("Connection") == "close"
-	a.events = strings.HasPrefix(header.Get("Content-Type"), "text/event-stream")
-	if a.head || status == http.StatusNoContent || status == http.StatusNotModified {
+	a.stream = status < http.StatusMultipleChoices && (a.method == http.MethodConnect || isEventStream(header))
+	if a.stream {
+		a.leave()
+	}
+	if a.method == http.MethodHead || status == http.StatusNoContent || status == http.StatusNotModified {
 		a.length = 0
 	} else if declared := header.Get("Content-Length"); declared != "" {
 		if n, err := strconv.ParseInt(declared, 10, 64); err == nil && n >= 0 {
 			a.length = n
 		}
+	}
+}
+
+func isEventStream(header http.Header) bool {
+	mediaType, _, _ := strings.Cut(header.Get("Content-Type"), ";")
+	return strings.EqualFold(strings.TrimSpace(mediaType), "text/event-stream")
+}
+
+// leave gives up the slot of a handler that now runs for as long as its client stays.
+func (a *answer) leave() {
+	if a.left == nil {
+		a.left = limiter.Leave(a.ctx)
+	}
+}
+
+// end is called when the handler has returned or panicked.
+func (a *answer) end() {
+	if a.left != nil {
+		a.left()
 	}
 }
 
@@ -115,7 +142,7 @@ func (a *answer) outcome(pastWriteTimeout bool) error {
 	switch {
 	case a.status >= http.StatusInternalServerError:
 		return fmt.Errorf("grainhttp: the handler answered %d", a.status)
-	case a.hijacked, a.events && a.reached:
+	case a.hijacked, a.stream && a.reached:
 		return nil
 	case a.lost != nil:
 		return a.lost

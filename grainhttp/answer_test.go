@@ -63,7 +63,6 @@ func TestWhatCountsAsSuccess(t *testing.T) {
 	const large = 100_000
 	file := copyFrom(func() io.Reader { return strings.NewReader(strings.Repeat("x", large)) })
 	brokenFile := copyFrom(func() io.Reader { return iotest.ErrReader(errors.New("broken")) })
-	events := header("Content-Type", "text/event-stream")
 	for _, tc := range []struct {
 		name, method string
 		handler      http.Handler

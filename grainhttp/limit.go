@@ -67,7 +67,8 @@ func Limit(next http.Handler, l *grain.Limiter) http.Handler {
 				inner.Body = body
 			}
 			defer passBack(inner, r)
-			a = &answer{w: w, ctx: ctx, body: body, http1: r.ProtoMajor == 1, head: r.Method == http.MethodHead}
+			a = &answer{w: w, ctx: ctx, body: body, http1: r.ProtoMajor == 1, method: r.Method}
+			defer a.end()
 			next.ServeHTTP(a.writer(), inner)
 			return a.outcome(wait.pastWriteTimeout())
 		})

@@ -148,6 +148,7 @@ func (h hijacker) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 		return conn, rw, err
 	}
 	a.hijacked = true
+	a.leave()
 	if unread := a.body.unread(); len(unread) > 0 {
 		// All that is no longer on conn stays buffered, where a handler looks for it.
 		buffered, _ := rw.Peek(rw.Reader.Buffered())
