@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"slices"
 
@@ -59,43 +60,61 @@ Nothing is overwritten: beside an earlier report.html, the page is report-2.html
 		},
 		RunE: func(cmd *cobra.Command, files []string) error {
 			out.Stdout, out.Stderr = cmd.OutOrStdout(), cmd.ErrOrStderr()
-			if out.Dir != "" { // find out now, not after a long run has been piped in
-				if _, err := outdir.Prepare(out.Dir); err != nil {
-					return err
-				}
-			}
-			sets, err := readUntilDone(cmd.Context(), files, cmd.InOrStdin())
+			doc, sets, err := readAndDescribe(cmd, files, query)
 			if err != nil {
-				return err
-			}
-			doc, err := describeAll(sets, query)
-			if err != nil {
-				return err
-			}
-			var gateErr error
-			if failOver.given {
-				if query.By == "" {
-					sets = sets[1:] // a failure in the baseline may be what the change mends
+				if failOver.given && out.Markdown { // the comment must not be empty
+					return errors.Join(err, report.Markdown(out.Stdout, report.Unjudged(failOver.percent, err)))
 				}
-				gateErr = gate(doc, sets, failOver.percent)
-			}
-			if out.Dir, err = outdir.Prepare(out.Dir); err != nil {
 				return err
 			}
-			return errors.Join(report.Publish(doc, out), gateErr)
+			if !failOver.given {
+				return publishReport(doc, out)
+			}
+			if query.By == "" {
+				sets = sets[1:] // a failure in the baseline may be what the change mends
+			}
+			gate := doc.ApplyGate(failOver.percent, sets)
+			return errors.Join(publishReport(doc, out), tellGate(gate, out.Stderr))
 		},
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&query.By, "by", "", "compare the values of `KEY`, each with the first one seen")
 	flags.StringVar(&query.Filter, "filter", "", "keep only the results that match `EXPR`")
 	flags.StringVar(&query.Ignore, "ignore", "", "pool samples that differ only in these `KEYS`, separated by commas")
-	flags.Var(&failOver, "fail-over", "exit with 3 if a benchmark is significantly worse by more than `PCT` percent")
+	flags.Var(&failOver, "fail-over", "exit with 3 if a benchmark is worse by more than `PCT` percent, and with 1 if that cannot be judged")
 	flags.StringVar(&out.Dir, "out", "", "write report.html in `DIR` (default: a new dated folder under "+outdir.Parent+")")
 	flags.BoolVar(&out.JSON, "json", false, "print one JSON object instead of the tables")
 	flags.BoolVar(&out.Markdown, "markdown", false, "print Markdown for a pull request")
 	flags.BoolVar(&out.Tables, "tables", false, "also print the rules and tables of a lab run")
 	cmd.MarkFlagsMutuallyExclusive("json", "markdown")
 	return cmd
+}
+
+func readAndDescribe(cmd *cobra.Command, files []string, query result.Query) (*report.Document, []*result.Set, error) {
+	sets, err := readUntilDone(cmd.Context(), files, cmd.InOrStdin())
+	if err != nil {
+		return nil, nil, err
+	}
+	doc, err := describeAll(sets, query)
+	return doc, sets, err
+}
+
+// publishReport prints the report even where its page cannot be saved, as in a
+// read-only checkout. That is an error only if the user asked for the page.
+func publishReport(doc *report.Document, out report.Output) error {
+	path, saveErr := outdir.Prepare(out.Dir)
+	if saveErr == nil { // the page comes first: a closed pipe on standard output ends the process
+		path, saveErr = report.SavePage(doc, path)
+	}
+	printErr := report.Print(doc, out)
+	switch {
+	case saveErr == nil:
+		fmt.Fprintf(out.Stderr, "Report: %s\n", path)
+	case out.Dir == "":
+		fmt.Fprintf(out.Stderr, "grain: the page was not saved: %v; --out names another folder\n", saveErr)
+		saveErr = nil
+	}
+	return errors.Join(saveErr, printErr)
 }
 
 // readUntilDone lets Ctrl-C end the wait for a pipe or a terminal, whose reads
@@ -133,22 +152,24 @@ func describeAll(sets []*result.Set, query result.Query) (*report.Document, erro
 		if err != nil {
 			return nil, err
 		}
-		return report.CompareBy(query.By, all, runs)
+		return report.CompareBy(query.By, all, result.Align(runs))
+	}
+	describeOne := describe
+	if query != (result.Query{}) {
+		sets, describeOne = slices.Clone(sets), report.Benchmarks
+		for i, set := range sets {
+			var err error
+			if sets[i], err = query.Select(set); err != nil {
+				return nil, err
+			}
+		}
+	}
+	if len(sets) == 1 {
+		return describeOne(sets[0]), nil
 	}
 	var docs []*report.Document
-	for _, set := range sets {
-		if query == (result.Query{}) {
-			docs = append(docs, describe(set))
-			continue
-		}
-		selected, err := query.Select(set)
-		if err != nil {
-			return nil, err
-		}
-		docs = append(docs, report.Benchmarks(selected))
-	}
-	if len(docs) == 1 {
-		return docs[0], nil
+	for _, set := range result.Align(sets) {
+		docs = append(docs, describeOne(set))
 	}
 	return report.Compare(docs[0], docs[1:]...)
 }

@@ -3,12 +3,12 @@ package main
 import (
 	"errors"
 	"fmt"
+	"io"
 	"math"
 	"strconv"
 	"strings"
 
 	"github.com/grain/grain/cmd/grain/internal/report"
-	"github.com/grain/grain/cmd/grain/internal/result"
 )
 
 // A percentFlag takes "5" or "5%".
@@ -30,21 +30,18 @@ func (f *percentFlag) Set(text string) error {
 	return nil
 }
 
-// gate applies --fail-over, and adds to the document's warnings what it could
-// not judge. Input from a run that failed never passes: the benchmark that
-// crashed has no figures to be worse.
-func gate(doc *report.Document, judged []*result.Set, percent float64) error {
-	worse, unjudged := doc.Regressions(percent)
-	for _, text := range unjudged {
-		doc.Warnings = append(doc.Warnings, "not judged by --fail-over, "+text)
+// tellGate writes what the gate left out to standard error, since standard
+// output often goes to a file, and returns the error that sets the exit code.
+func tellGate(gate report.Gate, stderr io.Writer) error {
+	for _, caveat := range gate.Caveats {
+		fmt.Fprintln(stderr, "grain:", caveat)
 	}
-	if len(worse) > 0 {
-		return gateError{fmt.Errorf("significantly worse by more than %v%%:\n  %s", percent, strings.Join(worse, "\n  "))}
+	var errs []error
+	if len(gate.Worse) > 0 {
+		errs = append(errs, gateError{fmt.Errorf("significantly worse by more than %v%%:\n  %s", gate.Percent, strings.Join(gate.Worse, "\n  "))})
 	}
-	for _, set := range judged {
-		if len(set.Failures) > 0 {
-			return fmt.Errorf("--fail-over cannot pass a run that failed: %s, %s", set.Source, set.Failures[0])
-		}
+	for _, obstacle := range gate.Obstacles {
+		errs = append(errs, errors.New("--fail-over cannot pass "+obstacle))
 	}
-	return nil
+	return errors.Join(errs...)
 }

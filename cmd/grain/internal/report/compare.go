@@ -50,7 +50,7 @@ func Compare(first *Document, later ...*Document) (*Document, error) {
 			own = run.Set.Warnings // the comparison has its own word on sample sizes
 		}
 		for _, warning := range own {
-			warnings = append(warnings, run.Set.Source+": "+warning)
+			warnings = append(warnings, "in "+run.Set.Source+": "+warning)
 		}
 	}
 	if at := slices.IndexFunc(l.comparisons, comparison.empty); at >= 0 {
@@ -124,8 +124,25 @@ func (c comparison) nothingInCommon() error {
 		}
 		sides = append(sides, side)
 	}
-	return fmt.Errorf("%s and %s have no benchmark in common, so there is nothing to compare: %s",
-		c.before.Set.Source, c.after.Set.Source, strings.Join(sides, "; "))
+	return fmt.Errorf("%s and %s have no benchmark in common, so there is nothing to compare: %s%s",
+		c.before.Set.Source, c.after.Set.Source, strings.Join(sides, "; "), c.ignoreHint())
+}
+
+// ignoreHint names the flag that pools samples, if some key keeps them apart.
+func (c comparison) ignoreHint() string {
+	var keys []string
+	for _, set := range []*result.Set{c.before.Set, c.after.Set} {
+		for _, s := range set.Series[:min(len(set.Series), 1)] { // all have the same keys
+			for _, line := range s.Variant {
+				keys = append(keys, line.Key)
+			}
+		}
+	}
+	if len(keys) == 0 {
+		return ""
+	}
+	slices.Sort(keys)
+	return fmt.Sprintf("; samples that differ in %[1]s are kept apart, and --ignore %[1]s pools them", strings.Join(slices.Compact(keys), ","))
 }
 
 // seriesName names a series in full, for a sentence.
@@ -178,7 +195,24 @@ func (c comparison) summary() string {
 	return summary + "."
 }
 
-func (c comparison) warnings() (warnings []string) {
+// otherMachine warns if the runs did not come from one kind of machine.
+func (c comparison) otherMachine() []string {
+	for _, ch := range c.Changes {
+		if key, before, after := ch.Machines(); key != "" {
+			return []string{fmt.Sprintf("the runs come from different machines, which may explain a change: the %s is %s in %s and %s in %s",
+				factNames[key], before, c.before.Set.Source, after, c.after.Set.Source)}
+		}
+	}
+	return nil
+}
+
+func (c comparison) warnings() []string {
+	warnings := c.otherMachine()
+	moved := func(ch result.Change) bool { return ch.Before.Package != ch.After.Package }
+	if at := slices.IndexFunc(c.Changes, moved); at >= 0 && c.manyPackages() {
+		warnings = append(warnings, fmt.Sprintf("a package seems to have moved: %s in %s is matched with %s in %s",
+			benchmarkName(c.Changes[at].Before, true), c.before.Set.Source, benchmarkName(c.Changes[at].After, true), c.after.Set.Source))
+	}
 	if at := slices.IndexFunc(c.Changes, func(ch result.Change) bool { return ch.Before.Name != ch.After.Name }); at >= 0 {
 		warnings = append(warnings, fmt.Sprintf("the number that ends a name is taken for GOMAXPROCS: %s in %s is matched with %s in %s",
 			c.Changes[at].Before.Name, c.before.Set.Source, c.Changes[at].After.Name, c.after.Set.Source))

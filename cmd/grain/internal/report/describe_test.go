@@ -118,16 +118,16 @@ func TestGeomeans(t *testing.T) {
 	mustContain(t, render(t, report.Markdown, doc), "| time/op, mode: x | 4 ns | 8 ns | +100% | 2 |", "| bytes/op, mode: x | 7 B | 7 B | 0% | 1 of 2 |")
 }
 
-func TestRegressions(t *testing.T) {
+func TestGateJudgesEachUnit(t *testing.T) {
 	run := func(line, more string) *report.Document {
 		return report.Benchmarks(read(t, strings.Repeat(line+"\n", 5)+more))
 	}
 	doc := compare(t,
 		run("BenchmarkA 1 100 ns/op 100 MB/s 0 B/op 9 allocs/op 1 hits", "BenchmarkGone 1 5 ns/op\nBenchmarkOnce 1 5 ns/op\n"),
 		run("BenchmarkA 1 110 ns/op 80 MB/s 8 B/op 1 allocs/op 2 hits", "BenchmarkOnce 1 50 ns/op\n"))
-	worse, unjudged := doc.Regressions(10)
+	worse := doc.ApplyGate(10, nil).Worse
 	if want := []string{"A (MB/s) in input: 100 MB/s to 80 MB/s, -20%", "A (B/op) in input: 0 B to 8 B, from 0"}; !slices.Equal(worse, want) {
 		t.Errorf("worse are %q, want %q", worse, want)
 	}
-	mustContain(t, strings.Join(unjudged, "\n"), "input: Once (ns/op)", "which way is better: A (hits)", "missing from input: Gone")
+	mustContain(t, strings.Join(doc.Warnings, "\n"), "input: Once (ns/op)", "which way is better: A (hits)", "missing from input: Gone")
 }

@@ -26,6 +26,17 @@ type Output struct {
 // Publish prints the document and saves its page. If one fails, the other is
 // still done.
 func Publish(doc *Document, out Output) error {
+	// The page comes first: a closed pipe on standard output ends the process.
+	path, saveErr := SavePage(doc, out.Dir)
+	printErr := Print(doc, out)
+	if saveErr == nil {
+		fmt.Fprintf(out.Stderr, "Report: %s\n", path)
+	}
+	return errors.Join(saveErr, printErr)
+}
+
+// Print writes the document to standard output, in the form that was asked for.
+func Print(doc *Document, out Output) error {
 	if out.Tables {
 		doc.Brief = false
 	}
@@ -35,17 +46,11 @@ func Publish(doc *Document, out Output) error {
 	} else if out.Markdown {
 		render = Markdown
 	}
-	// The page comes first: a closed pipe on standard output ends the process.
-	path, saveErr := savePage(doc, out.Dir)
-	printErr := render(out.Stdout, doc)
-	if saveErr == nil {
-		fmt.Fprintf(out.Stderr, "Report: %s\n", path)
-	}
-	return errors.Join(saveErr, printErr)
+	return render(out.Stdout, doc)
 }
 
-// savePage writes report.html, or report-2.html and so on beside an earlier one.
-func savePage(doc *Document, dir string) (string, error) {
+// SavePage writes report.html, or report-2.html and so on beside an earlier one.
+func SavePage(doc *Document, dir string) (string, error) {
 	var page bytes.Buffer
 	if err := HTML(&page, doc); err != nil {
 		return "", fmt.Errorf("drawing the report: %w", err)

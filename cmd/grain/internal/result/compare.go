@@ -40,6 +40,18 @@ func (c Change) Percent() float64 {
 	return 100 * (c.New.Median - c.Old.Median) / math.Abs(c.Old.Median)
 }
 
+// Machines returns the first of cpu, goarch and goos in which the two sides
+// differ, and its two values.
+func (c Change) Machines() (key, before, after string) {
+	for _, key := range []string{"cpu", "goarch", "goos"} {
+		before, after := valueOf(c.Before.config.lines, key), valueOf(c.After.config.lines, key)
+		if before != "" && after != "" && before != after {
+			return key, shorten(before), shorten(after)
+		}
+	}
+	return "", "", ""
+}
+
 // An Effect says whether a change is welcome.
 type Effect string
 

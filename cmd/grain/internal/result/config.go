@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+
+	"github.com/grain/grain/cmd/grain/internal/secret"
 )
 
 // Limits on configuration, which every series carries.
@@ -101,13 +103,14 @@ func (p *parser) configLine(s *stream, l line) error {
 	}
 
 	if p.inHead && len(p.set.Series) == 0 && c.Value != "" && p.set.Value(key) == "" {
-		p.set.Config = append(p.set.Config, c)
+		p.set.Config = append(p.set.Config, Config{key, secret.Value(key, c.Value)})
 	}
 	if key == "goos" || key == pkgKey {
 		p.abandon(s)
 		s.verbose = false
 	}
 	if key == "goos" {
+		p.checkEnded(s)
 		s.running, s.sampled, s.printed = !p.fromGrain, false, nil
 	} else if s.running && s.sampled && len(s.printed) < maxKeys && !slices.Contains(wellKnownKeys, key) && !slices.Contains(s.printed, key) {
 		s.printed = append(s.printed, key)
@@ -131,6 +134,7 @@ func (p *parser) endRun(s *stream) {
 	for _, key := range s.printed {
 		p.config = p.config.with(Config{Key: key})
 	}
+	p.set.Finished = true
 	s.verbose, s.running, s.printed = false, false, nil
 }
 
@@ -172,15 +176,39 @@ func (s *Set) settle() {
 	for _, key := range wellKnownKeys {
 		switch values := s.values(key); {
 		case len(values) == 1 && s.Value(formatKey) == "":
-			s.Config = append(s.Config, Config{key, values[0]})
+			s.Config = append(s.Config, Config{key, secret.Value(key, values[0])})
 		case len(values) > 1 && key != pkgKey && !slices.Contains(s.variantKeys, key):
 			s.variantKeys = append(s.variantKeys, key)
 		}
 	}
+	var masks masker
 	for _, series := range s.Series {
 		series.Variant = series.config.only(s.variantKeys)
+		for i, c := range series.Variant {
+			series.Variant[i].Value = masks.show(c)
+		}
 	}
 	s.checkExact()
+}
+
+// A masker hides the secrets in values, and numbers those that then look alike.
+type masker struct {
+	shown map[Config]string
+	alike map[Config]int
+}
+
+func (m *masker) show(c Config) string {
+	if m.shown == nil {
+		m.shown, m.alike = map[Config]string{}, map[Config]int{}
+	}
+	if _, ok := m.shown[c]; !ok {
+		masked := Config{c.Key, secret.Value(c.Key, c.Value)}
+		m.shown[c] = masked.Value
+		if m.alike[masked]++; m.alike[masked] > 1 {
+			m.shown[c] += fmt.Sprintf(" (%d)", m.alike[masked])
+		}
+	}
+	return m.shown[c]
 }
 
 // splittingKeys returns the keys in which series of one name differ.

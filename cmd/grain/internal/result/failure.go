@@ -1,6 +1,7 @@
 package result
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -13,6 +14,7 @@ var (
 	crashLine   = regexp.MustCompile(`^(?:Benchmark\S*\s+)?((?:panic|fatal error|SIG[A-Z]+): .*|signal: (?:kill|term|interrupt|abort|quit|segm|bus).*|\*\*\* Test killed.*|WARNING: DATA RACE)$`)
 	failedTest  = regexp.MustCompile(`--- FAIL: (\S+)`)
 	failedBuild = regexp.MustCompile(`^FAIL\s+(\S+)\s+\[(?:build|setup) failed\]`)
+	passedRun   = regexp.MustCompile(`^PASS$|^ok\s+\S+\s+(?:[\d.]+s|\(cached\))`)
 	failedRun   = regexp.MustCompile(`^FAIL(?:\s+(\S+)\s+[\d.]+s)?$|^exit status [1-9]`)
 )
 
@@ -38,12 +40,19 @@ func (p *parser) outcome(s *stream, l line) bool {
 		// In plain text, the next package follows in the same stream.
 		s.failed = s.failed && (m[1] == "" || s != p.streams[""])
 		p.endRun(s)
-	} else if l.text == "PASS" {
+	} else if passedRun.MatchString(l.text) {
 		p.endRun(s)
 	} else {
 		return false
 	}
 	return true
+}
+
+// checkEnded notes a run that is still going where the file ends or the next run starts.
+func (p *parser) checkEnded(s *stream) {
+	if s.running && p.set.Unfinished == "" {
+		p.set.Unfinished = "the output of " + cmp.Or(shorten(s.pkg), "go test") + " stops without PASS or FAIL"
+	}
 }
 
 func (p *parser) fail(s *stream, number int, what string) {

@@ -1,14 +1,15 @@
 package result
 
 import (
+	"path"
 	"regexp"
 	"slices"
 	"strings"
 )
 
 // match pairs series by name and unit. It looks past the "-8" that go test adds
-// for GOMAXPROCS, so that two machines compare, and past the package and any
-// configuration of which each run has only one.
+// for GOMAXPROCS, so that two machines compare, past a package that has moved,
+// and past any configuration of which each run has only one.
 func match(before, after *Set) Comparison {
 	best := matchWithout(before, after, "", "")
 	// On one core there is no suffix, and what looks like one is part of the name.
@@ -25,31 +26,45 @@ func match(before, after *Set) Comparison {
 }
 
 func matchWithout(before, after *Set, oldSuffix, newSuffix string) Comparison {
-	byPackage := before.ManyPackages() || after.ManyPackages()
 	keys := slices.Concat(before.variantKeys, after.variantKeys)
-	key := func(s *Series, suffix string) variantKey {
-		k := variantKey{seriesKey{name: strings.TrimSuffix(s.Name, suffix), unit: s.Unit}, Label(s.config.only(keys))}
-		if byPackage {
-			k.pkg = s.Package
+	partner := map[*Series]*Series{} // in both directions
+	// pair matches the series that are left and that have one counterpart. Its
+	// argument says what of a series' package must agree, or that it takes no part.
+	pair := func(pkg func(s *Series, other *Set) (string, bool)) {
+		group := func(set, other *Set, suffix string) map[variantKey][]*Series {
+			groups := map[variantKey][]*Series{}
+			for _, s := range set.Series {
+				if name, ok := pkg(s, other); ok && partner[s] == nil {
+					k := variantKey{seriesKey{name, strings.TrimSuffix(s.Name, suffix), s.Unit}, Label(s.config.only(keys))}
+					groups[k] = append(groups[k], s)
+				}
+			}
+			return groups
 		}
-		return k
+		olds := group(before, after, oldSuffix)
+		for k, news := range group(after, before, newSuffix) {
+			if len(news) == 1 && len(olds[k]) == 1 {
+				partner[news[0]], partner[olds[k][0]] = olds[k][0], news[0]
+			}
+		}
 	}
-	unmatched := make(map[variantKey]*Series, len(before.Series))
-	for _, s := range before.Series {
-		unmatched[key(s, oldSuffix)] = s
-	}
+	pair(func(s *Series, _ *Set) (string, bool) { return s.Package, true })
+	// A package that only one run has may have been moved, or renamed.
+	pair(func(s *Series, other *Set) (string, bool) {
+		return path.Base(s.Package), !slices.Contains(other.packages, s.Package)
+	})
+	pair(func(s *Series, other *Set) (string, bool) { return "", !slices.Contains(other.packages, s.Package) })
 
 	var c Comparison
 	for _, s := range after.Series {
-		if k := key(s, newSuffix); unmatched[k] != nil {
-			c.Changes = append(c.Changes, Change{Before: unmatched[k], After: s})
-			delete(unmatched, k)
+		if old := partner[s]; old != nil {
+			c.Changes = append(c.Changes, Change{Before: old, After: s})
 		} else {
 			c.OnlyNew = append(c.OnlyNew, s)
 		}
 	}
 	for _, s := range before.Series {
-		if unmatched[key(s, oldSuffix)] != nil {
+		if partner[s] == nil {
 			c.OnlyOld = append(c.OnlyOld, s)
 		}
 	}

@@ -10,6 +10,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/charmbracelet/x/ansi"
+
+	"github.com/grain/grain/cmd/grain/internal/secret"
 )
 
 // maxWarnings is how many skipped lines are listed one by one.
@@ -79,7 +81,10 @@ func (p *parser) warnOnce(number int, text string) {
 	}
 }
 
-func (p *parser) warnCut(number int) { p.warnf(number, "the last line is cut short and was skipped") }
+func (p *parser) warnCut(number int) {
+	p.warnf(number, "the last line is cut short and was skipped")
+	p.set.Unfinished = cmp.Or(p.set.Unfinished, "its last line is cut short")
+}
 
 // feed takes a line of the file, which may be an event of go test -json.
 func (p *parser) feed(l line) error {
@@ -150,6 +155,7 @@ func (p *parser) marker(l line) bool {
 	case "Note":
 		var n Note
 		if _, err := fmt.Sscanf(l.text, "Note %s %q %q", &n.Kind, &n.Name, &n.Text); err == nil {
+			n.Text = secret.Text(n.Text)
 			p.set.Notes = append(p.set.Notes, n)
 		} else if l.last {
 			p.warnCut(l.number)
@@ -168,6 +174,7 @@ func (p *parser) finish() (*Set, error) {
 			return nil, err
 		}
 		p.abandon(s)
+		p.checkEnded(s)
 	}
 	if more := p.skipped - maxWarnings; more > 0 {
 		p.set.Warnings = append(p.set.Warnings, fmt.Sprintf("and %d more lines like those", more))
@@ -187,5 +194,5 @@ func (p *parser) finish() (*Set, error) {
 	return nil, fmt.Errorf(`it has %w: lines such as "BenchmarkSort-8 1000 1250 ns/op", which go test -bench . prints`, ErrNoResults)
 }
 
-// shorten keeps quoted input from flooding a message.
-func shorten(s string) string { return ansi.Truncate(s, 80, "…") }
+// shorten keeps quoted input from flooding a message, or giving away a secret.
+func shorten(s string) string { return ansi.Truncate(secret.Text(s), 80, "…") }

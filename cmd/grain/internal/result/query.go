@@ -99,7 +99,7 @@ func (sel *selector) add(to *Set, s *Series, r *benchfmt.Result) *Series {
 // reading s.
 func (s *Set) derive() *Set {
 	return &Set{
-		Source: s.Source, Failures: s.Failures, units: s.units,
+		Source: s.Source, Failures: s.Failures, Unfinished: s.Unfinished, Finished: s.Finished, units: s.units,
 		Warnings: slices.Clone(s.Warnings[:s.readWarnings]), readWarnings: s.readWarnings,
 	}
 }
@@ -138,6 +138,7 @@ func (q Query) Split(sets ...*Set) (all *Set, runs []*Set, err error) {
 	byValue := map[benchproc.Key]*Set{}
 	sources := map[*Series]*Set{}
 	pooled := false
+	var masks masker
 	for _, set := range sets {
 		all.absorb(set)
 		for _, s := range set.Series {
@@ -147,7 +148,7 @@ func (q Query) Split(sets ...*Set) (all *Set, runs []*Set, err error) {
 			}
 			value := sel.run.Project(r)
 			if byValue[value] == nil {
-				byValue[value] = &Set{Source: runName(value)}
+				byValue[value] = &Set{Source: runName(value, &masks)}
 			}
 			series := sel.add(byValue[value], s, r)
 			pooled = pooled || sources[series] != nil && sources[series] != set
@@ -167,7 +168,7 @@ func (q Query) Split(sets ...*Set) (all *Set, runs []*Set, err error) {
 	benchproc.SortKeys(values)
 	for _, value := range values {
 		run := byValue[value]
-		run.units = all.units
+		run.units, run.Unfinished, run.Finished = all.units, all.Unfinished, all.Finished
 		run.settle()
 		runs = append(runs, run)
 	}
@@ -181,8 +182,9 @@ func (q Query) Split(sets ...*Set) (all *Set, runs []*Set, err error) {
 // absorb takes over what was learnt in reading another set.
 func (s *Set) absorb(other *Set) {
 	s.units = mergeUnits(s.units, other.units)
+	s.Unfinished, s.Finished = cmp.Or(s.Unfinished, other.Unfinished), s.Finished || other.Finished
 	for _, warning := range other.Warnings[:other.readWarnings] {
-		s.Warnings = append(s.Warnings, other.Source+": "+warning)
+		s.Warnings = append(s.Warnings, "in "+other.Source+": "+warning)
 	}
 	for _, failure := range other.Failures {
 		s.Failures = append(s.Failures, other.Source+": "+failure)
@@ -192,11 +194,11 @@ func (s *Set) absorb(other *Set) {
 // noValue names the run of results that lack the key.
 const noValue = "(none)"
 
-func runName(value benchproc.Key) string {
+func runName(value benchproc.Key, masks *masker) string {
 	var parts []string
 	for _, f := range value.Projection().FlattenedFields() {
 		if part := value.Get(f); part != "" {
-			parts = append(parts, part)
+			parts = append(parts, masks.show(Config{f.Name, part}))
 		} else if f.Name == "/gomaxprocs" {
 			parts = append(parts, "1") // go test adds no suffix for it
 		}

@@ -65,14 +65,10 @@ func Read(r io.Reader, source string) (*Set, error) {
 	return set, nil
 }
 
-func read(r io.Reader, maxSize int64) (*Set, error) {
-	if file, ok := r.(fs.File); ok {
-		if info, err := file.Stat(); err == nil && info.Size() > maxSize {
-			return nil, errTooLarge
-		}
-	}
-	limited := &io.LimitedReader{R: r, N: maxSize + 1}
-	text, err := decode(limited)
+func read(r io.Reader, maxSize int64) (*Set, error) { return withinSize(r, maxSize, readLines) }
+
+func readLines(r io.Reader) (*Set, error) {
+	text, err := decode(r)
 	if err != nil {
 		return nil, err
 	}
@@ -97,8 +93,6 @@ func read(r io.Reader, maxSize int64) (*Set, error) {
 		held = next
 	}
 	switch err := lines.Err(); {
-	case limited.N == 0:
-		return nil, errTooLarge
 	case errors.Is(err, bufio.ErrTooLong):
 		return nil, fmt.Errorf("line %d is longer than the limit of %d MiB", number+1, MaxLineSize>>20)
 	case err != nil:

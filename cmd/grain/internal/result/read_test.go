@@ -299,8 +299,8 @@ func TestLimits(t *testing.T) {
 	if _, err := read(endless("PASS\n"), 10_000); !errors.Is(err, errTooLarge) {
 		t.Errorf("an endless stream: %v", err)
 	}
-	if _, err := read(endless(event("p", strings.Repeat("x", 1000))), MaxFileSize); err == nil || !strings.Contains(err.Error(), "4 MiB") {
-		t.Errorf("an endless line in JSON events: %v", err)
+	if _, err := read(io.LimitReader(endless(event("p", strings.Repeat("x", 1000))), spoolOver+1e6), MaxFileSize); err == nil || !strings.Contains(err.Error(), "4 MiB") {
+		t.Errorf("a long line in a long pipe of JSON events: %v", err)
 	}
 
 	file, err := os.Open("read_test.go")

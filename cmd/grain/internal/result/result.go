@@ -60,7 +60,7 @@ type Series struct {
 	Rounds  []int // Rounds[i] is the round of Values[i]; 0 where the file marks none
 
 	// Variant is the configuration that tells the runs in one file apart, if
-	// there are several.
+	// there are several. It is for display, so secrets are masked.
 	Variant []Config
 
 	config configuration
@@ -82,6 +82,11 @@ type Set struct {
 	Notes    []Note
 	Failures []string // the panics, failed tests and failed builds that the file tells of
 	Warnings []string // the failures, what the reader had to skip, and doubts about the samples
+
+	// Unfinished says where a run of go test stops without its PASS or FAIL, if one does.
+	Unfinished string
+	// Finished is true if the file shows the end of some run of go test.
+	Finished bool
 
 	readWarnings int // how many of Warnings are about lines, not samples
 	units        benchfmt.UnitMetadataMap

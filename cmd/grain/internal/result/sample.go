@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"golang.org/x/perf/benchfmt"
+
+	"github.com/grain/grain/cmd/grain/internal/secret"
 )
 
 const namePrefix = "Benchmark"
@@ -132,6 +134,7 @@ func (p *parser) record(s *stream, l line, name string, values []Value) {
 		p.warnCut(l.number)
 		return
 	}
+	name = secret.Passwords(name)
 	p.inHead, p.previous, s.sampled = false, values, true
 	for _, v := range values {
 		if math.Abs(v.Value) <= maxFigure {

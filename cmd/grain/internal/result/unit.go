@@ -58,7 +58,7 @@ func (s *Set) checkExact() {
 		return
 	}
 	first := varying[0]
-	warning := fmt.Sprintf("%s is declared exact, but %s ranges from %v to %v",
+	warning := fmt.Sprintf("the unit %s is declared exact, but %s ranges from %v to %v",
 		shorten(first.Unit), shorten(first.Name), slices.Min(first.Values), slices.Max(first.Values))
 	if len(varying) > 1 {
 		warning += fmt.Sprintf(", and %d more vary", len(varying)-1)

@@ -9,6 +9,7 @@ import (
 	"unicode"
 
 	"github.com/grain/grain/cmd/grain/internal/outdir"
+	"github.com/grain/grain/cmd/grain/internal/secret"
 )
 
 // A Writer appends to a results file. Each call is one write of whole lines, so
@@ -77,12 +78,13 @@ func (w *Writer) Add(name string, iterations int, values ...Value) error {
 // line length that benchstat reads.
 const maxNote = 4000
 
-// Note appends a note. Its text may hold anything; a very long one is cut.
+// Note appends a note. Its text may hold anything: secrets are masked, and a
+// very long text is cut.
 func (w *Writer) Note(n Note) error {
 	if !oneWord(n.Kind) {
 		return fmt.Errorf("note kind %q must be one word", n.Kind)
 	}
-	if len(n.Text) > maxNote {
+	if n.Text = secret.Text(n.Text); len(n.Text) > maxNote {
 		n.Text = strings.ToValidUTF8(n.Text[:maxNote], "") + "…"
 	}
 	return w.write(fmt.Sprintf("Note %s %q %q\n", n.Kind, n.Name, n.Text))

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/grain/grain/cmd/grain/internal/httpget"
+	"github.com/grain/grain/cmd/grain/internal/secret"
 )
 
 const (
@@ -95,11 +96,8 @@ func (c *client) checkRedirect(next *http.Request, earlier []*http.Request) erro
 	return nil
 }
 
-// page leaves out the query and parameters, where a session would be.
-func page(u *url.URL) string {
-	path, _, _ := strings.Cut(u.EscapedPath(), ";")
-	return cmp.Or(path, "/")
-}
+// page leaves out the query, the parameters and tokens, where a session would be.
+func page(u *url.URL) string { return cmp.Or(secret.Path(u.EscapedPath()), "/") }
 
 // status does not use the server's own wording, which could echo the request.
 func status(resp *http.Response) string {

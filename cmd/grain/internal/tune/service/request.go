@@ -12,6 +12,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/grain/grain/cmd/grain/internal/httpget"
+	"github.com/grain/grain/cmd/grain/internal/secret"
 )
 
 // RequestOptions describe the request to send, in curl's terms.
@@ -76,20 +77,8 @@ func parseHeaders(lines []string) (http.Header, error) {
 	return header, nil
 }
 
-// String returns the URL without what may be secret: the user, the password and
-// the values of the query.
-func (r *Request) String() string {
-	u := *r.template.URL
-	u.User, u.Fragment = nil, ""
-	if u.RawQuery != "" {
-		pairs := strings.Split(u.RawQuery, "&")
-		for i, pair := range pairs {
-			pairs[i] = pair[:strings.Index(pair, "=")+1] + "xxxxx"
-		}
-		u.RawQuery = strings.Join(pairs, "&")
-	}
-	return u.String()
-}
+// String returns the URL without what may be secret.
+func (r *Request) String() string { return secret.URL(r.template.URL) }
 
 func (r *Request) instance(ctx context.Context) *http.Request {
 	req := r.template.WithContext(ctx)
