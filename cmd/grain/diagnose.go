@@ -20,7 +20,9 @@ import (
 
 type diagnoseFlags struct {
 	out         report.Output
+	sarif       bool
 	check       bool
+	fix         bool
 	tests       capture.Tests
 	duration    seconds
 	allowRemote bool
@@ -29,46 +31,49 @@ type diagnoseFlags struct {
 func newDiagnoseCommand() *cobra.Command {
 	var f diagnoseFlags
 	cmd := &cobra.Command{
-		Use:   "diagnose FILE | PACKAGE [-- ARGS...] | URL",
+		Use:   "diagnose FILE... | PACKAGE [-- ARGS...] | ./... | URL",
 		Short: "Say what is wrong with the goroutines of any Go program",
-		Long: `Diagnose reads an execution trace, names the lines where goroutines are wasted,
-starved or leaked, and says what to write instead. The program needs no change.
+		Long: `Diagnose finds deadlocks, leaks and wasted time among goroutines. It names the
+line that is at fault, and says what to write instead. The program needs no change.
 
-FILE is a trace from go test -trace, runtime/trace, a flight recorder or pprof;
-- is standard input.
+A FILE is a goroutine dump or a log with one in it, an execution trace, a
+goroutine, mutex or block profile, or an earlier output folder; - is standard
+input. Several files are taken to be of one process, the oldest first.
 
 A main PACKAGE is built, and run in the current folder with ARGS and this standard
 input. With --run or --bench, its tests or benchmarks are. What it prints goes to
 standard error. Ctrl-C or -z ends it, and still gives a report.
 
-A URL is a live server with net/http/pprof, and gets one request.
+A pattern such as ./... runs the tests of every package, for one report.
 
-The trace and report.html are saved in the output folder.`,
-		Example: `  grain diagnose . -- -input big.csv
+A URL is a live server with net/http/pprof, and gets a few requests.
+
+The evidence and report.html are saved in the output folder.`,
+		Example: `  grain diagnose crash.log
+  grain diagnose . -- -input big.csv
   grain diagnose ./cmd/server -z 30s
-  grain diagnose ./store --run TestImport --check
+  grain diagnose ./store --run TestImport --fix
   grain diagnose ./store --bench Insert -- -test.benchtime 3s
-  grain diagnose http://localhost:6060 -z 10s
-  grain diagnose trace.out --json`,
+  grain diagnose ./... --check
+  grain diagnose http://localhost:6060 -z 10s`,
 		Args: func(cmd *cobra.Command, args []string) error {
-			if dash := cmd.ArgsLenAtDash(); dash >= 0 {
-				args = args[:dash]
-			}
-			switch {
-			case len(args) == 0 || args[0] == "":
-				return errors.New(`name a trace file, a package or a URL, as in "grain diagnose ."`)
-			case len(args) > 1:
-				return errors.New("name one trace file, package or URL; a program's own arguments go after --")
+			if subjects, _ := splitAtDash(cmd, args); len(subjects) == 0 || slices.Contains(subjects, "") {
+				return errors.New(`name a file, a package or a URL, as in "grain diagnose ."`)
 			}
 			return nil
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			f.out.Stdout, f.out.Stderr = cmd.OutOrStdout(), cmd.ErrOrStderr()
-			d, err := f.diagnose(cmd, args[0], args[1:])
-			if err != nil {
+			d, err := f.diagnose(cmd, args)
+			if d == nil {
 				return err
 			}
-			if err := render.Publish(d, f.out); err != nil || !f.check {
+			publish := render.Publish
+			if f.sarif {
+				publish = render.PublishSARIF
+			}
+			// A patch that could not be written does not cost the report.
+			if err := errors.Join(publish(d, f.out), err); err != nil || !f.check {
 				return err
 			}
 			return checkDiagnosis(d)
@@ -76,18 +81,29 @@ The trace and report.html are saved in the output folder.`,
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.StringVar(&f.out.Dir, "out", "", "save the trace and the page in `DIR` (default: a new folder under "+outdir.Parent+")")
+	flags.StringVar(&f.out.Dir, "out", "", "save the evidence and the page in `DIR` (default: a new folder under "+outdir.Parent+")")
 	flags.BoolVar(&f.out.JSON, "json", false, "print one JSON object instead of the report")
-	flags.BoolVar(&f.check, "check", false, "exit with 3 if there is a finding")
-	flags.StringVar(&f.tests.Run, "run", "", "package: trace the tests that match `REGEXP`")
-	flags.StringVar(&f.tests.Bench, "bench", "", "package: trace the benchmarks that match `REGEXP`")
-	flags.VarP(&f.duration, "duration", "z", "end a program after `TIME`, or trace a URL for that long (default 5s)")
+	flags.BoolVar(&f.sarif, "sarif", false, "print the findings as SARIF instead of the report")
+	flags.BoolVar(&f.check, "check", false, "exit with 3 if there is a finding, and with 1 if the program hung, failed or ran nothing")
+	flags.BoolVar(&f.fix, "fix", false, "write "+diagnose.PatchFile+"; a package runs twice, the second time to try the patch")
+	flags.StringVar(&f.tests.Run, "run", "", "package: run the tests that match `REGEXP`")
+	flags.StringVar(&f.tests.Bench, "bench", "", "package: run the benchmarks that match `REGEXP`")
+	flags.VarP(&f.duration, "duration", "z", "end a program or a package's tests after `TIME` (tests: 10m), or trace a URL for that long (5s)")
 	flags.BoolVar(&f.allowRemote, "allow-remote", false, "URL: trace a host that is not loopback; only one that is yours to slow down")
+	cmd.MarkFlagsMutuallyExclusive("json", "sarif")
 	return cmd
 }
 
+func splitAtDash(cmd *cobra.Command, all []string) (subjects, args []string) {
+	if dash := cmd.ArgsLenAtDash(); dash >= 0 {
+		return all[:dash], all[dash:]
+	}
+	return all, nil
+}
+
 // diagnose finds out what kind of subject the user has named, and diagnoses it.
-func (f *diagnoseFlags) diagnose(cmd *cobra.Command, subject string, args []string) (*diagnose.Diagnosis, error) {
+func (f *diagnoseFlags) diagnose(cmd *cobra.Command, all []string) (*diagnose.Diagnosis, error) {
+	subjects, args := splitAtDash(cmd, all)
 	refuse := func(kind string, flags ...string) error {
 		for _, name := range flags {
 			if cmd.Flags().Changed(name) {
@@ -99,19 +115,21 @@ func (f *diagnoseFlags) diagnose(cmd *cobra.Command, subject string, args []stri
 		}
 		return nil
 	}
-	job := diagnose.Job{Out: &f.out, Stdin: cmd.InOrStdin()}
+	job := diagnose.Job{Out: &f.out, Stdin: cmd.InOrStdin(), Fix: f.fix}
 
-	if file, ok := traceFile(subject); ok {
-		if err := refuse("trace file", "run", "bench", "duration", "allow-remote"); err != nil {
+	if isEvidence(subjects[0]) {
+		if err := refuse("file", "run", "bench", "duration", "allow-remote"); err != nil {
 			return nil, err
 		}
-		if file == stdinName {
-			return job.StandardInput(cmd.Context())
-		}
-		return job.File(cmd.Context(), file)
+		return job.Files(cmd.Context(), subjects)
 	}
-	if httpget.IsURL(subject) {
-		server, err := capture.NewServer(subject, f.duration.or(0), f.allowRemote)
+	// Several packages are named only for their tests. Anything else is more likely a slip.
+	forTests := cmd.Flags().Changed("run") || cmd.Flags().Changed("bench") || slices.ContainsFunc(subjects, capture.IsPattern)
+	if len(subjects) > 1 && (!forTests || slices.ContainsFunc(subjects, httpget.IsURL)) {
+		return nil, usagef("name one package or URL, or add --run for the tests of several packages; a program's own arguments go after --")
+	}
+	if httpget.IsURL(subjects[0]) {
+		server, err := capture.NewServer(subjects[0], f.duration.or(0), f.allowRemote)
 		if err := errors.Join(refuse("URL", "run", "bench"), err); err != nil {
 			return nil, usageError{err}
 		}
@@ -128,20 +146,18 @@ func (f *diagnoseFlags) diagnose(cmd *cobra.Command, subject string, args []stri
 			*pattern = "." // as an empty pattern matches all
 		}
 	}
-	return job.Package(cmd.Context(), subject, f.tests, args, f.duration.or(0))
+	return job.Packages(cmd.Context(), diagnose.Command{Patterns: subjects, Tests: f.tests, Args: args, Limit: f.duration.or(0)})
 }
 
-// traceFile returns the file that subject names, unless it is Go source. A
-// folder of earlier results stands for its trace.
-func traceFile(subject string) (string, bool) {
+// isEvidence reports whether subject names a file or an earlier output folder,
+// and not Go source.
+func isEvidence(subject string) bool {
 	info, err := os.Stat(subject)
 	if err != nil || !info.IsDir() {
-		return subject, subject == stdinName || err == nil && filepath.Ext(subject) != ".go"
+		return subject == stdinName || err == nil && filepath.Ext(subject) != ".go"
 	}
-	kept := filepath.Join(subject, diagnose.TraceFile)
-	_, err = os.Stat(kept)
 	entries, _ := os.ReadDir(subject) // go says what is wrong with the folder
-	return kept, err == nil && !slices.ContainsFunc(entries, func(e os.DirEntry) bool { return filepath.Ext(e.Name()) == ".go" })
+	return capture.Holds(subject) && !slices.ContainsFunc(entries, func(e os.DirEntry) bool { return filepath.Ext(e.Name()) == ".go" })
 }
 
 // checkDiagnosis is the gate of --check. A run that shows nothing does not pass.

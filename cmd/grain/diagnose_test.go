@@ -199,7 +199,7 @@ func TestHangs(t *testing.T) { time.Sleep(time.Hour) }
 `})
 	diagnoseIn(t, dir, "./lib", "--run", "Leaks").exits(0).printedThat("exit status 0").foundLeakIn("lib.go", 7)
 	diagnoseIn(t, dir, "./lib", "--run", "Exits").exits(0).printedThat("exit status 7").foundLeakIn("lib.go", 7)
-	diagnoseIn(t, dir, "./lib", "--run", "Hangs", "-z", "3s").exits(0).printedThat("stopped after 3s", `"warnings": []`)
+	diagnoseIn(t, dir, "./lib", "--run", "Hangs", "-z", "3s").exits(0).printedThat("stopped after 3s", "the tests did not finish")
 }
 
 func TestDiagnoseInAWorkspaceOrWithVendoring(t *testing.T) {
@@ -294,12 +294,15 @@ func TestDiagnoseAServerWithoutATrace(t *testing.T) {
 		"traced already": func(w http.ResponseWriter, _ *http.Request) {
 			http.Error(w, "Could not enable tracing: execution tracer already enabled", http.StatusInternalServerError)
 		},
-		"format of Go 1.99":  func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "go 1.99 trace\x00\x00\x00") },
-		"cannot get a trace": func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) },
+		"ask for a shorter one with -z": func(w http.ResponseWriter, _ *http.Request) {
+			http.Error(w, "profile duration exceeds server's WriteTimeout", http.StatusBadRequest)
+		},
+		"format of Go 1.99":             func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "go 1.99 trace\x00\x00\x00") },
+		"cannot get an execution trace": func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) },
 	} {
 		var requests atomic.Int32
 		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if _, password, _ := r.BasicAuth(); requests.Add(1) > 1 || password != "hunter2" {
+			if _, password, _ := r.BasicAuth(); requests.Add(1) > 2 || password != "hunter2" {
 				t.Errorf("%s: request %d has the password %q", want, requests.Load(), password)
 			}
 			answer(w, r)
@@ -318,15 +321,16 @@ func TestDiagnoseNamesTheCause(t *testing.T) {
 		code int
 		want string
 	}{
-		{"", exitUsage, "name a trace file, a package or a URL"},
+		{"", exitUsage, "name a file, a package or a URL"},
 		{"./app return", exitUsage, "go after --"},
-		{"go.mod -z 1s", exitUsage, "--duration does not apply to a trace file"},
-		{"go.mod -- x", exitUsage, "do not apply to a trace file"},
+		{"go.mod -z 1s", exitUsage, "--duration does not apply to a file"},
+		{"go.mod -- x", exitUsage, "do not apply to a file"},
 		{"./app --allow-remote", exitUsage, "does not apply to a package"},
 		{"./lib --run (", exitUsage, "--run: error parsing regexp"},
 		{"go.mod", exitFailed, "go.mod is not a Go execution trace"},
-		{"missing.out", exitFailed, "missing.out is not a trace file, nor a package"},
-		{"./...", exitFailed, "several packages"},
+		{"missing.out", exitFailed, "missing.out is not a file, nor a package"},
+		{"./app/...", exitFailed, "no package in ./app/... has a test"},
+		{"./app --json --sarif", exitUsage, "none of the others can be"},
 		{"./broken", exitFailed, "undefined: missing"},
 		{"./early", exitFailed, "before tracing could begin"},
 		{"./lib", exitFailed, "not a main package: choose its tests with --run"},

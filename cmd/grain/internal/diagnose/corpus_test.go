@@ -11,7 +11,6 @@ import (
 
 	"github.com/grain/grain/cmd/grain/internal/diagnose/capture"
 	"github.com/grain/grain/cmd/grain/internal/diagnose/check"
-	"github.com/grain/grain/cmd/grain/internal/progress"
 )
 
 const corpus = "testdata/corpus"
@@ -38,7 +37,11 @@ func corpusPrograms(t *testing.T) (names []string) {
 func TestCorpus(t *testing.T) {
 	t.Setenv("GOWORK", "off")
 	t.Setenv("GOMAXPROCS", "2")
-	program, err := capture.Build(t.Context(), corpus, capture.Tests{}, io.Discard)
+	packages, err := capture.Find(t.Context(), corpus)
+	if err != nil {
+		t.Fatal(err)
+	}
+	program, err := packages[0].Build(t.Context(), capture.Tests{}, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -46,32 +49,21 @@ func TestCorpus(t *testing.T) {
 
 	for _, name := range corpusPrograms(t) {
 		t.Run(name, func(t *testing.T) {
-			file, err := os.Create(filepath.Join(t.TempDir(), TraceFile))
+			l, err := reader{log: io.Discard}.launch(t.Context(), packages[0], program, t.TempDir(), capture.RunOptions{Args: []string{name}, Output: t.Output()})
 			if err != nil {
 				t.Fatal(err)
 			}
-			defer file.Close()
-			exit, err := program.Run(t.Context(), file.Name(), capture.RunOptions{Args: []string{name}, Output: t.Output()})
-			if err != nil || exit.Failed() {
-				t.Fatal(exit, err)
+			d := New(name, l.run)
+			if len(d.Warnings()) > 0 {
+				t.Fatal(d.Warnings())
 			}
-			run := newRun()
-			if err := run.read(t.Context(), file, name, 0, progress.New(io.Discard)); err != nil || len(run.warnings()) > 0 {
-				t.Fatal(run.warnings(), err)
-			}
-			d := New(name, run)
-
 			kind, version, _ := strings.Cut(name, "/")
-			others := slices.DeleteFunc(d.Findings, func(f check.Finding) bool { return version == "fault" && f.Kind == kind })
-			if len(others) > 0 {
-				t.Errorf("false findings: %+v", others)
+			wanted := func(f check.Finding) bool { return version == "fault" && f.Kind == kind }
+			if version == "fault" && !slices.ContainsFunc(d.Findings, func(f check.Finding) bool { return wanted(f) && strings.HasSuffix(f.Source, "// want "+kind) }) {
+				t.Errorf("no %s at a marked line, in %+v", kind, check.Run(&l.run.Evidence, 0))
 			}
-			// What share of the run a fault costs depends on what else the machine does.
-			found := slices.ContainsFunc(check.Run(&run.Evidence, 0).Findings, func(f check.Finding) bool {
-				return f.Kind == kind && strings.HasSuffix(f.Source, "// want "+kind)
-			})
-			if version == "fault" && !found {
-				t.Errorf("no %s at a marked line", kind)
+			if others := slices.DeleteFunc(d.Findings, wanted); len(others) > 0 {
+				t.Errorf("false findings: %+v", others)
 			}
 		})
 	}

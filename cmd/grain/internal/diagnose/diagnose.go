@@ -52,7 +52,7 @@ func New(subject string, runs ...*Run) *Diagnosis {
 
 // Empty reports whether no evidence could be read, so that the lack of findings
 // says nothing.
-func (run *Run) Empty() bool { return !run.Traced() && len(run.Dumps) == 0 }
+func (run *Run) Empty() bool { return !run.Traced() && len(run.Dumps)+len(run.Profiles) == 0 }
 
 // Traced reports whether some of a trace could be read.
 func (run *Run) Traced() bool { return run.Activity != nil && run.Activity.Duration > 0 }
@@ -65,12 +65,12 @@ func (d *Diagnosis) Trouble() error {
 	}
 	for _, run := range d.Runs {
 		switch {
-		case run.Empty():
-			return errors.New(run.named("no part of the trace could be read"))
+		case run.Exit != nil && run.Exit.Problem() != "":
+			return errors.New(run.named(run.Exit.Problem()))
 		case run.Ending == check.Hung:
 			return errors.New(run.named("the program hung"))
-		case run.Exit != nil && run.Exit.Failed():
-			return errors.New(run.named("the program failed: " + run.Exit.Status))
+		case run.Empty():
+			return errors.New(run.named("no part of the trace could be read"))
 		}
 	}
 	return nil
@@ -105,8 +105,8 @@ func (run *Run) warnings() []string {
 	case a.Incomplete != nil:
 		warnings = append(warnings, fmt.Sprintf("the trace is cut short or damaged (%v), so this rests on its first %s", a.Incomplete, span(a.Duration)))
 	}
-	if run.Exit != nil && run.Exit.Failed() {
-		warnings = append(warnings, "the program failed ("+run.Exit.Status+"), so this may not show all of its work")
+	if run.Exit != nil && run.Exit.Problem() != "" && !run.Exit.Deadlocked {
+		warnings = append(warnings, run.Exit.Problem()+", so this may not show all of its work")
 	}
 	return warnings
 }

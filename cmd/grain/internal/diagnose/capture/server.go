@@ -9,12 +9,15 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"os"
+	"path"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
 
-	"github.com/grain/grain/cmd/grain/internal/diagnose/activity"
 	"github.com/grain/grain/cmd/grain/internal/httpget"
+	"github.com/grain/grain/cmd/grain/internal/outdir"
 )
 
 const (
@@ -68,55 +71,102 @@ func (s *Server) String() string {
 	return (&url.URL{Scheme: s.url.Scheme, Host: s.url.Host, Path: s.url.Path}).String()
 }
 
-// Open sends the one request, and returns the trace once it has begun to arrive.
-func (s *Server) Open(ctx context.Context) (_ io.ReadCloser, err error) {
-	ctx, cancel := context.WithTimeout(ctx, s.Window+lateness)
-	defer func() {
-		if err != nil {
-			cancel()
+// Capture saves a trace in the folder dir, with a dump from before it and one
+// from after it. It fails only if the server gives nothing. When ctx ends, it
+// keeps what it has.
+func (s *Server) Capture(ctx context.Context, dir string) (*Evidence, error) {
+	e := &Evidence{Dir: dir, Subject: s.String()}
+	dumpErr := s.download(ctx, e, EarlierDumpFile, s.page("goroutine", "debug", "2"), isDump)
+	start := time.Now()
+	traceErr := s.download(ctx, e, TraceFile, s.url, isTrace)
+	if errors.As(traceErr, new(*os.PathError)) || dumpErr != nil && e.File(TraceFile) == "" {
+		return nil, cmp.Or(ctx.Err(), traceErr)
+	}
+
+	if e.File(TraceFile) == "" {
+		// This is empty unless the server has turned it on.
+		_ = s.download(ctx, e, MutexFile, s.page("mutex", "seconds", fmt.Sprint(max(1, int(s.Window.Seconds())))), isProfile)
+		select { // two dumps show more if they are apart
+		case <-time.After(s.Window - time.Since(start)):
+		case <-ctx.Done():
 		}
-	}()
-	resp, err := httpget.Get(ctx, s.url, s.allowRemote) //nolint:bodyclose // download.Close does
+	}
+	if dumpErr == nil {
+		// The leak profile's dump has all goroutines, and marks the leaked ones.
+		e.LeakCheck = s.download(ctx, e, DumpFile, s.page("goroutineleak", "debug", "2"), isDump) == nil
+		if e.File(DumpFile) == "" {
+			dumpErr = s.download(ctx, e, DumpFile, s.page("goroutine", "debug", "2"), isDump)
+		}
+	}
+	for _, err := range []error{traceErr, dumpErr} {
+		if err != nil {
+			e.Warnings = append(e.Warnings, err.Error())
+		}
+	}
+	return e, e.Save()
+}
+
+// page returns the address of another of pprof's pages, with one parameter set.
+func (s *Server) page(name, key, value string) *url.URL {
+	u, query := *s.url, s.url.Query()
+	query.Del("seconds")
+	query.Set(key, value)
+	u.Path, u.RawQuery = path.Join(path.Dir(u.Path), name), query.Encode()
+	return &u
+}
+
+// A content is what a page must start with.
+type content struct {
+	name  string
+	start *regexp.Regexp
+}
+
+var (
+	isTrace   = content{"an execution trace", regexp.MustCompile(`^go 1\.\d+ trace\x00`)}
+	isDump    = content{"a dump of goroutines", regexp.MustCompile(`^goroutine `)}
+	isProfile = content{"a profile", regexp.MustCompile(`^\x1f`)}
+)
+
+// download saves a page as one of e's files. A file that has begun to arrive is kept.
+func (s *Server) download(ctx context.Context, e *Evidence, name string, page *url.URL, want content) error {
+	ctx, cancel := context.WithTimeout(ctx, s.Window+lateness)
+	defer cancel()
+	shown := (&Server{url: page}).String()
+	resp, err := httpget.Get(ctx, page, s.allowRemote)
+	if err != nil {
+		return fmt.Errorf("cannot get %s from %s: %w", want.name, shown, err)
+	}
+	defer resp.Body.Close()
+	body := bufio.NewReader(resp.Body)
+	head, _ := body.Peek(64) // a shorter answer is judged as it is
+	if resp.StatusCode != http.StatusOK || !want.start.Match(head) {
+		return refusal(shown, resp.StatusCode, string(head), want)
+	}
+	file, err := outdir.Create(e.Dir, name)
+	if err != nil {
+		return err
+	}
+	if _, err = io.Copy(file, body); err != nil && !errors.As(err, new(*os.PathError)) { // the connection, not the disk
+		err = fmt.Errorf("the download of %s ended early, so it is cut short", want.name)
+	}
+	return errors.Join(err, file.Close())
+}
+
+// refusal says why an answer is not what was asked for. It quotes nothing, since
+// the server could echo the request.
+func refusal(page string, code int, head string, want content) error {
+	status := strings.TrimSpace(fmt.Sprint(code, " ", http.StatusText(code)))
 	switch {
-	case errors.Is(ctx.Err(), context.Canceled):
-		return nil, ctx.Err()
-	case err != nil:
-		return nil, fmt.Errorf("cannot get a trace from %s: %w", s, err)
-	}
-	body := &download{bufio.NewReader(resp.Body), resp.Body, cancel}
-	if err := s.check(resp, body.Reader); err != nil {
-		return nil, errors.Join(err, body.Close())
-	}
-	return body, nil
-}
-
-// check says why an answer is no trace. It quotes nothing, since the server
-// could echo the request.
-func (s *Server) check(resp *http.Response, body *bufio.Reader) error {
-	head, _ := body.Peek(activity.HeaderSize) // a shorter answer is judged as it is
-	status := strings.TrimSpace(fmt.Sprint(resp.StatusCode, " ", http.StatusText(resp.StatusCode)))
-	switch code := resp.StatusCode; {
-	case code == http.StatusOK && activity.IsTrace(head):
-		return activity.CheckHeader(head, s.String())
 	case code == http.StatusOK || code == http.StatusNotFound:
-		return fmt.Errorf("the server has no pprof: %s answered %s, without an execution trace. %s", s, status, addPprof)
+		return fmt.Errorf("the server has no pprof there: %s answered %s, without %s. %s", page, status, want.name, addPprof)
 	case code == http.StatusUnauthorized || code == http.StatusForbidden:
-		return fmt.Errorf("%s answered %s: give credentials in the URL, as in http://USER:PASSWORD@HOST", s, status)
+		return fmt.Errorf("%s answered %s: give credentials in the URL, as in http://USER:PASSWORD@HOST", page, status)
 	case code/100 == 3:
-		return fmt.Errorf("%s answered %s, and redirects are not followed: name the address that serves pprof", s, status)
-	case strings.HasPrefix(string(head), "Could not enable tracing"):
-		return fmt.Errorf("%s is being traced already, and Go allows one trace at a time", s)
+		return fmt.Errorf("%s answered %s, and redirects are not followed: name the address that serves pprof", page, status)
+	case strings.HasPrefix(head, "Could not enable tracing"):
+		return fmt.Errorf("%s is being traced already, and Go allows one trace at a time", page)
+	case strings.HasPrefix(head, "profile duration exceeds server's WriteTimeout"): // up to Go 1.22
+		return fmt.Errorf("%s gives no trace that is as long as the server's WriteTimeout: ask for a shorter one with -z", page)
 	}
-	return fmt.Errorf("%s answered %s instead of a trace. Does it serve net/http/pprof?", s, status)
-}
-
-type download struct {
-	*bufio.Reader
-	body   io.Closer
-	cancel context.CancelFunc
-}
-
-func (d *download) Close() error {
-	defer d.cancel()
-	return d.body.Close()
+	return fmt.Errorf("%s answered %s instead of %s. Does it serve net/http/pprof?", page, status, want.name)
 }

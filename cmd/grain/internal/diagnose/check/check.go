@@ -68,6 +68,9 @@ func Run(e *Evidence, minCost float64) Result {
 		for _, f := range c.Run(e) {
 			f.Kind, f.Source, f.Cost, f.CostOf = c.Name, source.Line(f.File, f.Line), min(f.Cost, 1), cmp.Or(f.CostOf, c.CostOf, TheRun)
 			f.hang = f.hang || c.Hang
+			if e.TestLoad && !f.hang {
+				f.Doubt = cmp.Or(f.Doubt, testLoadDoubt)
+			}
 			f.Related = append([]Related{}, f.Related...)    // JSON has [], not null
 			if f.Line > 0 && (f.hang || f.Cost >= minCost) { // a finding without a line would not help
 				all = append(all, f)

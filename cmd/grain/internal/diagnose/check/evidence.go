@@ -10,6 +10,7 @@ import (
 type Evidence struct {
 	Activity *activity.Activity   // from a trace
 	Dumps    []*snapshot.Snapshot // in the order in which they were taken
+	Profiles []*activity.Profile  // of mutexes or of blocking
 	Source   *source.Program
 
 	// LeakProfile says that Go's leak profile ran just before the last dump, which
@@ -17,6 +18,9 @@ type Evidence struct {
 	LeakProfile bool
 	// Ending says how the program ended, if grain ran it.
 	Ending Ending
+	// TestLoad says that the run is one of a whole suite of tests. Those strain
+	// locks and channels on purpose, so what is slow in them is only a suspect.
+	TestLoad bool
 }
 
 // An Ending is how a program came to its last dump.
@@ -37,9 +41,10 @@ type Need uint8
 const (
 	Trace  Need = iota + 1
 	Stacks      // of goroutines at an instant: a dump, or else the end of a trace
+	Waits       // for locks: a trace, or a mutex or block profile
 )
 
 func (e *Evidence) has(n Need) bool {
 	traced := e.Activity != nil && e.Activity.Duration > 0
-	return traced || n == Stacks && len(e.Dumps) > 0
+	return traced || n == Stacks && len(e.Dumps) > 0 || n == Waits && len(e.Profiles) > 0
 }

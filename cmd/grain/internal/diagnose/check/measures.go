@@ -19,6 +19,8 @@ const (
 	minIdle        = 0.75 // the share of the procs that must be unused for cores to count as idle
 )
 
+const testLoadDoubt = "Tests make up their load. Diagnose the program or a benchmark to see whether this costs as much in real use."
+
 // chosen returns the groups whose number is up to the user: not the standard
 // library's own, and not a server's one for each connection or request.
 func chosen(a *activity.Activity) []*activity.Group {
