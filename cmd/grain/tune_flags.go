@@ -53,7 +53,7 @@ func (f *tuneFlags) register(cmd *cobra.Command) {
 	flags.SortFlags = false
 	flags.StringVar(&f.out, "out", "", "save the results in `DIR` (default: a new folder under grain-results)")
 	flags.BoolVar(&f.json, "json", false, "print one JSON object instead of tables")
-	flags.IntVarP(&f.concurrency, "concurrency", "c", 0, "try at most `N` workers or requests at once (default 256)")
+	flags.IntVarP(&f.concurrency, "concurrency", "c", 0, "never run more than `N` calls or requests at once (default: 256, but a sweep also tries no limit)")
 	flags.VarP(&f.duration, "duration", "z", "spend `TIME` on each sweep (default 20s), or on each step of a URL (default 1s)")
 	flags.VarP(&f.timeout, "timeout", "t", "give up on a case of a sweep (default 2m) or a request (default 10s) after `TIME`")
 

@@ -72,10 +72,8 @@ func TestChoosingACount(t *testing.T) {
 		"memory": {lines(loop, 200) + "Benchmark" + two + " 1 100 ns/item 20000 peak-B\nBenchmarkX/shape=goroutines-4 1 100 ns/item 9000 items/op 25e6 peak-B\n", 2,
 			[]string{"A goroutine for each task is as good", "20 kB (pool of 2), against about 25 MB with a goroutine for each of 9000 tasks"}},
 		"different parts of a list": {"Benchmark" + loop + " 1 200 ns/item 4 items/op 100 all-items\n" + lines(two, 100), 2, []string{"different parts of the list"}},
-		"a sample under an old grainbench": {"Benchmark" + loop + " 1 200 ns/item 4 items/op 100 all-items\nBenchmark" + two + " 1 100 ns/item 4 items/op 100 all-items\n", 2,
-			[]string{"update the grain module"}},
-		"one worker is serial": {lines(loop, 100) + lines("X/shape=pool/workers=1/batch=1-4", 80) + lines(two, 100), 1, nil},
-		"only grain pays":      {lines(loop, 100) + lines(two, 120) + lines("X/shape=grain-4", 50), 4, []string{"only with grain.For", "grain.For(ctx, n, fn)"}},
+		"one worker is serial":      {lines(loop, 100) + lines("X/shape=pool/workers=1/batch=1-4", 80) + lines(two, 100), 1, nil},
+		"only grain pays":           {lines(loop, 100) + lines(two, 120) + lines("X/shape=grain-4", 50), 4, []string{"only with grain.For", "grain.For(ctx, n, fn)"}},
 		"batches beat grain": {lines(loop, 4) + lines(four, 60) + lines("X/shape=pool/workers=4/batch=64-4", 1) + lines("X/shape=grain-4", 2), 4,
 			[]string{"batches of 64", "60× as long", "grain.Chunks"}},
 	} {

@@ -2,6 +2,8 @@ package service
 
 import (
 	"fmt"
+	"math"
+	"slices"
 	"time"
 
 	"github.com/grain/grain/cmd/grain/internal/report"
@@ -19,14 +21,21 @@ const (
 	maxQueue = 10_000
 )
 
-// queue returns how many requests should be allowed to wait.
-func (s measuredStep) queue() int {
-	return max(leastQueue, s.clients, int(min(s.Median(unitThroughput)*longestStall.Seconds(), maxQueue)))
+// queueFor returns how many requests should be allowed to wait.
+func queueFor(knee curve.Point) int {
+	return max(leastQueue, knee.Count, int(min(knee.Rate.Median*longestStall.Seconds(), maxQueue)))
 }
 
 func (s measuredService) advice(sound curve.Curve) report.Advice {
 	knee, top := s.at(sound.Knee().Count), s.at(sound[len(sound)-1].Count)
-	rate := func(step measuredStep) string { return report.Format(step.Median(unitThroughput), unitThroughput) }
+	rate := func(step measuredStep) string {
+		p := sound[slices.IndexFunc(sound, func(p curve.Point) bool { return p.Count == step.clients })]
+		if s.longTailed() {
+			return "about " + report.Format(p.Rate.Median, unitThroughput)
+		}
+		return report.Format(p.Rate.Median, unitThroughput)
+	}
+	queue := queueFor(sound.Knee())
 	latency := func(step measuredStep, p float64) string { return curve.Nanos(step.Median(percentileUnit(p))) }
 	figures := fmt.Sprintf("%s, with a median latency of %s and a p99 of %s", rate(knee), latency(knee, 50), latency(knee, 99))
 
@@ -48,9 +57,45 @@ func (s measuredService) advice(sound curve.Curve) report.Advice {
 		Topic:  s.name,
 		Figure: fmt.Sprint(knee.clients, " at once"),
 		Text: text + fmt.Sprintf(" A queue of %d takes bursts, and adds up to about %s of waiting before requests are refused.",
-			knee.queue(), curve.Nanos(1e9*float64(knee.queue())/knee.Median(unitThroughput))),
-		Code: fmt.Sprintf("handler = grainhttp.Limit(handler, grain.NewLimiter(grain.Workers(%d), grain.Queue(%d)))", knee.clients, knee.queue()),
+			queue, curve.Nanos(1e9*float64(queue)/sound.Knee().Rate.Median)),
+		Code: fmt.Sprintf("handler = grainhttp.Limit(handler, grain.NewLimiter(grain.Workers(%d), grain.Queue(%d)))", knee.clients, queue),
 	}
+}
+
+// addQuota gives the advice for a service with a rate limit, and reports whether
+// it has one. No limit on concurrency keeps to a rate, since latency varies.
+func (s measuredService) addQuota(doc *report.Document) (workers int, limited bool) {
+	rate, latency := s.quota.Median(unitThroughput), s.quota.Median(unitMean)
+	switch {
+	case curve.Positive(rate) && curve.Positive(latency):
+		workers = int(min(math.Ceil(curve.Little(rate, latency)), maxQueue))
+		option := fmt.Sprintf("grain.Rate(%.0f, time.Second)", rate)
+		if rate < 10 {
+			option = fmt.Sprintf("grain.Rate(%.0f, time.Minute)", 60*rate)
+		}
+		doc.Advice = append(doc.Advice, report.Advice{
+			Topic: s.name, Figure: "a rate of " + report.Format(rate, unitThroughput),
+			Text: fmt.Sprintf("The service has a rate limit. Once its burst is spent, it accepts about %s and refuses the rest. "+
+				"At an even %s, it refused %.0f of %.0f requests. Limit the rate in its callers, with one limiter that they all share. "+
+				"At today's latency, that keeps about %d under way at once.",
+				report.Format(s.quota.Median(unitAccepted), unitThroughput), report.Format(rate, unitThroughput), s.quota.Total(unitErrors), s.quota.Total(unitRequests), workers),
+			Code: "limiter := grain.NewLimiter(" + option + ")",
+		})
+		doc.Tunings = append(doc.Tunings, report.Tuning{Name: s.name, Workers: workers})
+		doc.Warnings = append(doc.Warnings, "the service has a rate limit, so the steps do not show its capacity, and a limit on concurrency alone will not keep to it")
+	case s.quotaNote != "":
+		doc.Advice = append(doc.Advice, report.Advice{
+			Topic: s.name, Figure: "keep to its quota",
+			Text: "The service has a quota: " + s.quotaNote + ". It counts over a longer time than tune can measure. " +
+				"Look up the quota, and limit the rate in its callers to n requests in each period, with one limiter that they all share.",
+			Code: "limiter := grain.NewLimiter(grain.Rate(n, period))",
+		})
+		doc.Warnings = append(doc.Warnings, "the service has a quota or a rate limit, which this run has used up, so no limit on concurrency is advised")
+	default:
+		return 0, false
+	}
+	doc.Method = append(doc.Method, quotaRule)
+	return workers, true
 }
 
 // strayErrors warns of the errors that do not bound the limit.

@@ -86,9 +86,9 @@ func (c *client) checkRedirect(next *http.Request, earlier []*http.Request) erro
 	from, to := earlier[0].URL, next.URL
 	switch {
 	case to.Scheme != from.Scheme || !strings.EqualFold(to.Host, from.Host):
-		return fmt.Errorf("%s, a redirect to %s://%s; redirects to another host, port or scheme are not followed", status(next.Response), to.Scheme, to.Host)
+		return fmt.Errorf("%v, a redirect to %s://%s; redirects to another host, port or scheme are not followed", statusError(next.Response.StatusCode), to.Scheme, to.Host)
 	case c.protocol != "" && c.redirected == "":
-		return fmt.Errorf("%s, a redirect to %s", status(next.Response), page(to))
+		return fmt.Errorf("%v, a redirect to %s", statusError(next.Response.StatusCode), page(to))
 	case len(earlier) > maxRedirects:
 		return fmt.Errorf("more than %d redirects in a row", maxRedirects)
 	}
@@ -98,11 +98,6 @@ func (c *client) checkRedirect(next *http.Request, earlier []*http.Request) erro
 
 // page leaves out the query, the parameters and tokens, where a session would be.
 func page(u *url.URL) string { return cmp.Or(secret.Path(u.EscapedPath()), "/") }
-
-// status does not use the server's own wording, which could echo the request.
-func status(resp *http.Response) string {
-	return strings.TrimSpace(fmt.Sprintf("status %d %s", resp.StatusCode, http.StatusText(resp.StatusCode)))
-}
 
 // probe sends the request, and learns from a good answer how the service takes it.
 func (c *client) probe(ctx context.Context) error {
@@ -137,7 +132,7 @@ func (c *client) exchange(ctx context.Context) (proto, redirected string, err er
 	_, err = io.Copy(io.Discard, resp.Body)
 	switch {
 	case resp.StatusCode/100 != 2:
-		return "", "", errors.New(status(resp))
+		return "", "", statusError(resp.StatusCode)
 	case err != nil:
 		return "", "", errors.New(c.cause(err))
 	case resp.Request.Response != nil:

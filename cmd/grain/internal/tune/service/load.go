@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"slices"
@@ -45,7 +46,8 @@ func (w window) meanLatency() float64 { return float64(w.busy) / w.requests }
 type load struct {
 	clients  int
 	duration time.Duration
-	requests int // the most to send
+	requests int           // the most to send
+	warmUp   time.Duration // if not 0, in place of the first slice of the duration
 
 	start time.Time
 
@@ -55,7 +57,9 @@ type load struct {
 	whole                 window
 	windows               []window                // nil during the warm-up
 	latencies             *hdrhistogram.Histogram // of good requests, in microseconds
-	causes                map[string]int          // of the others
+	spread                spread                  // of all requests
+	slowest               time.Duration
+	causes                map[string]int // of the failed ones
 }
 
 // run sends the load and waits for the last answer, so that the next step finds
@@ -87,11 +91,27 @@ func (l *load) run(ctx context.Context, send func(context.Context) error) {
 		l.whole.to = max(l.now(), 1)
 		l.windows = []window{l.whole}
 	}
+	// The median window may have none of the slow requests, or nothing else.
+	if len(l.windows) > 1 && (l.warmUp > 0 || l.longTailed()) {
+		all := window{from: l.windows[0].from}
+		for _, w := range l.windows {
+			all.to, all.requests, all.busy = w.to, all.requests+w.requests, all.busy+w.busy
+		}
+		l.windows = []window{all}
+	}
 }
+
+// longTailed reports whether single requests decided what the windows got.
+func (l *load) longTailed() bool { return l.slowest > l.slice() && l.spread.longTailed(l.spread.n) }
 
 func (l *load) now() time.Duration { return time.Since(l.start) }
 
-func (l *load) slice() time.Duration { return l.duration / (windowsPerStep + 1) }
+func (l *load) slice() time.Duration {
+	if l.warmUp > 0 {
+		return (l.duration - l.warmUp) / windowsPerStep
+	}
+	return l.duration / (windowsPerStep + 1)
+}
 
 func (l *load) admit() bool {
 	l.mu.Lock()
@@ -117,6 +137,8 @@ func (l *load) answered(sent, now time.Duration, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.answers++
+	l.spread.add(now - sent)
+	l.slowest = max(l.slowest, now-sent)
 	if err != nil {
 		l.failed++
 		l.causes[err.Error()]++
@@ -134,7 +156,7 @@ func (l *load) answered(sent, now time.Duration, err error) {
 	}
 
 	// A service so fast that the count would end the step gets a shorter warm-up.
-	warm := now >= l.slice() || l.answers > l.requests/(2*windowsPerStep)
+	warm := now >= cmp.Or(l.warmUp, l.slice()) || l.answers > l.requests/(2*windowsPerStep)
 	if l.windows == nil && warm && l.answers >= l.clients {
 		l.layWindows(now)
 	}
@@ -144,7 +166,7 @@ func (l *load) answered(sent, now time.Duration, err error) {
 // separate samples, so a slow service gets fewer and longer ones.
 func (l *load) layWindows(now time.Duration) {
 	length := max(min(now, l.slice()), time.Duration(l.whole.meanLatency()), 1)
-	for range max(1, min(windowsPerStep, (l.duration-l.slice())/length)) {
+	for range max(1, min(windowsPerStep, (l.duration-cmp.Or(l.warmUp, l.slice()))/length)) {
 		l.windows = append(l.windows, window{from: now, to: now + length})
 		now += length
 	}

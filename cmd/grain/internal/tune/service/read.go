@@ -15,6 +15,9 @@ import (
 type measuredService struct {
 	name  string
 	steps []measuredStep // by concurrency
+
+	quota     curve.Figures // of its rate limit, if one was measured
+	quotaNote string        // the evidence of one that could not be
 }
 
 type measuredStep struct {
@@ -93,7 +96,20 @@ func readService(name string, run []*result.Series, notes []result.Note) measure
 			h.rechecks[clients] = t
 		}
 	}
-	s := measuredService{name: name}
+	s := newMeasuredService(found, h, causes)
+	s.name, s.quota = name, curve.Figures{}
+	for _, series := range run {
+		if series.Name == quotaName {
+			s.quota[series.Unit] = series.Values
+		}
+	}
+	if i := slices.IndexFunc(notes, func(n result.Note) bool { return n.Kind == noteQuota }); i >= 0 {
+		s.quotaNote = notes[i].Text
+	}
+	return s
+}
+
+func newMeasuredService(found map[int]curve.Figures, h history, causes map[string][]string) (s measuredService) {
 	for _, clients := range h.steps() {
 		s.steps = append(s.steps, measuredStep{clients, found[clients], strings.Join(causes[fmt.Sprint(stepPrefix, clients)], ", then "), h.overloaded(clients)})
 	}
@@ -102,6 +118,13 @@ func readService(name string, run []*result.Series, notes []result.Note) measure
 
 // sound returns the curve of the steps that were not overloaded.
 func (s measuredService) sound() curve.Curve {
+	if s.longTailed() {
+		return s.steadied(s.asMeasured())
+	}
+	return s.asMeasured()
+}
+
+func (s measuredService) asMeasured() curve.Curve {
 	var c curve.Curve
 	for _, step := range s.steps {
 		if rate := step.Summary(unitThroughput); curve.Positive(rate.Median) && !step.overloaded {

@@ -41,29 +41,38 @@ func (s measuredService) addTo(doc *report.Document) {
 	if len(doc.Sections) > 0 {
 		section.ID += fmt.Sprint("-", len(doc.Sections)+1)
 	}
-	sound, limit := s.sound(), 0
-	if len(sound) > 0 {
-		knee := sound.Knee()
-		limit = knee.Count
-		doc.Advice = append(doc.Advice, s.advice(sound))
-		doc.Tunings = append(doc.Tunings, report.Tuning{Name: s.name, Workers: limit})
-		section.Notes = []string{curve.DescribeUSL(sound), s.littleNote(sound)}
-		if !knee.Rate.HasInterval() || curve.Noisy(knee.Rate) {
-			doc.Warnings = append(doc.Warnings, "throughput at the advised step has few or widely varying samples: repeat with a longer --duration")
-		}
-	} else {
-		doc.Warnings = append(doc.Warnings, s.name+" gets no advice: most requests failed at every step")
+	limit, limited := s.addQuota(doc)
+	if !limited {
+		limit, section.Notes = s.addLimit(doc)
 	}
-	doc.Warnings = append(doc.Warnings, s.strayErrors()...)
 	for _, step := range s.steps {
 		if step.causes != "" {
 			section.Notes = append(section.Notes, fmt.Sprintf("Errors at concurrency %d: %s.", step.clients, step.causes))
 		}
 	}
 	section.Tables = []report.Table{s.table(limit)}
-	throughput := sound.Plot("concurrency", "requests", limit)
+	throughput := s.asMeasured().Plot("concurrency", "requests", limit)
 	section.Plots = []report.Plot{throughput, s.latencyPlot(throughput)}
 	doc.Sections = append(doc.Sections, section)
+}
+
+// addLimit gives the advice on concurrency, and returns notes for its section.
+func (s measuredService) addLimit(doc *report.Document) (limit int, notes []string) {
+	if sound := s.sound(); len(sound) == 0 {
+		doc.Warnings = append(doc.Warnings, s.name+" gets no advice: most requests failed at every step")
+	} else {
+		knee := sound.Knee()
+		limit, notes = knee.Count, []string{curve.DescribeUSL(s.asMeasured()), s.littleNote(sound)}
+		doc.Advice = append(doc.Advice, s.advice(sound))
+		doc.Tunings = append(doc.Tunings, report.Tuning{Name: s.name, Workers: limit})
+		if s.longTailed() {
+			doc.Warnings, doc.Method = append(doc.Warnings, s.tailWarning()), append(doc.Method, tailRule)
+		} else if !knee.Rate.HasInterval() || curve.Noisy(knee.Rate) {
+			doc.Warnings = append(doc.Warnings, "throughput at the advised step has few or widely varying samples: repeat with a longer --duration")
+		}
+	}
+	doc.Warnings = append(doc.Warnings, s.strayErrors()...)
+	return limit, notes
 }
 
 // littleNote checks throughput and latency, which are measured apart, against

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -19,6 +20,11 @@ const (
 	floor = 16 // a climb goes this far, for a fit, however early the knee
 	// recoveries is how many steps' time a service gets to come back from errors.
 	recoveries = 3
+	// quotaChecks is how many steps' refusals are looked into.
+	quotaChecks = 3
+	// stretch is how many times as long as its slowest request a step takes, where
+	// slow requests matter, up to as many times the usual time or as many seconds.
+	stretch = 4
 )
 
 // errNoRecovery ends the steps without failing the run.
@@ -33,12 +39,18 @@ type stepper struct {
 
 	left    int // steps, for the meter
 	history history
-	sound   curve.Curve // the steps that were not overloaded
+	sound   curve.Curve           // the steps that were not overloaded
+	figures map[int]curve.Figures // of the visits, as the results file has them
+
+	start       time.Time
+	served      int           // good answers so far
+	slowest     time.Duration // of the requests of sound steps
+	quotaChecks int           // so far
 }
 
 func loadInSteps(ctx context.Context, send func(context.Context) error, opts Options, w *result.Writer, meter *progress.Meter) error {
-	s := &stepper{send: send, opts: opts, w: w, meter: meter, history: newHistory()}
-	if err := s.explore(ctx); !errors.Is(err, errNoRecovery) {
+	s := &stepper{send: send, opts: opts, w: w, meter: meter, history: newHistory(), figures: map[int]curve.Figures{}, start: time.Now()}
+	if err := s.explore(ctx); !errors.Is(err, errNoRecovery) && !errors.Is(err, errRateLimited) {
 		return err
 	}
 	return nil
@@ -51,11 +63,14 @@ func (s *stepper) explore(ctx context.Context) error {
 		if err := s.step(ctx, clients); err != nil {
 			return err
 		}
-		if s.history.overloaded(clients) || s.sound.Levelled(floor) {
+		if s.history.overloaded(clients) || s.levelled() {
 			break
 		}
 	}
 	s.left = 0
+	if s.measured().longTailed() {
+		return s.findQueueing(ctx)
+	}
 	for _, clients := range s.sound.Midpoints() {
 		if err := s.step(ctx, clients); err != nil {
 			return err
@@ -65,6 +80,47 @@ func (s *stepper) explore(ctx context.Context) error {
 	// can sink one. Two more visits outvote it.
 	for _, clients := range slices.Repeat(nearMisses(s.sound), 2) {
 		if _, err := s.visit(ctx, clients); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *stepper) measured() measuredService { return newMeasuredService(s.figures, s.history, nil) }
+
+func (s *stepper) levelled() bool {
+	if m := s.measured(); m.longTailed() {
+		return m.sound().Levelled(floor)
+	}
+	return s.sound.Levelled(floor)
+}
+
+// findQueueing narrows down the concurrency at which requests start to wait.
+func (s *stepper) findQueueing(ctx context.Context) error {
+	for range 2 {
+		low, _ := s.measured().unqueued()
+		steps := s.history.steps()
+		next := slices.Index(steps, low) + 1
+		if next == len(steps) || steps[next]-low < 2 || s.history.overloaded(steps[next]) {
+			break
+		}
+		if err := s.step(ctx, (low+steps[next])/2); err != nil {
+			return err
+		}
+	}
+	// Of so many steps, one may be lucky. A gain that comes with waiting must show again.
+	for range 4 {
+		m := s.measured()
+		low, _ := m.unqueued()
+		sound := m.sound()
+		if len(sound) == 0 || sound.Knee().Count <= low {
+			break
+		}
+		doubtful := slices.DeleteFunc(m.asMeasured(), func(p curve.Point) bool { return p.Count < sound.Knee().Count || len(s.history.visits[p.Count]) > 2 })
+		if len(doubtful) == 0 {
+			break
+		}
+		if _, err := s.visit(ctx, doubtful.Best().Count); err != nil {
 			return err
 		}
 	}
@@ -89,10 +145,22 @@ func nearMisses(c curve.Curve) []int {
 func (s *stepper) step(ctx context.Context, clients int) error {
 	l, err := s.visit(ctx, clients)
 	if err == nil && (s.history.suspect(clients) || clients == 1 && l.failed > 0) {
+		if l.refusal() != nil && s.quotaChecks < quotaChecks {
+			s.quotaChecks++
+			if err := s.checkQuota(ctx, l); err != nil {
+				return err
+			}
+		}
 		if err := s.backOff(ctx, clients); err != nil {
 			return err
 		}
 		l, err = s.visit(ctx, clients)
+	}
+	if err == nil && !s.history.overloaded(clients) {
+		s.slowest = max(s.slowest, l.slowest)
+		if l.warmUp == 0 && s.warmUp() > 0 { // this step is the first to show slow requests
+			l, err = s.visit(ctx, clients)
+		}
 	}
 	switch {
 	case err != nil:
@@ -108,15 +176,29 @@ func (s *stepper) step(ctx context.Context, clients int) error {
 	return nil
 }
 
-// backOff returns to the step below until the errors are back to the usual, or
-// have shown that they are there to stay.
-func (s *stepper) backOff(ctx context.Context, clients int) error {
-	below := 0
+// warmUp returns how long a step must run before its share of slow requests is
+// the lasting one, or 0 if the usual warm-up will do.
+func (s *stepper) warmUp() time.Duration {
+	if warmUp := min(s.slowest, max(s.opts.Step, time.Second)); stretch*warmUp > s.opts.Step && s.measured().longTailed() {
+		return warmUp
+	}
+	return 0
+}
+
+// below returns the sound step under a concurrency, or 0.
+func (s *stepper) below(clients int) (below int) {
 	for _, p := range s.sound {
 		if p.Count < clients {
 			below = p.Count
 		}
 	}
+	return below
+}
+
+// backOff returns to the step below until the errors are back to the usual, or
+// have shown that they are there to stay.
+func (s *stepper) backOff(ctx context.Context, clients int) error {
+	below := s.below(clients)
 	if below == 0 {
 		return workload.Sleep(ctx, s.opts.Step)
 	}
@@ -144,14 +226,24 @@ func (s *stepper) backOff(ctx context.Context, clients int) error {
 func (s *stepper) visit(ctx context.Context, clients int) (*load, error) {
 	l, err := s.load(ctx, stepPrefix, clients)
 	s.history.visits[clients] = append(s.history.visits[clients], l.tally())
+	if s.figures[clients] == nil {
+		s.figures[clients] = curve.Figures{}
+	}
+	for _, v := range slices.Concat(l.samples()...) {
+		if !math.IsNaN(v.Value) {
+			s.figures[clients][v.Unit] = append(s.figures[clients][v.Unit], v.Value)
+		}
+	}
 	return l, err
 }
 
 // load sends one step's requests and saves the results under prefix.
 func (s *stepper) load(ctx context.Context, prefix string, clients int) (*load, error) {
-	s.meter.Update(fmt.Sprintf("concurrency %d", clients), time.Duration(max(s.left, 1))*s.opts.Step)
+	warmUp := s.warmUp()
+	l := &load{clients: clients, duration: max(s.opts.Step, stretch*warmUp), warmUp: warmUp, requests: s.opts.Requests}
+	s.meter.Update(fmt.Sprintf("concurrency %d", clients), time.Duration(max(s.left, 1))*(l.duration+warmUp))
 	s.left--
-	l := &load{clients: clients, duration: s.opts.Step, requests: s.opts.Requests}
 	l.run(ctx, s.send)
+	s.served += l.answers - l.failed
 	return l, cmp.Or(l.save(s.w, fmt.Sprint(prefix, clients)), ctx.Err())
 }

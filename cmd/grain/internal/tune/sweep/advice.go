@@ -20,7 +20,7 @@ func (c choice) advice() report.Advice {
 	return report.Advice{
 		Topic:  c.name,
 		Figure: figure,
-		Text: curve.Sentences(c.task(), c.payoff(), c.batch(),
+		Text: curve.Sentences(c.task(), c.payoff(), c.ceiling(), c.batch(),
 			c.compared(goroutines, "A goroutine for each task"), c.compared(selfSized, "grain.For with default options"), c.bound(), c.memory(), c.sample()),
 		Code: c.code(),
 	}
@@ -67,10 +67,24 @@ func (c choice) payoff() string {
 	if c.skewed() {
 		text += ", by an estimate for the whole list"
 	}
-	if c.stillRising() {
-		return text + ". That is the most that were tried and it was still gaining, so the best count is at least that."
+	switch {
+	case !c.stillRising():
+		return text + ", and are the fewest tried that come close to the best."
+	case c.failed:
+		return text + ", and are the most that ran without a failure."
 	}
-	return text + ", and are the fewest tried that come close to the best."
+	return text + ". That is the most that were tried and it was still gaining, so the best count is at least that."
+}
+
+// ceiling tells of a failure that too many calls at once may have caused.
+func (c choice) ceiling() string {
+	switch {
+	case c.failedAt.Shape == protocol.Pool:
+		return fmt.Sprintf("The function failed on %d workers, so treat that as a ceiling and stay below it.", c.failedAt.Workers)
+	case c.failedAt.Shape != "":
+		return fmt.Sprintf("The function failed with no limit set (%s), so keep the limit.", label(c.failedAt))
+	}
+	return ""
 }
 
 func (c choice) batch() string {

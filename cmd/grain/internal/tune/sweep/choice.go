@@ -31,7 +31,9 @@ type choice struct {
 func (s measuredSweep) choose() (choice, bool) {
 	loop, ok := s.find(serial)
 	// One worker is no more than a serial loop, so noise is all that it could win by.
-	options := slices.DeleteFunc(slices.Clone(s.cases), func(c measuredCase) bool { return c.Workers < 2 })
+	options := slices.DeleteFunc(slices.Clone(s.cases), func(c measuredCase) bool {
+		return c.Workers < 2 || s.failedAt.Workers > 0 && c.Workers >= s.failedAt.Workers
+	})
 	if !ok || len(options) == 0 {
 		return choice{}, false
 	}
@@ -75,7 +77,7 @@ func (c choice) taskCost() (nanos float64, exact bool) {
 
 // stillRising reports whether the largest pool won, with items to spare.
 func (c choice) stillRising() bool {
-	wider := slices.ContainsFunc(c.cases, func(m measuredCase) bool { return m.Workers > c.workers })
+	wider := slices.ContainsFunc(c.cases, func(m measuredCase) bool { return m.Workers > c.workers && m.Workers != c.failedAt.Workers })
 	return c.chosen.Shape == protocol.Pool && !wider && float64(c.workers) < c.chosen.allItems()
 }
 
@@ -84,7 +86,7 @@ func (c choice) stillRising() bool {
 func (c choice) defaultWillDo() bool {
 	auto, ok := c.find(selfSized)
 	capped := c.stillRising() && c.workers > c.procs // perhaps by a limit that the user must keep to
-	return ok && auto.keepsUpWith(c.chosen) && !capped && !c.skewed()
+	return ok && auto.keepsUpWith(c.chosen) && !capped && !c.failed && !c.skewed()
 }
 
 // skewed reports whether a few slow items set the time of the sample.
@@ -108,8 +110,6 @@ func (c choice) doubts() []string {
 	var doubts []string
 	if c.mixedItems() {
 		doubts = append(doubts, c.name+" ran its cases on different parts of the list, so its advice holds only if all items take about as long: run grain tune again")
-	} else if m := c.chosen; m.Shape == protocol.Pool && m.items() < m.allItems() && !m.Summary(protocol.UnitIdle).Known() {
-		doubts = append(doubts, c.name+" was built with a grainbench that cannot tell whether one slow item set the time of its sample: update the grain module")
 	}
 	if c.skewed() {
 		doubts = append(doubts, fmt.Sprintf("%s has a few items that take far longer than the rest, and the time allowed cannot decide: "+

@@ -27,7 +27,7 @@ const noteFailed = "failed"
 // Options say how to measure a package.
 type Options struct {
 	Bench   string        // a regular expression for the top-level benchmarks to consider
-	Ceiling int           // the largest pool; 0 for the usual one
+	Ceiling int           // the most calls at once in any case; 0 for no bound
 	Budget  time.Duration // the time to spend on each sweep
 	Timeout time.Duration // the longest that one case may take
 }
@@ -145,7 +145,7 @@ func (p *Package) Measure(ctx context.Context, w *result.Writer, meter *progress
 			},
 			w:       w,
 			budget:  p.opts.Budget,
-			ceiling: cmp.Or(p.opts.Ceiling, protocol.Ceiling(first.Procs)),
+			ceiling: p.opts.Ceiling,
 			shuffle: rand.New(rand.NewPCG(p.seed, uint64(i))),
 		}
 		err := s.measure(first)

@@ -16,6 +16,9 @@ type measuredSweep struct {
 	name  string
 	procs int
 	cases []measuredCase // in the order of a table
+
+	failed   bool          // the benchmark failed in some case
+	failedAt protocol.Case // the first such, if it is known and ran calls concurrently
 }
 
 // A measuredCase has at least one time.
@@ -89,6 +92,12 @@ func readSweeps(set *result.Set) []measuredSweep {
 	var sweeps []measuredSweep
 	for _, k := range order {
 		s := measuredSweep{name: "Benchmark" + k.name, procs: k.procs, cases: timedCases(found[k], compared[k.name])}
+		for _, note := range set.Notes {
+			s.failed = s.failed || note.Kind == noteFailed && note.Name == k.name
+			if name, ok := protocol.ParseName(note.Name); ok && note.Kind == noteCeiling && name.Sweep == k.name && s.failedAt.Shape == "" {
+				s.failed, s.failedAt = true, name.Case
+			}
+		}
 		if namesakes[k.name] > 1 {
 			s.name = curve.Sentences(k.pkg, fmt.Sprintf("%s-%d", s.name, k.procs), k.variant)
 		}

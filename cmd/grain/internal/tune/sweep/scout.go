@@ -2,6 +2,7 @@ package sweep
 
 import (
 	"cmp"
+	"errors"
 	"math"
 	"slices"
 	"time"
@@ -41,8 +42,9 @@ type scout struct {
 	n, procs     int
 	slice, whole float64 // nanoseconds for the leader's pass over a sample, and over the list
 
-	items  int     // in the shared sample
-	trials []trial // one for each case so far
+	items   int     // in the shared sample
+	trials  []trial // one for each case so far
+	failure error   // of the case that first ran too many calls at once
 }
 
 // A trial is the latest run of a case.
@@ -65,11 +67,13 @@ func newScout(first sample, budget time.Duration, run func(protocol.Plan) ([]sam
 	}
 }
 
+// explore runs no case with more calls at once than ceiling, unless that is 0.
 func (s *scout) explore(ceiling int) error {
-	if err := s.climb(ceiling); err != nil {
+	if err := s.climb(cmp.Or(ceiling, protocol.Ceiling(s.procs))); err != nil {
 		return err
 	}
-	if err := s.batch(min(s.procs, ceiling)); err != nil {
+	pools := s.pools()
+	if err := s.batch(min(s.procs, pools[len(pools)-1].Count)); err != nil {
 		return err
 	}
 	if err := s.grow(1, 2); err != nil {
@@ -81,6 +85,23 @@ func (s *scout) explore(ceiling int) error {
 	if err := s.recallLoop(); err != nil {
 		return err
 	}
+	if s.failure != nil || 0 < ceiling && ceiling < s.n {
+		return nil
+	}
+	return s.survive(s.unbounded())
+}
+
+// survive keeps a failure that fewer calls at once may avoid, and returns any other.
+func (s *scout) survive(err error) error {
+	if errors.As(err, new(crowdError)) {
+		s.failure = err
+		return nil
+	}
+	return err
+}
+
+// unbounded adds the cases that set no limit.
+func (s *scout) unbounded() error {
 	if err := s.share(selfSized); err != nil {
 		return err
 	}
@@ -93,14 +114,14 @@ func (s *scout) explore(ceiling int) error {
 	return s.add(goroutines, widest.Case.Workers, guess)
 }
 
-// climb adds workers until they have long stopped gaining.
+// climb adds workers until they have long stopped gaining, or the function fails.
 func (s *scout) climb(ceiling int) error {
 	for _, workers := range protocol.Workers(s.n, s.procs, ceiling) {
 		if err := s.grow(workers, 4); err != nil {
 			return err
 		}
 		if err := s.add(pool(workers, 1), workers, sendNanos); err != nil {
-			return err
+			return s.survive(err)
 		}
 		if s.pools().Levelled(max(16, 4*s.procs)) {
 			break

@@ -2,6 +2,8 @@ package sweep
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -27,6 +29,14 @@ const (
 // sweep's cases are compared. A case that ran fewer had already lost.
 const noteCompared = "compared"
 
+// noteCeiling is the kind of note that names a concurrent case in which the function failed.
+const noteCeiling = "ceiling"
+
+// A crowdError is a failure in a case that runs calls concurrently.
+type crowdError struct{ error }
+
+func (e crowdError) Unwrap() error { return e.error }
+
 var (
 	serial     = protocol.Case{Shape: protocol.Serial}
 	goroutines = protocol.Case{Shape: protocol.Goroutines}
@@ -45,7 +55,7 @@ type sweeper struct {
 	progress func(round int, left time.Duration)
 	w        *result.Writer
 	budget   time.Duration
-	ceiling  int
+	ceiling  int // the largest pool that the user allows, or 0
 	shuffle  *rand.Rand
 
 	name string
@@ -63,9 +73,14 @@ func (s *sweeper) measure(first sample) error {
 	// Only now are the items settled, so that a name in the file is one piece of work.
 	noteErr := s.w.Note(result.Note{Kind: noteCompared, Name: s.name, Text: strconv.Itoa(sc.items)})
 	if err := cmp.Or(noteErr, s.save(1, sc.latest()), scoutErr); err != nil {
-		return err
+		return cmp.Or(sc.failure, err)
 	}
 
+	return cmp.Or(sc.failure, s.repeat(sc, deadline))
+}
+
+// repeat runs the rounds after the first.
+func (s *sweeper) repeat(sc *scout, deadline time.Time) error {
 	plan, took := sc.plan()
 	for round := 2; another(round, time.Until(deadline)-took); round++ {
 		start := time.Now()
@@ -100,6 +115,10 @@ func (s *sweeper) samples(plan protocol.Plan) ([]sample, error) {
 	samples = slices.DeleteFunc(samples, func(got sample) bool { return got.Sweep != s.name })
 	if err == nil && len(samples) != len(plan) {
 		err = fmt.Errorf("it gave %d of the %d results asked for: it must call Sweep under the same name on every run", len(samples), len(plan))
+	} else if err != nil && len(samples) < len(plan) && !errors.Is(err, context.Canceled) {
+		if c := plan[len(samples)].Case; c != serial && c.Workers != 1 {
+			return samples, cmp.Or[error](s.w.Note(result.Note{Kind: noteCeiling, Name: s.name + "/" + c.String()}), crowdError{err})
+		}
 	}
 	return samples, err
 }

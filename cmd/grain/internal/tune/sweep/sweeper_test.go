@@ -29,6 +29,8 @@ type model struct {
 	budget   time.Duration             // if not the default
 	stallAt  int                       // if not 0, the number of a sample that takes 30 times as long
 	failAt   int                       // if not 0, the number of the sample that fails
+	ceiling  int                       // as given by -c
+	most     int                       // if not 0, more calls at once than this fail
 
 	random  *rand.Rand
 	plans   []protocol.Plan
@@ -75,11 +77,15 @@ func (m *model) unevenPass(c protocol.Case, items int) (pass, idle float64) {
 	return slices.Max(done), slices.Max(done) - floats.Sum(done)/float64(len(done))
 }
 
+func atOnce(step protocol.Step) int {
+	return map[protocol.Shape]int{protocol.Serial: 1, protocol.Pool: step.Case.Workers, protocol.Grain: 64, protocol.Goroutines: step.Items}[step.Case.Shape]
+}
+
 func (m *model) run(plan protocol.Plan, atLeast time.Duration) ([]sample, error) {
 	m.plans = append(m.plans, slices.Clone(plan))
 	var samples []sample
 	for _, step := range plan {
-		if m.samples++; m.samples == m.failAt {
+		if m.samples++; m.samples == m.failAt || m.most > 0 && atOnce(step) > m.most {
 			return samples, errModel
 		}
 		items := min(step.Items, m.n)
@@ -118,7 +124,7 @@ func (m *model) tune(t *testing.T, seed uint64) (doc *report.Document, took time
 		m.random = rand.New(rand.NewPCG(seed, 0))
 		first, _ := m.run(protocol.Plan{{Case: serial, Items: 1}}, 0)
 		doc, err = tunetest.ThroughFile(t, Describe, func(w *result.Writer) error {
-			s := sweeper{run: m.run, progress: func(int, time.Duration) {}, w: w, budget: cmp.Or(m.budget, 20*time.Second), ceiling: protocol.Ceiling(m.procs), shuffle: m.random}
+			s := sweeper{run: m.run, progress: func(int, time.Duration) {}, w: w, budget: cmp.Or(m.budget, 20*time.Second), ceiling: m.ceiling, shuffle: m.random}
 			return s.measure(first[0])
 		})
 		took = time.Since(start)
@@ -283,6 +289,34 @@ func TestSweepKeepsSamplesBeforeAFailure(t *testing.T) {
 		t.Fatalf("error is %v, want %v", err, errModel)
 	}
 	tunetest.WantAdvice(t, doc, 12, "provisional")
+}
+
+func TestCeilingBoundsEveryCase(t *testing.T) {
+	m := model{n: 1000, procs: 32, task: 5 * ms, slots: 1000, ceiling: 16, most: 16}
+	doc, _, err := m.tune(t, 1)
+	if err != nil {
+		t.Fatal(err)
+	}
+	tunetest.WantAdvice(t, doc, 16, "grain.Workers(16)")
+}
+
+func TestFailureIsACeiling(t *testing.T) {
+	for _, test := range []struct {
+		slots, most, workers int
+		says                 string
+	}{
+		{1000, 20, 16, "failed on 24 workers"},
+		{12, 20, 12, "failed on 24 workers"},
+		{12, 50, 12, "no limit set (grain.For)"},
+		{12, 100, 12, "no limit set (goroutine per task)"},
+	} {
+		m := model{n: 1000, procs: 2, task: 5 * ms, slots: test.slots, most: test.most}
+		doc, _, err := m.tune(t, 1)
+		if text := tunetest.Prose(doc); !errors.Is(err, errModel) || strings.Contains(text, "at least") || strings.Contains(text, "provisional") {
+			t.Errorf("error %v, and:\n%s", err, text)
+		}
+		tunetest.WantAdvice(t, doc, test.workers, test.says, "fn, grain.Workers(")
+	}
 }
 
 func TestSweepThatVanishes(t *testing.T) {
