@@ -38,9 +38,11 @@ func newRootCommand() *cobra.Command {
   grain tune .          the best concurrency for this package's sweeps
   grain report old new  what changed between two runs
   grain help lab        more about one command`,
+		Version:       versionLine(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
+	root.SetVersionTemplate("{{.Version}}\n")
 	root.AddCommand(newDiagnoseCommand())
 	root.AddCommand(newTuneCommand())
 	root.AddCommand(newLabCommand())
