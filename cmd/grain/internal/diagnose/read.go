@@ -137,6 +137,9 @@ func (r reader) read(ctx context.Context, run *Run, from io.Reader, name string,
 		return fmt.Errorf("%s is a second trace: name one, with any dumps and profiles of the same process", name)
 	case activity.IsTrace(head):
 		run.Activity, err = activity.Read(ctx, in, name)
+		if err == nil && run.Traced() && run.Activity.ProcsGuessed {
+			run.Warnings = append(run.Warnings, fmt.Sprintf("the trace does not state GOMAXPROCS, so this takes it to be %d, the number of procs that the trace shows", run.Activity.Procs))
+		}
 		return err
 	}
 	if err := input.CheckSize(name, size); err != nil {

@@ -22,9 +22,13 @@ const ManyReplies = 10
 type Activity struct {
 	Duration time.Duration
 	Procs    int           // GOMAXPROCS
-	Busy     time.Duration // in use, summed over the procs
+	Busy     time.Duration // in use, summed over the procs; a thread in C counts as one
 	Heap     uint64        // bytes of objects, at the peak
 	Timeline []Moment
+
+	// ProcsGuessed says that the trace does not state GOMAXPROCS, so that Procs is
+	// the number that it shows. Up to Go 1.21, it takes a collection to state it.
+	ProcsGuessed bool
 
 	Sites  []*Site
 	Groups []*Group
@@ -88,6 +92,7 @@ type Group struct {
 	First, Last time.Duration // when the first began and the last was seen
 	FileReaders int           // how many read a file
 	Serving     int           // how many belong to one connection or request of a server
+	InBubble    bool          // some run under package synctest, whose clock skips all waiting
 
 	// Work has the run time of each goroutine that ended, and that never made a
 	// system call or waited for the network, a timer or a signal to start or go on.
@@ -102,6 +107,7 @@ type Group struct {
 	Caller, Handlers Tally
 
 	Waits []*Wait
+	Runs  map[Spot]Run
 
 	waits    map[waitKey]*Wait
 	sole     *goroutine // the latest, if none of the others was alive when it came
@@ -114,7 +120,9 @@ type Wait struct {
 	Group       *Group
 	stack.Place // the zero Place if no line of the user's is on the stack
 	stack.Call
-	Op stack.Op
+	Op    stack.Op
+	Pool  Pool           // whose slots they wait for, if the stack shows it
+	Stack *stack.Summary // of most of them, if most have the same
 
 	Tally                   // those that ended
 	Longest time.Duration   // of those
@@ -135,11 +143,18 @@ type Wait struct {
 	// a proc was idle.
 	Waking time.Duration
 
+	// Holds says who had the lock meanwhile, if the wait is for one.
+	Holds map[Holder]*Hold
+	// Slots is the times from when a goroutine got through here until it let another
+	// through, as it does when it gives back a slot of a pool.
+	Slots Tally
+
 	// Stuck has, in order, when each goroutine blocked that is still here at the
 	// end of the trace. It is 0 for those that were here at its start.
 	Stuck []time.Duration
 
 	waiting int
+	votes   int     // for Stack
 	moved   instant // when waiting last left zero or fell
 }
 

@@ -28,6 +28,7 @@ type eventKind uint8
 const (
 	ignored eventKind = iota
 	goroutineChanged
+	procStarted
 	procStopped
 	procsChanged
 	heapChanged
@@ -83,6 +84,7 @@ func (c *stacks) decode(e *trace.Event) event {
 		if _, to := t.Proc(); to == trace.ProcIdle {
 			return event{kind: procStopped, time: e.Time(), proc: t.Resource.Proc()}
 		}
+		return event{kind: procStarted, time: e.Time(), proc: t.Resource.Proc()}
 	}
 	return event{}
 }

@@ -27,6 +27,13 @@ type goroutine struct {
 
 	created, blockedAt *stack.Summary // the stacks of its go statement, and of its last wait
 
+	syscallAt *stack.Place  // the line of its last system call
+	stall     stall         // a recent one
+	behind    Holder        // who it last waited behind, for a lock,
+	lockedAt  time.Duration // and when it got that lock
+	slot      *Wait         // where it last got through a channel,
+	slotAt    instant       // and when
+
 	parent   *goroutine
 	sentTo   *goroutine   // the last that it woke by sending
 	children int          // alive
@@ -44,11 +51,20 @@ type goroutine struct {
 	outside bool // it has made a system call, or waited for something other than a peer
 	delayed bool // it has waited for a timer or a reply
 
+	inC      bool
+	inBubble bool // of package synctest
+	clock    bool // it runs the timers of a bubble
+	inHTTP   bool // it began as the goroutine of an HTTP connection or request
+	dialing  bool // it has asked for a new HTTP connection, and not yet waited for it
+	sawClose bool // its last wait ended because a channel was closed
+
 	readied, blocks int
 	replies         Tally         // for an HTTP handler, in this request
 	ranAtBlock      time.Duration // how long it had run when it last blocked,
 	stretch         time.Duration // how much of that since the time before,
 	ranAtWake       time.Duration // and when it last woke another over a channel
+	ranAtSpot       time.Duration // when it was last preempted
+	ranAtContact    time.Duration
 }
 
 type groupKey struct {
@@ -66,7 +82,12 @@ func (r *Recorder) start(parent *goroutine, from, entry *stack.Summary) *gorouti
 	r.started++
 
 	place := from.Inner
+	g.inHTTP = entry.Has(stack.Serving)
 	if parent != nil {
+		parent.contact(r.now)
+		parent.dialing = dials(from)
+		parent.clock = startsBubble(from, entry)
+		g.inBubble = parent.inBubble || parent.clock
 		g.serving = entry.Has(stack.Serving) || parent.accepted > 0 || parent.serving && parent.children < perRequest
 		parent.forked = true
 		parent.children++
@@ -108,8 +129,9 @@ func (r *Recorder) identify(g *goroutine, s *stack.Summary) {
 	if g.group != r.unplaced || g.nobodys {
 		return
 	}
-	g.serving = g.serving || s.Has(stack.Serving)
+	g.serving, g.inHTTP = g.serving || s.Has(stack.Serving), g.inHTTP || s.Has(stack.Serving)
 	switch {
+	case mayBeCut(s) && g.state != trace.GoWaiting: // a whole one may follow
 	case g.old && !g.main && s.Has(stack.Nobodys):
 		g.nobodys = true
 		r.old--
@@ -130,6 +152,7 @@ func (r *Recorder) join(g *goroutine, group *Group) {
 	if group.alive == 0 {
 		group.sole = g
 	}
+	group.InBubble = group.InBubble || g.inBubble
 	group.enter(g.old)
 	group.Site.enter(g.old)
 }
@@ -170,7 +193,7 @@ func (r *Recorder) group(site *Site, entry string, call stack.Call) *Group {
 }
 
 func (g *goroutine) noteSyscall(s *stack.Summary) {
-	g.outside = true
+	g.outside, g.syscallAt, g.ranAtContact = true, s.Inner, g.Running
 	g.reads = g.reads || s.Has(stack.ReadingFile)
 	if s.Has(stack.Accepting) {
 		g.serving, g.accepted = true, perRequest

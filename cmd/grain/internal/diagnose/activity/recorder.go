@@ -9,6 +9,9 @@ import (
 	"github.com/grain/grain/cmd/grain/internal/diagnose/stack"
 )
 
+// maxProcs bounds what a damaged trace can make of GOMAXPROCS.
+const maxProcs = 1 << 16
+
 // A Recorder builds an Activity from the events of a trace, in their order.
 type Recorder struct {
 	activity Activity
@@ -48,6 +51,7 @@ func NewRecorder() *Recorder {
 		sites:      map[stack.Place]*Site{},
 		groups:     map[groupKey]*Group{},
 	}
+	r.activity.ProcsGuessed = true
 	r.unplaced = r.group(nil, "", stack.Call{By: stack.Std})
 	return r
 }
@@ -66,10 +70,14 @@ func (r *Recorder) record(e *event) {
 	switch e.kind {
 	case goroutineChanged:
 		r.transition(e)
+	case procStarted:
+		if r.activity.ProcsGuessed {
+			r.activity.Procs = max(r.activity.Procs, int(min(e.proc, maxProcs))+1)
+		}
 	case procStopped:
 		r.releaseProc(r.inSyscall[e.proc])
 	case procsChanged:
-		r.activity.Procs = int(e.value)
+		r.activity.Procs, r.activity.ProcsGuessed = int(e.value), false
 	case heapChanged:
 		r.activity.Heap = max(r.activity.Heap, e.value)
 	}
@@ -100,6 +108,9 @@ func (r *Recorder) transition(e *event) {
 	default:
 		r.identify(g, e.stack)
 		if e.from == e.to { // each generation says again what state a goroutine is in
+			if e.to == trace.GoSyscall && !g.inC && inC(e.stack) {
+				r.enterC(g)
+			}
 			return
 		}
 		if e.from == trace.GoWaiting {
@@ -118,10 +129,14 @@ func (r *Recorder) transition(e *event) {
 		r.queue(g.group, +1)
 		if !e.from.Executing() {
 			g.readied++
+		} else if e.from == trace.GoRunning {
+			g.preempted(e.stack)
 		}
 	case trace.GoSyscall:
 		g.noteSyscall(e.stack)
-		if e.from == trace.GoRunning {
+		if inC(e.stack) {
+			r.enterC(g)
+		} else if e.from == trace.GoRunning {
 			r.holdProc(g, e.proc)
 		}
 	case trace.GoWaiting:
@@ -148,7 +163,12 @@ func (r *Recorder) leave(g *goroutine) {
 		r.queue(g.group, -1)
 	case trace.GoSyscall:
 		g.Syscall += spent
+		g.noteStall(stall{g.syscallAt, stack.Other, g.since.time, r.now.time})
 		r.releaseProc(g)
+		if g.inC {
+			g.inC = false
+			r.busy--
+		}
 	case trace.GoWaiting:
 		g.Blocked[g.wait.Op] += spent
 	}
@@ -168,6 +188,14 @@ func (r *Recorder) holdProc(g *goroutine, proc trace.ProcID) {
 	r.releaseProc(r.inSyscall[proc])
 	g.proc = proc
 	r.inSyscall[proc] = g
+	r.busy++
+}
+
+// enterC counts a core as in use through a call into C. The runtime takes back the
+// proc, but the thread goes on.
+func (r *Recorder) enterC(g *goroutine) {
+	r.releaseProc(g)
+	g.inC = true
 	r.busy++
 }
 

@@ -10,14 +10,18 @@ const perCall = 3
 type waitKey struct {
 	place *stack.Place
 	op    stack.Op
+	pool  Pool
 }
 
 // block records that g, whose stack is s, has begun to wait.
 func (r *Recorder) block(g *goroutine, s *stack.Summary, op stack.Op) {
-	key := waitKey{s.Inner, op}
+	key := waitKey{s.Inner, op, NoPool}
+	if op == stack.Select && !g.dialing {
+		key.pool = PoolOf(s)
+	}
 	w := g.group.waits[key]
 	if w == nil {
-		w = &Wait{Group: g.group, Call: s.Call, Op: op, Wakers: map[Waker]Tally{}}
+		w = &Wait{Group: g.group, Call: s.Call, Op: op, Pool: key.pool, Wakers: map[Waker]Tally{}}
 		if s.Inner != nil {
 			w.Place = *s.Inner
 		}
@@ -28,11 +32,31 @@ func (r *Recorder) block(g *goroutine, s *stack.Summary, op stack.Op) {
 		w.moved = g.since
 	}
 	w.Peak = max(w.Peak, w.waiting)
+	w.vote(s)
+	if op != stack.Other {
+		g.contact(r.now)
+		g.dialing = g.dialing && op == stack.Lock
+	}
 	ran := g.ran(r.now)
-	g.wait, g.doing, g.place = w, s.Traits, s.Inner
+	g.wait, g.doing, g.place, g.sawClose = w, s.Traits, s.Inner, false
+	if g.inHTTP && mayBeCut(s) {
+		g.doing |= stack.Serving
+	}
 	g.stretch, g.ranAtBlock = ran-g.ranAtBlock, ran
 	g.blockedAt = s
 	g.blocks++
+}
+
+// vote keeps the stack that has the majority, by the method of Boyer and Moore.
+func (w *Wait) vote(s *stack.Summary) {
+	switch {
+	case w.votes == 0:
+		w.Stack, w.votes = s, 1
+	case w.Stack == s:
+		w.votes++
+	default:
+		w.votes--
+	}
 }
 
 // wake records the end of g's wait. The waker, whose stack is s, is nil if it
@@ -51,8 +75,15 @@ func (r *Recorder) wake(g, waker *goroutine, s *stack.Summary) {
 	if w.Op == stack.Other {
 		return
 	}
+	if waker != nil && waker.clock && s.Inner == nil {
+		waker = nil
+	}
+	if w.Op != stack.Lock {
+		g.noteStall(stall{g.place, w.Op, g.since.time, r.now.time})
+	}
 	end := g.endOfWait(waker, s)
-	if (g.doing | s.Traits).Has(stack.Preparing) {
+	g.sawClose = end == Signal && w.Op.Channel() && w.By == stack.User
+	if (g.doing | s.Traits).Has(stack.Preparing) && end != Peer {
 		waited.Count = 0 // one request has one reply
 	}
 	w.Ends[end] = w.Ends[end].Plus(waited)
@@ -72,8 +103,15 @@ func (r *Recorder) wake(g, waker *goroutine, s *stack.Summary) {
 	key := Waker{waker.group, s.Inner}
 	w.Wakers[key] = w.Wakers[key].Plus(waited)
 	waker.asked = waker.asked || s.Call.By == stack.Dependency
-	if w.Op.Channel() && end == Peer {
+	waker.contact(r.now)
+	switch {
+	case w.Op == stack.Lock:
+		r.unlock(g, waker, s, still.Time)
+	case w.Op.Channel() && end == Peer:
+		r.passSlot(g, waker)
 		r.handOff(g, waker, s)
+	case w.Op.Channel() && w.By == stack.Pool: // a semaphore closes a channel for each waiter
+		r.passSlot(g, waker)
 	}
 }
 
@@ -82,6 +120,9 @@ func (r *Recorder) resume(g *goroutine) {
 	delay := r.now.since(g.since)
 	g.wait.Waking += min(delay.Time, delay.Idle)
 	g.woken = false
+	if g.wait.Op == stack.Lock {
+		g.lockedAt = r.now.time
+	}
 }
 
 func (r *Recorder) handOff(g, waker *goroutine, s *stack.Summary) {
@@ -108,7 +149,7 @@ func (r *Recorder) handOff(g, waker *goroutine, s *stack.Summary) {
 func (g *goroutine) endOfWait(waker *goroutine, s *stack.Summary) End {
 	w := g.wait
 	switch {
-	case w.Op == stack.Lock:
+	case w.Op == stack.Lock, w.Pool != NoPool && waker != nil:
 		return Peer
 	case g.doing.Has(stack.Requesting):
 		return Reply
