@@ -5,9 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"strconv"
 	"strings"
+	"sync/atomic"
 
 	"github.com/grain/grain/internal/limiter"
 )
@@ -31,6 +33,9 @@ type answer struct {
 
 	method string // of the request
 	http1  bool
+	duplex atomic.Bool // the handler may read the body while it writes
+
+	header http.Header // the handler's own, if it cannot safely use w's
 
 	left func() // set once the handler has given up its slot, to be called when it returns
 
@@ -53,12 +58,16 @@ type progress struct {
 // begin notes the status and the headers, when net/http fixes them.
 func (a *answer) begin(status int) {
 	interim := status < http.StatusOK && status != http.StatusSwitchingProtocols
-	if a.status != 0 || interim {
+	if a.status != 0 {
+		return
+	}
+	mustClose := !interim && a.body.yield(status, a.duplex.Load())
+	if a.publishHeader(); interim {
 		return
 	}
 	header := a.w.Header()
-	if status == http.StatusRequestEntityTooLarge && a.http1 {
-		// http.MaxBytesReader does this by a method that no wrapper can have.
+	// http.MaxBytesReader closes the connection by a method that no wrapper can have.
+	if mustClose || status == http.StatusRequestEntityTooLarge && a.http1 {
 		header.Set("Connection", "close")
 	}
 	a.status, a.length, a.lost = status, unknown, context.Cause(a.ctx)
@@ -76,6 +85,18 @@ func (a *answer) begin(status int) {
 	}
 }
 
+// publishHeader copies the handler's own headers, if it has any, to the writer.
+func (a *answer) publishHeader() {
+	if a.header == nil {
+		return
+	}
+	header := a.w.Header()
+	if a.status == 0 {
+		maps.DeleteFunc(header, func(name string, _ []string) bool { return name != "Connection" })
+	}
+	maps.Copy(header, a.header)
+}
+
 func isEventStream(header http.Header) bool {
 	mediaType, _, _ := strings.Cut(header.Get("Content-Type"), ";")
 	return strings.EqualFold(strings.TrimSpace(mediaType), "text/event-stream")
@@ -88,11 +109,23 @@ func (a *answer) leave() {
 	}
 }
 
-// end is called when the handler has returned or panicked.
+// end is called within the limiter, when the handler has returned or panicked.
 func (a *answer) end() {
 	if a.left != nil {
 		a.left()
 	}
+}
+
+// finish is called after end, when the slot is free.
+func (a *answer) finish(r *http.Request) {
+	panicked := a.status == 0 && !a.hijacked
+	if panicked && a.http1 && a.body.pending() {
+		a.body.interrupt()
+		a.closes = true
+		a.w.Header().Set("Connection", "close") // Outer middleware may recover and answer.
+	}
+	a.body.finish(a.closes || r.Close)
+	a.publishHeader() // for trailers
 }
 
 // beforeWrite notes whether the client is there for the next bytes. Asking

@@ -1,180 +1,149 @@
 package grainhttp
 
 import (
+	"bufio"
 	"bytes"
-	"fmt"
+	"context"
+	"errors"
 	"io"
+	"maps"
 	"net/http"
-	"reflect"
-	"sync"
-	"sync/atomic"
+	"net/http/httputil"
 	"time"
 )
 
-const (
-	maxReadAhead = 64 << 10
-	// A request that is let in within readAheadDelay keeps its body untouched.
-	readAheadDelay = time.Millisecond
-	// A body sent with its headers is here within arrivalTime, and a refusal
-	// that waits for it saves the connection.
-	arrivalTime = 10 * time.Millisecond
-	// stallTime is the longest that Limit itself waits for a client.
-	stallTime = time.Second
-)
+var errMidChunk = errors.New("grainhttp: the connection was hijacked when a part of its chunked body had been read ahead")
 
-func hasHTTP1Body(r *http.Request) bool {
-	return r.ProtoMajor == 1 && r.ContentLength != 0 && r.Body != nil && r.Body != http.NoBody
+// handlerRequest returns a copy of r with the context ctx, whose body and
+// trailers behave as r's would have.
+func handlerRequest(ctx context.Context, r *http.Request, body *readAhead) *http.Request {
+	if !body.started() {
+		inner := r.WithContext(ctx)
+		// Trailers that were announced go to a map that the copy shares.
+		if r.ProtoMajor == 1 && r.ContentLength < 0 && r.Trailer == nil && hasBody(r) {
+			inner.Body = &trailerCopier{ReadCloser: r.Body, from: r, to: inner}
+		}
+		return inner
+	}
+	inner := body.request.WithContext(ctx)
+	inner.Body = body
+	if r.ContentLength < 0 || inner.Trailer != nil {
+		inner.Body = &trailerCopier{ReadCloser: body, from: r, to: inner}
+	}
+	return inner
 }
 
-// A readAhead reads a short body while its request waits, because behind an
-// unread one the server cannot see the connection close. To the handler it is a
-// body with the same bytes and the same error. A nil *readAhead does nothing.
-//
-// A read cannot be interrupted without ruining the connection, so the last one
-// may still be under way when the handler starts.
-type readAhead struct {
-	body  io.ReadCloser
-	began time.Time
-	start *time.Timer   // nil if it was stopped before it fired
-	stop  atomic.Bool   // asks run to begin no further read
-	done  chan struct{} // closed when run returns
-	err   error         // what ended run, to be read after done
-
-	mu   sync.Mutex
-	head bytes.Buffer // read, and not yet given to the handler
+// A trailerCopier is a body that copies the trailers when it ends. net/http
+// stores them in the request that it made.
+type trailerCopier struct {
+	io.ReadCloser
+	from, to *http.Request
+	copied   bool
 }
 
-// startReadAhead returns nil if r has no body that can be read ahead.
-func startReadAhead(w http.ResponseWriter, r *http.Request) *readAhead {
-	if !hasHTTP1Body(r) || r.ContentLength < 0 || r.ContentLength > maxReadAhead ||
-		r.Header.Get("Expect") != "" || !hasReadDeadline(w) {
+func (c *trailerCopier) Read(p []byte) (int, error) {
+	n, err := c.ReadCloser.Read(p)
+	if err == io.EOF && !c.copied {
+		c.copied = true
+		if c.to.Trailer != nil {
+			maps.Copy(c.to.Trailer, c.from.Trailer)
+		} else if c.from.Trailer != nil {
+			c.to.Trailer = c.from.Trailer
+		}
+	}
+	return n, err
+}
+
+// Read gives the handler what was read ahead, and then the rest of the body.
+func (b *readAhead) Read(p []byte) (int, error) {
+	if b.closed.Load() {
+		return 0, http.ErrBodyReadAfterClose
+	}
+	if len(p) == 0 {
+		return 0, nil
+	}
+	n, err := b.read(p)
+	b.given.Add(int64(n))
+	// net/http lifts the deadline at the end of the body, which it may have seen
+	// before the handler set one. If that passed, the request's context would end.
+	if errors.Is(err, io.EOF) && b.http1 && b.hasDeadline.Swap(false) && !b.closed.Load() {
+		_ = http.NewResponseController(b.w).SetReadDeadline(time.Time{})
+	}
+	return n, err
+}
+
+func (b *readAhead) read(p []byte) (int, error) {
+	if b.spool.len() == 0 {
+		<-b.done
+	}
+	n, err := b.spool.read(p)
+	if err != nil || b.pending() || b.spool.len() > 0 {
+		return n, err
+	}
+	if b.closed.Load() { // The spool may have been discarded.
+		return 0, http.ErrBodyReadAfterClose
+	}
+	b.spool.close()
+	fromLast := copy(p[n:], b.last)
+	n, b.last = n+fromLast, b.last[fromLast:]
+	switch {
+	case len(b.last) > 0:
+		return n, nil
+	case n > 0 || b.err != nil:
+		return n, b.err
+	}
+	return b.request.Body.Read(p)
+}
+
+func (b *readAhead) Close() error {
+	if b.closed.Swap(true) {
 		return nil
 	}
-	b := &readAhead{body: r.Body, began: time.Now(), done: make(chan struct{})}
-	b.start = time.AfterFunc(readAheadDelay, b.run)
-	return b
+	b.spool.close()
+	if b.http1 && b.pending() {
+		return nil // The body's Close would wait for the read. The server closes it in the end.
+	}
+	// Middleware's reader may not expect a Close during a Read.
+	if conn := findDeadliner(b.w); b.pending() && conn != nil && conn.SetReadDeadline(longAgo) == nil {
+		<-b.done
+	}
+	return b.request.Body.Close()
 }
 
-// hasReadDeadline asks the innermost writer, as a wrapper may have the method
-// only to say that it is not supported.
-func hasReadDeadline(w http.ResponseWriter) bool {
-	if outer, ok := w.(wrapper); ok {
-		return hasReadDeadline(outer.Unwrap())
-	}
-	_, ok := w.(interface{ SetReadDeadline(time.Time) error })
-	return ok
-}
-
-func (b *readAhead) run() {
-	defer close(b.done)
-	defer func() {
-		// No server stands behind this goroutine to catch a panic in middleware's reader.
-		if value := recover(); value != nil {
-			b.err = fmt.Errorf("grainhttp: reading the request's body panicked: %v", value)
-		}
-	}()
-	chunk := make([]byte, 4<<10)
-	// The limit matters if earlier middleware has unpacked the body.
-	for total := 0; total <= maxReadAhead && b.err == nil && !b.stop.Load(); {
-		var n int
-		n, b.err = b.body.Read(chunk)
-		total += n
-		b.mu.Lock()
-		b.head.Write(chunk[:n])
-		b.mu.Unlock()
-	}
-}
-
-func (b *readAhead) started() bool { return b != nil && b.start != nil }
-
-// handOver ends the reading ahead, and reports whether the handler may start.
-func (b *readAhead) handOver() bool {
-	if b == nil {
-		return true
-	}
-	if b.start.Stop() {
-		b.start = nil
-		return true
-	}
-	b.stop.Store(true)
-	// Only the server's own body is safe to read beside a handler: middleware's
-	// may share its state, as http.MaxBytesReader does the answer's headers.
-	return reflect.TypeOf(b.body).String() == "*http.body" || b.endsWithin(stallTime)
-}
-
-// arrives reports whether the whole body is here, or is in a moment.
-func (b *readAhead) arrives() bool {
-	if b == nil {
-		return false
-	}
-	if !b.started() || b.start.Stop() {
-		b.start = time.AfterFunc(0, b.run)
-	}
-	return b.endsWithin(arrivalTime-time.Since(b.began)) && b.err == io.EOF //nolint:errorlint // a Reader returns EOF itself
-}
-
-func (b *readAhead) endsWithin(d time.Duration) bool {
-	select {
-	case <-b.done:
-	case <-time.After(d):
-	}
-	return b.ended()
-}
-
-func (b *readAhead) ended() bool {
-	select {
-	case <-b.done:
-		return true
-	default:
-		return false
-	}
-}
-
-// finish waits for the last read, which may not outlive the request. It cuts
-// that short if the connection is closing; on one that stays, the server would
-// wait for the same bytes.
-func (b *readAhead) finish(w http.ResponseWriter, closing bool) {
-	if !b.started() || b.ended() {
-		return
-	}
-	b.stop.Store(true)
-	if closing {
-		_ = http.NewResponseController(w).SetReadDeadline(time.Unix(1, 0))
-		defer linger(w)
+// putBack returns the reader for a connection that has just been hijacked. It
+// starts with the bytes that were read ahead and that the handler has not read.
+func (b *readAhead) putBack(buffered *bufio.Reader, conn io.Reader) *bufio.Reader {
+	if !b.started() {
+		return buffered
 	}
 	<-b.done
-}
-
-// linger bounds the time for which the server, having answered, takes in the
-// rest of the body. Closing at once would reset the connection under a client
-// that is still sending, which might then never read the answer.
-func linger(w http.ResponseWriter) {
-	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(stallTime))
-}
-
-func (b *readAhead) Read(p []byte) (int, error) {
-	b.mu.Lock()
-	n, _ := b.head.Read(p)
-	b.mu.Unlock()
-	if n > 0 || len(p) == 0 {
-		return n, nil
+	unread := make([]byte, b.spool.len())
+	_, _ = b.spool.read(unread) // Over HTTP/1, all of it is in memory.
+	unread = append(unread, b.last...)
+	if len(unread) == 0 {
+		return buffered
 	}
-	switch <-b.done; {
-	case b.head.Len() > 0:
-		return b.Read(p)
-	case b.err != nil:
-		return 0, b.err
+	var head bytes.Buffer
+	switch {
+	case b.request.ContentLength > 0:
+		head.Write(unread)
+	case b.err == io.EOF: //nolint:errorlint // a Reader returns EOF itself
+		chunks := httputil.NewChunkedWriter(&head)
+		_, _ = chunks.Write(unread)
+		_ = chunks.Close()
+		head.WriteString("\r\n")
+	default:
+		return bufio.NewReader(failingReader{errMidChunk})
 	}
-	return b.body.Read(p)
+	// All that is no longer on conn stays buffered, where a handler looks for it.
+	rest, _ := buffered.Peek(buffered.Buffered())
+	head.Write(rest)
+	size := head.Len()
+	reader := bufio.NewReaderSize(io.MultiReader(&head, conn), max(size, buffered.Size()))
+	_, _ = reader.Peek(size)
+	return reader
 }
 
-func (b *readAhead) Close() error { return b.body.Close() }
+type failingReader struct{ err error }
 
-// unread takes the bytes that the handler has not read, for it to find on the
-// connection that it hijacks. It comes after finish.
-func (b *readAhead) unread() []byte {
-	if !b.started() {
-		return nil
-	}
-	return b.head.Next(b.head.Len())
-}
+func (r failingReader) Read([]byte) (int, error) { return 0, r.err }

@@ -30,7 +30,17 @@ var middlewares = map[string]func(http.Handler) http.Handler{
 	"opaque writer": func(h http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { h.ServeHTTP(struct{ http.ResponseWriter }{w}, r) })
 	},
+	"sealed writer": func(h http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { h.ServeHTTP(sealed{w}, r) })
+	},
 }
+
+// sealed is a writer that gives no way to the one behind it.
+type sealed struct{ w http.ResponseWriter }
+
+func (s sealed) Header() http.Header         { return s.w.Header() }
+func (s sealed) WriteHeader(status int)      { s.w.WriteHeader(status) }
+func (s sealed) Write(p []byte) (int, error) { return s.w.Write(p) }
 
 func readAnswer(t *testing.T, r *bufio.Reader) (status int, body string, closes bool) {
 	t.Helper()
@@ -61,7 +71,12 @@ func TestStalledUploadIsRefusedOnTime(t *testing.T) {
 					t.Errorf("got %d after %v, closing %v; want a last 503 after 1s", got, time.Since(start), closes)
 				}
 				want := 2 * time.Second
-				if outer == "opaque writer" {
+				switch {
+				case name == "chunked" && outer == "sealed writer":
+					want = time.Second
+				case name == "chunked":
+					want = 1500 * time.Millisecond
+				case outer == "sealed writer":
 					want = timeout
 				}
 				if _, err := r.ReadByte(); !errors.Is(err, io.EOF) || time.Since(start) != want {
@@ -107,9 +122,12 @@ func TestSlowUploadThatWaitedIsServedWhole(t *testing.T) {
 	for outer, wrap := range middlewares {
 		for want, handler := range map[string]http.Handler{"helloworld": steps(echo), "": steps()} {
 			inBubble(t, outer+"/"+want, func(t *testing.T) {
-				h := wrap(grainhttp.Limit(handler, takenFor(t, time.Second)))
-				conn := newSite(t, &http.Server{Handler: h}).send(t, halfSent)
-				time.Sleep(1500 * time.Millisecond)
+				h, returned := wrap(grainhttp.Limit(handler, takenFor(t, time.Second))), make(chan bool, 2)
+				conn := newSite(t, &http.Server{Handler: steps(h.ServeHTTP, func(http.ResponseWriter, *http.Request) { returned <- true })}).send(t, halfSent)
+				select {
+				case <-returned: // The server now waits for the body on a mutex, which stops fake time.
+				case <-time.After(1500 * time.Millisecond):
+				}
 				fmt.Fprint(conn, "world")
 				r := bufio.NewReader(conn)
 				if got, text, _ := readAnswer(t, r); got != 200 || text != want {
@@ -140,7 +158,7 @@ func TestStalledUploadKeepsNoSlot(t *testing.T) {
 		"handler's deadline":     {"none", steps(impatient), 408, 2 * time.Second},
 		"handler turns it down":  {"none", steps(header("Connection", "close"), status(401)), 401, time.Second},
 		"handler finds it large": {"none", steps(status(413)), 413, time.Second},
-		"middleware's body":      {"wrapped body", unreachable(t), 503, 2 * time.Second},
+		"middleware's body":      {"wrapped body", steps(impatient), 408, 2 * time.Second},
 	} {
 		inBubble(t, name, func(t *testing.T) {
 			h := middlewares[tc.outer](grainhttp.Limit(tc.handler, takenFor(t, time.Second)))

@@ -10,34 +10,52 @@ import (
 	"github.com/grain/grain"
 )
 
-// retryAfter is in seconds. It is the shortest pause that the header can ask for.
-const retryAfter = "1"
-
 var errTooLate = errors.New("grainhttp: the request can no longer be answered")
 
-// Limit runs next within l. A request that l turns away, by its Queue or
-// MaxWait option, gets 503 Service Unavailable with a Retry-After header, at
-// once, however much of its body is still to come. So does one that has waited
-// for nine tenths of the server's WriteTimeout. Otherwise requests wait for as
-// long as their clients do, in the order that the priority of their contexts gives.
+// Limit returns a handler that calls next for each request once l has a free
+// slot for it. Waiting requests go in the order of their contexts' priority, and
+// then of their arrival. A request whose client has left does not reach next.
 //
-// A request whose client has left never reaches next. Over HTTP/1, a server
-// learns of that only once it has read the body, so Limit reads a body of up to
-// 64 KiB while the request waits. With one that is longer, of unknown length or
-// held back by an Expect header, or behind a ResponseWriter that hides
-// SetReadDeadline, next is the first to find out.
+// # Refusals
+//
+// If l refuses a request, because of its Queue or MaxWait option, the client gets
+// 503 Service Unavailable with a Retry-After header. Limit gives the same answer
+// when a request has waited for nine tenths of the server's WriteTimeout, or when
+// the server's ReadTimeout would keep next from reading the body.
+//
+// # Streams
+//
+// A request holds its slot until next returns, unless next hijacks the connection,
+// accepts a CONNECT request or begins a text/event-stream answer. Then it gives up
+// the slot and goes on running. If l has a size from Workers, MaxWorkers or
+// Resize, that size is a hard cap, and these requests keep their slots too.
+//
+// # Uploads
+//
+// Limit reads the body of a request while the request waits, and next gets the
+// same bytes. This lets an HTTP/1 server see that a client has left, and keeps a
+// waiting HTTP/2 upload from stalling the others on its connection. Each request
+// may hold 64 KiB of memory, and all requests of the process share 16 MiB more.
+// Past that, an HTTP/1 body stays unread, and an HTTP/2 body goes to a temporary
+// file. When those files hold 1 GiB in all, an upload that needs more is refused.
+//
+// If an HTTP/1 body does not fit in that memory, or its client waits for
+// "100 Continue", next is the first to learn that the client has left.
+//
+// # The handler
+//
+// The ResponseWriter that next gets has the same interfaces as the server's, so
+// flushing, hijacking and [http.ResponseController] work as usual. next may pass
+// the request's context to [grain.Overloaded], to [grain.Local.Get], or to work
+// that runs [grain.Within] l. Outer middleware sees the route and the form that
+// next found.
 //
 // l counts a request as failed if next panics, answers with a 5xx status, or
-// does not get its answer out in full. A client may hang up once it has all that
-// next wrote, and on an event stream at any time.
+// cannot send its whole answer. A panic passes through unchanged, with one
+// exception: if a task that next started panics with [http.ErrAbortHandler], Limit
+// removes the [grain.PanicError] around it, so that the server does not log it.
 //
-// next gets a ResponseWriter with the interfaces that net/http's has, so
-// flushing, hijacking and http.ResponseController work as usual. Outer middleware
-// sees the route and the form that next found. Panics pass through unchanged,
-// except that a task's http.ErrAbortHandler is taken out of its *grain.PanicError.
-//
-// next holds its slot until it returns. The request's context is a task's: next
-// may pass it to grain.Overloaded, Local.Get, or work that is Within(l).
+// Limit panics if next or l is nil.
 func Limit(next http.Handler, l *grain.Limiter) http.Handler {
 	if next == nil {
 		panic("grainhttp.Limit: the handler is nil")
@@ -47,27 +65,29 @@ func Limit(next http.Handler, l *grain.Limiter) http.Handler {
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		defer unwrapAbort()
-		body := startReadAhead(w, r)
-		ctx, wait := startWait(r, body != nil)
+		var body *readAhead
+		readsAhead := shouldReadAhead(w, r)
+		ctx, wait := startWait(r, readsAhead)
 		defer wait.release()
+		if readsAhead {
+			body = startReadAhead(w, r, wait)
+		}
 
 		var a *answer // nil unless next is called
 		defer func() {
 			if a != nil {
-				body.finish(w, a.closes)
+				a.finish(r)
 			}
 		}()
 		// Whatever the error, all that matters here is whether next has answered.
 		_ = l.Do(ctx, func(ctx context.Context) error {
-			if !wait.end() || !body.handOver() || ctx.Err() != nil {
+			if !wait.end() || ctx.Err() != nil {
 				return errTooLate
 			}
-			inner := r.WithContext(ctx)
-			if body.started() {
-				inner.Body = body
-			}
+			body.halt()
+			inner := handlerRequest(ctx, r, body)
 			defer passBack(inner, r)
-			a = &answer{w: w, ctx: ctx, body: body, http1: r.ProtoMajor == 1, method: r.Method}
+			a = &answer{w: w, ctx: ctx, body: body, header: body.privateHeader(), http1: r.ProtoMajor == 1, method: r.Method}
 			defer a.end()
 			next.ServeHTTP(a.writer(), inner)
 			return a.outcome(wait.pastWriteTimeout())
@@ -75,21 +95,9 @@ func Limit(next http.Handler, l *grain.Limiter) http.Handler {
 		// The context may have ended by a deadline, with the client still
 		// there, so this is sent then too: silence would read as 200 OK.
 		if a == nil {
-			refuse(w, r, body)
+			refuse(w, r, body, context.Cause(ctx))
 		}
 	})
-}
-
-func refuse(w http.ResponseWriter, r *http.Request, body *readAhead) {
-	// On a connection that it keeps, net/http reads the rest of the body before it answers.
-	closing := hasHTTP1Body(r) && !body.arrives()
-	body.finish(w, closing)
-	if closing {
-		w.Header().Set("Connection", "close")
-		linger(w)
-	}
-	w.Header().Set("Retry-After", retryAfter)
-	http.Error(w, "The server is busy. Try again shortly.", http.StatusServiceUnavailable)
 }
 
 // unwrapAbort is deferred. net/http keeps quiet only about the bare value.

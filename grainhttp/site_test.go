@@ -55,8 +55,8 @@ func (s *site) send(t *testing.T, request string) net.Conn {
 	return conn
 }
 
-// do sends a request in that major version of HTTP.
-func (s *site) do(ctx context.Context, t *testing.T, proto int, method string, body io.Reader) (*http.Response, error) {
+// client speaks that major version of HTTP. Over HTTP/2 its requests share one connection.
+func (s *site) client(t *testing.T, proto int) *http.Transport {
 	transport := &http.Transport{
 		Protocols:   new(http.Protocols),
 		DialContext: func(context.Context, string, string) (net.Conn, error) { return s.dial(), nil },
@@ -64,11 +64,16 @@ func (s *site) do(ctx context.Context, t *testing.T, proto int, method string, b
 	transport.Protocols.SetHTTP1(proto == 1)
 	transport.Protocols.SetUnencryptedHTTP2(proto == 2)
 	t.Cleanup(transport.CloseIdleConnections)
+	return transport
+}
+
+// do sends a request on a new connection.
+func (s *site) do(ctx context.Context, t *testing.T, proto int, method string, body io.Reader) (*http.Response, error) {
 	r, err := http.NewRequestWithContext(ctx, method, "http://test/", body)
 	if err != nil {
 		return nil, err
 	}
-	return transport.RoundTrip(r)
+	return s.client(t, proto).RoundTrip(r)
 }
 
 // status is that of a whole answer, or 0.

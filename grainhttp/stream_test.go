@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -79,9 +80,9 @@ func TestWhichHandlersGiveUpTheirSlot(t *testing.T) {
 func TestIdleStreamsLeaveTheLimitToOthers(t *testing.T) {
 	for name, handler := range map[string]http.Handler{"events": steps(events, flush, awaitLeaving), "hijack": steps(hijack)} {
 		inBubble(t, name, func(t *testing.T) {
-			var attempts int
+			var attempts atomic.Int64
 			l := grain.NewLimiter(grain.MaxWait(time.Second), grain.Observe(grain.Observer{Done: func(_, ran time.Duration, err error) {
-				if attempts++; err != nil || ran < 0 {
+				if attempts.Add(1); err != nil || ran < 0 {
 					t.Errorf("Done heard of %v and %v", ran, err)
 				}
 			}}))
@@ -100,8 +101,8 @@ func TestIdleStreamsLeaveTheLimitToOthers(t *testing.T) {
 				conn.Close()
 				time.Sleep(time.Second)
 			}
-			if s := l.Stats(); s.Limit != limit || s.Running != 0 || s.Succeeded != uint64(len(conns)) || attempts != len(conns) {
-				t.Errorf("after %d streams, stats are %+v, and Done heard of %d", len(conns), s, attempts)
+			if s := l.Stats(); s.Limit != limit || s.Running != 0 || s.Succeeded != uint64(len(conns)) || attempts.Load() != int64(len(conns)) {
+				t.Errorf("after %d streams, stats are %+v, and Done heard of %d", len(conns), s, attempts.Load())
 			}
 		})
 	}

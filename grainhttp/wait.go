@@ -3,56 +3,97 @@ package grainhttp
 import (
 	"context"
 	"net/http"
+	"sync"
 	"time"
 )
 
-// A wait is a request's time before its handler, which the server's timeouts
-// bound. Over HTTP/1 they are deadlines on the connection, and end no context.
-// A nil *wait has no bound.
+// A wait is a request's time before its handler. The server's timeouts bound it,
+// but end no context by themselves. A nil *wait has no bound.
 type wait struct {
-	server *http.Server
-	began  time.Time
-	took   time.Duration // set by end
-	timer  *time.Timer
-	cancel context.CancelCauseFunc
+	server  *http.Server
+	arrived time.Time // at this Limit
+	began   time.Time // earlier, if the request has waited in an enclosing Limit
+	took    time.Duration
+	cancel  context.CancelCauseFunc
+
+	mu    sync.Mutex
+	over  bool
+	timer *time.Timer
+	bound time.Duration // the timeout that timer stands for
 }
 
 // waitKey finds the wait in an enclosing Limit, which used up part of the same timeouts.
 type waitKey struct{}
 
-// startWait returns r's context, made to end if the wait lasts too long. It has
-// no deadline, which a handler that moves the connection's could not move.
-func startWait(r *http.Request, readingAhead bool) (context.Context, *wait) {
-	ctx := r.Context()
-	server, ok := ctx.Value(http.ServerContextKey).(*http.Server)
-	if !ok {
-		return ctx, nil
-	}
-	timeout := server.WriteTimeout
-	if read := server.ReadTimeout; hasHTTP1Body(r) && !readingAhead && read > 0 && (timeout <= 0 || read < timeout) {
-		timeout = read // After it, the handler could not read the body.
-	}
-	if timeout <= 0 {
-		return ctx, nil
-	}
+// noServer stands in for the server of a request that has none.
+var noServer = new(http.Server)
 
-	w := &wait{server: server, began: time.Now()}
+func serverOf(r *http.Request) *http.Server {
+	if server, ok := r.Context().Value(http.ServerContextKey).(*http.Server); ok {
+		return server
+	}
+	return noServer
+}
+
+// startWait returns r's context, made to end if the wait lasts too long. It has
+// no deadline, because a handler that moves the connection's could not move that.
+func startWait(r *http.Request, readsAhead bool) (context.Context, *wait) {
+	ctx, server := r.Context(), serverOf(r)
+	bodyWaits := hasBody(r) && !readsAhead && server.ReadTimeout > 0
+	if server.WriteTimeout <= 0 && !bodyWaits && !readsAhead {
+		return ctx, nil
+	}
+	now := time.Now()
+	w := &wait{server: server, arrived: now, began: now}
 	if outer, ok := ctx.Value(waitKey{}).(*wait); ok {
-		w.began = w.began.Add(-outer.took)
+		w.began = now.Add(-outer.took)
 	}
 	ctx, w.cancel = context.WithCancelCause(context.WithValue(ctx, waitKey{}, w))
-	// The last tenth is kept for sending the refusal.
-	w.timer = time.AfterFunc(timeout-timeout/10-time.Since(w.began), func() { w.cancel(errTooLate) })
+	w.boundBy(server.WriteTimeout)
+	if bodyWaits {
+		w.boundByReadTimeout()
+	}
 	return ctx, w
 }
 
-// end reports whether the wait was within its bound.
+// boundByReadTimeout is for a request with an unread body, which the handler could not read later.
+func (w *wait) boundByReadTimeout() { w.boundBy(w.server.ReadTimeout) }
+
+func (w *wait) boundBy(timeout time.Duration) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.over || timeout <= 0 || w.timer != nil && w.bound <= timeout {
+		return
+	}
+	if w.timer != nil {
+		w.timer.Stop()
+	}
+	// The last tenth is kept for sending the refusal.
+	w.bound, w.timer = timeout, time.AfterFunc(timeout-timeout/10-time.Since(w.began), func() { w.giveUp(errTooLate) })
+}
+
+// giveUp has the request refused, unless its handler has started.
+func (w *wait) giveUp(cause error) {
+	if w.end() {
+		w.cancel(cause)
+	}
+}
+
+// end reports whether the wait was still going on.
 func (w *wait) end() bool {
 	if w == nil {
 		return true
 	}
-	w.took = time.Since(w.began)
-	return w.timer.Stop()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.over {
+		return false
+	}
+	w.over, w.took = true, time.Since(w.began)
+	if w.timer != nil {
+		w.timer.Stop()
+	}
+	return true
 }
 
 func (w *wait) pastWriteTimeout() bool {
@@ -61,7 +102,7 @@ func (w *wait) pastWriteTimeout() bool {
 
 func (w *wait) release() {
 	if w != nil {
-		w.timer.Stop()
+		w.end()
 		w.cancel(nil)
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"strings"
 	"testing"
 	"time"
 
@@ -74,24 +73,58 @@ func TestHandlerPastWriteTimeout(t *testing.T) {
 }
 
 func TestReadTimeoutBoundsOnlyTheWaitOfAnUnreadBody(t *testing.T) {
-	for name, tc := range map[string]struct{ size, status int }{
-		"no body":    {0, 200},
-		"read ahead": {50_000, 200},
-		"long":       {100_000, 503},
+	for name, tc := range map[string]struct {
+		size, length int
+		status       int
+	}{
+		"no body":           {0, 0, 200},
+		"short":             {50_000, 50_000, 200},
+		"long":              {500_000, 500_000, 200},
+		"unknown length":    {500_000, -1, 200},
+		"too long":          {3 * budget, 3 * budget, 503},
+		"too long, unknown": {3 * budget, -1, 503},
 	} {
-		inBubble(t, name, func(t *testing.T) {
-			h := grainhttp.Limit(steps(func(w http.ResponseWriter, r *http.Request) {
-				if n, _ := io.Copy(io.Discard, r.Body); n != int64(tc.size) {
-					w.WriteHeader(http.StatusBadRequest)
-				}
-			}), takenFor(t, 2*timeout))
-			s := newSite(t, &http.Server{Handler: h, ReadTimeout: timeout})
-			if got := s.status(t, 1, "POST", strings.NewReader(strings.Repeat("x", tc.size))); got != tc.status {
-				t.Errorf("got %d, want %d", got, tc.status)
+		onBothProtocols(t, name, func(t *testing.T, proto int) {
+			grainhttp.SetBudgets(t, budget, budget)
+			s := newSite(t, &http.Server{Handler: grainhttp.Limit(wantUpload(tc.size), takenFor(t, 2*timeout)), ReadTimeout: timeout})
+			body, start := upload(tc.size), time.Now()
+			if tc.length < 0 {
+				body = struct{ io.Reader }{body}
+			}
+			if got := s.status(t, proto, "POST", body); got != tc.status || got == 503 && time.Since(start) >= timeout {
+				t.Errorf("got %d after %v, want %d", got, time.Since(start), tc.status)
 			}
 			time.Sleep(time.Hour)
 		})
 	}
+}
+
+func TestReadTimeoutEndsTheWaitOfAStalledUpload(t *testing.T) {
+	for outer, wrap := range middlewares {
+		onBothProtocols(t, outer, func(t *testing.T, proto int) {
+			s := newSite(t, &http.Server{Handler: wrap(grainhttp.Limit(unreachable(t), takenFor(t, time.Hour))), ReadTimeout: timeout})
+			start := time.Now()
+			if got := s.status(t, proto, "POST", stalled(t)); got != 503 || time.Since(start) != timeout {
+				t.Errorf("got %d after %v, want 503 after %v", got, time.Since(start), timeout)
+			}
+			time.Sleep(time.Hour)
+		})
+	}
+}
+
+func TestDeadlineOfTheHandlerEndsWithTheBody(t *testing.T) {
+	onBothProtocols(t, "read ahead", func(t *testing.T, proto int) {
+		h := grainhttp.Limit(steps(func(w http.ResponseWriter, _ *http.Request) {
+			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(time.Second))
+		}, wantUpload(100).ServeHTTP, sleep(time.Minute), func(_ http.ResponseWriter, r *http.Request) {
+			if err := r.Context().Err(); err != nil {
+				t.Error(err)
+			}
+		}), takenFor(t, time.Second))
+		if got := newSite(t, &http.Server{Handler: h}).status(t, proto, "POST", upload(100)); got != 200 {
+			t.Errorf("status %d", got)
+		}
+	})
 }
 
 func TestHandlerKeepsTheValuesOfItsContext(t *testing.T) {

@@ -2,13 +2,11 @@ package grainhttp
 
 import (
 	"bufio"
-	"bytes"
 	"context"
 	"errors"
 	"io"
 	"net"
 	"net/http"
-	"slices"
 	"time"
 )
 
@@ -86,7 +84,12 @@ type (
 	readerFrom struct{ a *answer }
 )
 
-func (a *answer) Header() http.Header { return a.w.Header() }
+func (a *answer) Header() http.Header {
+	if a.header != nil {
+		return a.header
+	}
+	return a.w.Header()
+}
 
 func (a *answer) WriteHeader(status int) {
 	a.begin(status)
@@ -142,20 +145,15 @@ func (a *answer) FlushError() error {
 
 func (h hijacker) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	a := h.a
-	a.body.finish(a.w, false)
+	// net/http would interrupt a pending read, which ends the request's context.
+	a.body.endsWithin(stallTime)
 	conn, rw, err := a.controller().Hijack()
 	if err != nil {
 		return conn, rw, err
 	}
 	a.hijacked = true
 	a.leave()
-	if unread := a.body.unread(); len(unread) > 0 {
-		// All that is no longer on conn stays buffered, where a handler looks for it.
-		buffered, _ := rw.Peek(rw.Reader.Buffered())
-		unread = slices.Concat(unread, buffered)
-		rw.Reader = bufio.NewReaderSize(io.MultiReader(bytes.NewReader(unread), conn), max(len(unread), rw.Reader.Size()))
-		_, _ = rw.Peek(len(unread))
-	}
+	rw.Reader = a.body.putBack(rw.Reader, conn)
 	return conn, rw, nil
 }
 
@@ -176,9 +174,20 @@ func (a *answer) CloseNotify() <-chan bool {
 	return closed
 }
 
-func (a *answer) SetReadDeadline(t time.Time) error  { return a.controller().SetReadDeadline(t) }
+func (a *answer) SetReadDeadline(t time.Time) error {
+	if a.body != nil {
+		a.body.hasDeadline.Store(true)
+	}
+	return a.controller().SetReadDeadline(t)
+}
+
 func (a *answer) SetWriteDeadline(t time.Time) error { return a.controller().SetWriteDeadline(t) }
-func (a *answer) EnableFullDuplex() error            { return a.controller().EnableFullDuplex() }
+
+func (a *answer) EnableFullDuplex() error {
+	err := a.controller().EnableFullDuplex()
+	a.duplex.Store(err == nil)
+	return err
+}
 
 func (a *answer) Unwrap() http.ResponseWriter { return a.w }
 
