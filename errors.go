@@ -2,7 +2,6 @@ package grain
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/grain/grain/internal/task"
 )
@@ -63,22 +62,24 @@ func (errorTypes) Panic(value any, stack func() []byte) error {
 }
 
 // Skips is errors.Is(err, ErrSkip), if nothing else is on any branch of err.
-//
-//nolint:errorlint // each link has to be looked at by itself
-func (e errorTypes) Skips(err error) bool {
-	if is, ok := err.(interface{ Is(error) bool }); err == ErrSkip || ok && is.Is(ErrSkip) {
-		return true
+func (errorTypes) Skips(err error) bool {
+	return task.Every(err, func(link error) task.Finding {
+		switch link.(type) { //nolint:errorlint // one link at a time
+		case *IndexError, *PanicError, *task.FailureError:
+			return task.Reject
+		}
+		if task.Matches(link, ErrSkip) {
+			return task.Accept
+		}
+		return task.Descend
+	})
+}
+
+func init() {
+	task.IsItemTarget = func(target any) bool {
+		_, ok := target.(**IndexError)
+		return ok
 	}
-	switch err := err.(type) {
-	case *IndexError, *PanicError, *task.FailureError:
-		return false
-	case interface{ Unwrap() error }:
-		return e.Skips(err.Unwrap())
-	case interface{ Unwrap() []error }:
-		joined := err.Unwrap()
-		return len(joined) > 0 && !slices.ContainsFunc(joined, func(err error) bool { return !e.Skips(err) })
-	}
-	return false
 }
 
 // misuse panics for a mistake of the programmer in the named call.

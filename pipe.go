@@ -41,6 +41,5 @@ func ForEach[T any](ctx context.Context, in Stream[T], fn func(context.Context, 
 	needFunc("ForEach", "fn", fn == nil)
 	cfg := apply("ForEach", formForEach, opts)
 	cfg.Unordered = true
-	each := func(ctx context.Context, item T) (struct{}, error) { return struct{}{}, fn(ctx, item) }
-	return pipe.New(in, each, nil, &cfg.Options)(ctx, func(struct{}) bool { return true })
+	return pipe.ForEach(ctx, in, fn, &cfg.Options)
 }

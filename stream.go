@@ -3,7 +3,6 @@ package grain
 import (
 	"context"
 	"iter"
-	"slices"
 	"time"
 
 	"github.com/grain/grain/internal/pipe"
@@ -19,7 +18,21 @@ type Stream[T any] func(ctx context.Context, yield func(T) bool) error
 
 // FromSlice returns a stream of the items.
 func FromSlice[T any](items []T) Stream[T] {
-	return FromSeq(slices.Values(items))
+	return func(ctx context.Context, yield func(T) bool) error {
+		defer pipe.Expendable(ctx, yield)()
+		for _, item := range items {
+			if ctx.Err() != nil {
+				return task.ContextError(ctx)
+			}
+			if !yield(item) {
+				return nil
+			}
+		}
+		if len(items) == 0 {
+			return task.ContextError(ctx)
+		}
+		return nil
+	}
 }
 
 // FromSeq returns a stream of what seq yields. It cannot interrupt a sequence
@@ -32,11 +45,11 @@ func FromSeq[T any](seq iter.Seq[T]) Stream[T] {
 			return task.ContextError(ctx)
 		}
 		for item := range seq {
+			if !yield(item) { // even if ctx has ended: the item has left the sequence
+				break
+			}
 			if ctx.Err() != nil {
 				return task.ContextError(ctx)
-			}
-			if !yield(item) {
-				break
 			}
 		}
 		return nil
@@ -99,23 +112,7 @@ func Batch[T any](in Stream[T], size int, wait time.Duration) Stream[[]T] {
 func Flatten[T any](in Stream[[]T]) Stream[T] {
 	needFunc("Flatten", "the stream", in == nil)
 	return func(ctx context.Context, yield func(T) bool) error {
-		if ctx.Err() != nil {
-			return task.ContextError(ctx)
-		}
-		wanted := true
-		err := in(ctx, func(items []T) bool {
-			for _, item := range items {
-				if !wanted || ctx.Err() != nil {
-					return false
-				}
-				wanted = yield(item)
-			}
-			return wanted
-		})
-		if !wanted {
-			return nil
-		}
-		return pipe.SourceError(ctx, err)
+		return pipe.Flatten(ctx, errorTypes{}, in, yield)
 	}
 }
 

@@ -19,10 +19,18 @@ import (
 // A task that retries by itself, and calls Overloaded again before the cut has
 // taken hold, is held up in that call for 50 ms at most.
 func Overloaded(ctx context.Context) {
-	if sized, ok := ctx.Value(task.SizedKey{}).(task.Sized); ok {
-		if backoff := sized.Overloaded(); backoff > 0 {
-			notify.Signal(nil).Park(ctx.Done(), backoff)
+	var longest time.Duration
+	for next := ctx; next != nil; {
+		sized, ok := next.Value(task.SizedKey{}).(task.Sized)
+		if !ok {
+			break
 		}
+		var backoff time.Duration
+		backoff, next = sized.Overloaded()
+		longest = max(longest, backoff)
+	}
+	if longest > 0 {
+		notify.Signal(nil).Park(ctx.Done(), longest)
 	}
 }
 

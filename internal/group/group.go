@@ -6,9 +6,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/grain/grain/internal/list"
+	"github.com/grain/grain/internal/line"
 	"github.com/grain/grain/internal/notify"
 	"github.com/grain/grain/internal/queue"
+	"github.com/grain/grain/internal/runner"
 	"github.com/grain/grain/internal/sched"
 	"github.com/grain/grain/internal/task"
 )
@@ -29,20 +30,23 @@ type job struct {
 
 // A Group is a queue of functions, and their workers.
 type Group struct {
-	runner   *sched.Runner[job]
+	runner   *runner.Runner[job]
 	priority int
-	awaited  atomic.Bool  // there are submitters; written under the mutex
-	retrying atomic.Int64 // a copy of the group's count, for Submit
+	poll     context.Context // the caller's, unless that can never end
+	undone   atomic.Bool     // a task was dropped, or began when the caller's context had ended
+	awaited  atomic.Bool     // there are submitters; written under the mutex
+	retrying atomic.Int64    // a copy of the group's count, for Submit
 
 	call       sched.Call
 	scope      task.Scope
 	scheduler  sched.Scheduler
-	submitters list.List[submitter] // guarded by the mutex
+	submitters line.Line[Func] // guarded by the mutex
 
 	// Guarded by the tail's lock.
-	sealed  bool
-	claimed uint64 // a lower bound, refreshed only when the queue looks full
-	tasks   queue.Queue[entry]
+	sealed bool
+	until  uint64 // the first ticket for which Submit must look for room again
+	ahead  sched.Lookahead
+	tasks  queue.Queue[entry]
 }
 
 // Run calls body, and then waits for the tasks.
@@ -51,9 +55,9 @@ func (g *Group) Run(ctx context.Context, opts *sched.Options, body Func) error {
 	g.scope.Init(ctx)
 	g.scheduler.Init(ctx)
 	g.tasks.Init()
-	c.Init(&g.scheduler, opts, g, &g.scope, ctx, &g.scope)
+	c.Init(&g.scheduler, opts, g, &g.scope, &g.scope)
 	c.Begin(&g.scope)
-	g.runner, g.priority = sched.NewRunner[job](&c.Group), task.Priority(ctx)
+	g.runner, g.priority, g.poll = runner.New[job](&c.Group), task.Priority(ctx), g.scheduler.Poll()
 	if opts.Watch != nil {
 		c.StartWatch(g.stats)
 	}
@@ -74,14 +78,14 @@ func (g *Group) Run(ctx context.Context, opts *sched.Options, body Func) error {
 	for _, j := range abandoned {
 		c.Fail(j.Item.position, j.Err)
 	}
-	return c.Err(ended || g.tasks.Len()+len(abandoned) > 0)
+	return c.Err(ended || g.undone.Load() || len(abandoned) > 0)
 }
 
 // seal refuses further tasks, unless a goroutine outside the group has just added one.
 func (g *Group) seal() bool {
 	ticket := g.tasks.Lock()
 	defer g.tasks.Unlock(ticket)
-	g.sealed = ticket == g.tasks.Claimed() || g.scope.Err() != nil
+	g.sealed = ticket == g.tasks.Claimed()
 	return g.sealed
 }
 
@@ -120,7 +124,9 @@ func (g *Group) Work(w *sched.Worker) {
 	running := false
 	defer func() {
 		if g.tasks.Leave(&r); running {
-			g.finish(w, 0, task.Crash(g.call.Options().Errors, recover()), true)
+			crash := task.Crash(g.call.Options().Errors, recover())
+			g.fail(0, crash, true)
+			w.Finish(crash)
 		}
 	}()
 	for {
@@ -130,9 +136,10 @@ func (g *Group) Work(w *sched.Worker) {
 		}
 		fn := slot.fn
 		slot.fn = nil
-		g.madeRoom()
+		g.claimed()
 		if err := fn(w.Frame()); err != nil {
-			g.finish(w, ticket+1, err, false)
+			g.fail(ticket+1, err, false)
+			w.Finish(err)
 			w.RanBadly()
 		} else {
 			w.Succeeded()
@@ -151,16 +158,33 @@ func (g *Group) stats() task.Stats {
 	})
 }
 
-func (g *Group) finish(w *sched.Worker, position uint64, err error, crashed bool) {
-	if crashed {
-		g.call.Crashed(err)
-	} else if err != nil {
-		g.call.Fail(position, err)
+// claimed precedes each task.
+func (g *Group) claimed() {
+	if g.awaited.Load() || g.poll != nil {
+		g.noteClaim()
 	}
-	w.Finish(err)
 }
 
-// A feed is the sched.Feed for a worker.
+func (g *Group) noteClaim() {
+	if g.poll != nil && g.poll.Err() != nil && !g.undone.Load() {
+		g.undone.Store(true)
+	}
+	if g.awaited.Load() {
+		g.call.Lock()
+		defer g.call.Unlock()
+		g.admit()
+	}
+}
+
+func (g *Group) fail(position uint64, err error, crashed bool) {
+	if crashed {
+		g.call.Crashed(err)
+	} else {
+		g.call.Fail(position, err)
+	}
+}
+
+// A feed is the runner.Feed for a worker.
 type feed struct {
 	*Group
 	w      *sched.Worker
@@ -169,16 +193,27 @@ type feed struct {
 
 func (f *feed) Peek() (int, bool) { return f.priority, f.tasks.Len() > 0 }
 
-func (f *feed) Take() (sched.Job[job], bool) {
+func (f *feed) Take() (runner.Job[job], bool) {
 	slot, ticket := sched.Claim(f.w, &f.tasks, &f.reader)
 	if slot == nil {
-		return sched.Job[job]{}, false
+		return runner.Job[job]{}, false
 	}
 	e := queue.Take(slot)
-	f.madeRoom()
-	return sched.Job[job]{Item: job{e.fn, ticket + 1}, Since: e.since, Priority: f.priority}, true
+	f.claimed()
+	return runner.Job[job]{Item: job{e.fn, ticket + 1}, Since: e.since, Priority: f.priority}, true
 }
 
 func (f *feed) Run(ctx context.Context, j job) error { return j.fn(ctx) }
 
-func (f *feed) Finish(j job, err error, crashed bool) { f.finish(f.w, j.position, err, crashed) }
+func (f *feed) Fail(j job, err error, crashed bool) { f.fail(j.position, err, crashed) }
+
+func (f *feed) Finish(_ job, err error) { f.w.Finish(err) }
+
+func (f *feed) Ended() bool { return f.call.Ended() }
+
+func (f *feed) Cancelled(job) bool { return false }
+
+func (f *feed) Drop(job) {
+	f.undone.Store(true)
+	f.w.Count(0, 1)
+}

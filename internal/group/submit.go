@@ -3,20 +3,10 @@ package group
 import (
 	"context"
 
-	"github.com/grain/grain/internal/list"
 	"github.com/grain/grain/internal/notify"
+	"github.com/grain/grain/internal/runner"
 	"github.com/grain/grain/internal/task"
 )
-
-const defaultQueue = 1024
-
-// A submitter is a call of Submit that waits for room. Whoever makes room queues
-// its task for it, so submitters get in in order.
-type submitter struct {
-	fn       Func
-	node     list.Node[submitter]
-	admitted notify.Signal
-}
 
 // Submit is Go once there is room. It reports false if Run has returned.
 func (g *Group) Submit(ctx context.Context, fn Func) (open bool, err error) {
@@ -45,21 +35,13 @@ func (g *Group) ended(ctx context.Context) error {
 	return task.ContextError(&g.scope)
 }
 
-// offer queues fn if there is room. With no queue at all, there is room only
-// for a task that finds a worker free.
+// offer queues fn if there is room.
 func (g *Group) offer(fn Func, workerFree bool) bool {
-	bound := uint64(defaultQueue)
-	if n := g.call.Options().Queue; n >= 0 {
-		bound = uint64(n)
+	ticket := g.tasks.Lock()
+	if ticket >= g.until || g.runner != nil {
+		g.until = g.firstWithoutRoom(workerFree)
 	}
-	if workerFree {
-		bound = max(bound, 1)
-	}
-	ticket, retrying := g.tasks.Lock(), uint64(g.retrying.Load())
-	if ticket-g.claimed+retrying >= bound {
-		g.claimed = g.tasks.Claimed()
-	}
-	if g.sealed || ticket-g.claimed+retrying >= bound {
+	if g.sealed || ticket >= g.until {
 		g.tasks.Unlock(ticket)
 		return false
 	}
@@ -67,47 +49,50 @@ func (g *Group) offer(fn Func, workerFree bool) bool {
 	return true
 }
 
+// firstWithoutRoom returns the ticket at which the queue is full. With no queue at
+// all, there is room only for a task that finds a worker free.
+func (g *Group) firstWithoutRoom(workerFree bool) uint64 {
+	claimed, retrying := g.tasks.Claimed(), uint64(g.retrying.Load())
+	switch n := g.call.Options().Queue; {
+	case n >= 0:
+		if workerFree {
+			n = max(n, 1)
+		}
+		return claimed + uint64(n) - min(retrying, uint64(n))
+	case retrying >= runner.MostRetrying:
+		return 0
+	}
+	return claimed + g.ahead.Size(&g.call.Group, claimed)
+}
+
 func (g *Group) wait(ctx context.Context, fn Func) error {
-	c, s := &g.call, &submitter{fn: fn, admitted: notify.NewSignal()}
+	c := &g.call
 	c.Lock()
 	defer c.Unlock()
-	g.submitters.PushBack(&s.node, s)
+	s := g.submitters.Join(fn, 0)
 	// Workers claim and then read awaited, so a claim is either seen here or followed by admit.
 	g.awaited.Store(true)
 	g.admit()
-	if s.node.Listed() {
+	if s.Waiting() {
 		c.Staff()
-		c.Unlock()
-		s.admitted.ParkOn(ctx.Done(), g.scope.Done())
-		c.Lock()
+		s.Await(&c.Group, ctx.Done(), g.scope.Done(), notify.Forever, func() bool {
+			g.admit()
+			return true
+		})
 	}
-	if !s.node.Listed() {
-		return nil
+	if s.Waiting() {
+		g.submitters.Answer(s, g.ended(ctx))
+		g.admit()
 	}
-	s.node.Remove()
-	g.admit()
-	return g.ended(ctx)
-}
-
-func (g *Group) madeRoom() {
-	if g.awaited.Load() {
-		g.lockAndAdmit()
-	}
-}
-
-func (g *Group) lockAndAdmit() {
-	g.call.Lock()
-	defer g.call.Unlock()
-	g.admit()
+	return g.submitters.Leave(s)
 }
 
 func (g *Group) admit() {
 	for s := g.submitters.Front(); s != nil; s = g.submitters.Front() {
-		if g.scope.Err() != nil || !g.offer(s.fn, g.call.Active() < g.call.Limit()) {
+		if g.scope.Err() != nil || !g.offer(s.Offer, g.call.Active() < g.call.Limit()) {
 			return
 		}
-		s.node.Remove()
-		s.admitted.Send()
+		g.submitters.Answer(s, nil)
 		g.call.Staff()
 	}
 	g.awaited.Store(false)

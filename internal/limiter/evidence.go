@@ -20,6 +20,13 @@ const (
 	lateProbes            = 3
 )
 
+// timing is what a task's sample needs.
+type timing struct {
+	timed          bool
+	asked, started time.Duration
+	running        int // when it started
+}
+
 // evidence is what a limiter gathers for its sizer, under its mutex.
 type evidence struct {
 	procs     int
@@ -56,7 +63,7 @@ func (l *Limiter) refresh() {
 // holdsBack reports whether a higher limit would start more tasks.
 func (l *Limiter) holdsBack() bool {
 	if w := l.waiters.Front(); w != nil {
-		return !l.fits(w.slots)
+		return !l.fits(w.needs)
 	}
 	return l.watchers.Len() > 0 && !l.fits(1)
 }
@@ -125,16 +132,20 @@ func (l *Limiter) endTiming(h *hold, now time.Duration, failed bool) {
 	l.changed(l.limit.Observe(sample, sample.Held))
 }
 
-// Overloaded implements task.Sized, for a refusal that no one task had.
-func (l *Limiter) Overloaded() time.Duration { return l.refused(false) }
+// Refused tells the limiter of a refusal that no one task had, and reports whether it sizes itself.
+func (l *Limiter) Refused() bool {
+	_, heard := l.refused(1)
+	return heard
+}
 
-func (l *Limiter) refused(again bool) (backoff time.Duration) {
+// refused takes a task's nth refusal.
+func (l *Limiter) refused(nth int) (backoff time.Duration, heard bool) {
 	l.lock()
-	defer l.unlock()
+	defer l.announceAndUnlock()
 	now := notify.Now()
 	l.evidence.tiny = 0
-	l.tell(now, func(s *sizing.Sizer) { backoff = s.Overloaded(now, l.used, again) })
-	return backoff
+	l.tell(now, func(s *sizing.Sizer) { backoff = s.Overloaded(now, l.used, nth > 1) })
+	return backoff, !l.limit.Fixed()
 }
 
 func (l *Limiter) noteRefusal() {

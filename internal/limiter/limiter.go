@@ -42,10 +42,15 @@ type Limiter struct {
 	skew   int // unfinished tasks, less used: a task may have many slots, or a lent one
 	counts task.Stats
 
-	waiters  list.List[waiter] // for a free slot, or a lent one if that comes first
-	paced    list.List[waiter] // need no slot, and wait only for the pace
-	callers  int               // how many of both are calls of Do
-	spare    list.List[waiter] // dropped when idle, as their channels may belong to a synctest bubble
+	// A waiter is in one of three lines, which are served in this order.
+	paced   list.Queue[waiter] // need no slot, and wait only for the pace
+	growing list.Queue[waiter] // have borrowed slots, and need more
+	waiters list.Queue[waiter] // need free slots, or lent ones if those come first
+	idle    int                // slots that the growing have borrowed
+
+	callers  int                // how many waiters are calls of Do
+	victims  list.Queue[waiter] // those that a full queue may turn away, lowest and newest first
+	spare    list.List[waiter]  // dropped when idle, as their channels may belong to a synctest bubble
 	watchers list.List[Watcher]
 
 	pace      pace.Pace
@@ -87,13 +92,24 @@ func (l *Limiter) lock() {
 
 func (l *Limiter) unlock() {
 	l.dispatch()
-	if out := l.tokenLimit() - l.used; out > 0 && l.waiters.Len()+l.watchers.Len() == 0 {
+	if out := l.tokenLimit() - l.used; out > 0 && l.lined()+l.watchers.Len() == 0 {
 		l.used += out
 		l.tokens.Add(uint64(out) - closed) // not Store: a token may have come back meanwhile
 	}
-	defer l.mu.Unlock()
+	if l.limit.NeedsAnnouncer() {
+		go func() {
+			l.lock()
+			l.announceAndUnlock()
+		}()
+	}
+	l.mu.Unlock()
+}
+
+// announceAndUnlock tells the observer of changes of the limit, on a goroutine that its panic can do no harm to.
+func (l *Limiter) announceAndUnlock() {
+	defer l.unlock()
 	if l.limit.Unannounced() {
-		l.limit.Announce(&l.mu)
+		l.limit.Announce(l.lock, l.unlock)
 	}
 }
 
@@ -110,7 +126,7 @@ func (l *Limiter) tokenLimit() int {
 
 // Do runs fn on n slots.
 func (l *Limiter) Do(ctx context.Context, n int, fn func(context.Context) error) error {
-	s, err := l.acquire(ctx, ctx, request{slots: n, isDo: true})
+	s, err := l.acquire(ctx, ctx, request{slots: n, patient: true})
 	if err != nil {
 		return err
 	}
@@ -147,13 +163,14 @@ func (l *Limiter) doWithOptions(s *Slot, fn func(context.Context) error) (err er
 }
 
 // Acquire takes a slot for a worker, which Queue and MaxWait do not bind. The
-// slot's context derives from parent, and the wait ends with ctx.
-func (l *Limiter) Acquire(ctx, parent context.Context, priority int) (*Slot, error) {
-	return l.acquire(ctx, parent, request{slots: 1, priority: priority})
+// slot's context derives from parent. The wait ends with ctx or the client's
+// signal, and unless the worker is patient there is none.
+func (l *Limiter) Acquire(ctx, parent context.Context, client *Client, priority int, patient bool) (*Slot, error) {
+	return l.acquire(ctx, parent, request{slots: 1, priority: priority, client: client, patient: patient})
 }
 
 func (l *Limiter) acquire(ctx, parent context.Context, r request) (*Slot, error) {
-	outer, _ := parent.Value(slotKey{limiter: l}).(*Slot)
+	outer := l.slotOf(parent)
 	if r.slots == 1 && outer == nil && ctx.Err() == nil {
 		for tokens := l.tokens.Load(); tokens&closed == 0 && tokens&freeTokens > 0; tokens = l.tokens.Load() {
 			if l.tokens.CompareAndSwap(tokens, tokens-1) {
@@ -162,7 +179,7 @@ func (l *Limiter) acquire(ctx, parent context.Context, r request) (*Slot, error)
 			notify.Spin()
 		}
 	}
-	if r.isDo {
+	if r.client == nil {
 		r.priority = task.Priority(ctx)
 	}
 	return l.acquireSlowly(ctx, parent, outer, r)
@@ -171,7 +188,7 @@ func (l *Limiter) acquire(ctx, parent context.Context, r request) (*Slot, error)
 // Resize fixes the limit.
 func (l *Limiter) Resize(n int) {
 	l.lock()
-	defer l.unlock()
+	defer l.announceAndUnlock()
 	l.changed(l.limit.Fix(n))
 }
 
@@ -182,7 +199,7 @@ func (l *Limiter) Stats() task.Stats {
 	l.refresh()
 	l.dispatch()
 	s := l.counts
-	s.Limit, s.Running, s.Queued = l.limit.N(), l.used, l.waiters.Len()+l.paced.Len()
+	s.Limit, s.Running, s.Queued = l.limit.N(), l.used, l.lined()+l.paced.Len()
 	s.Accepted = s.Finished() + uint64(l.used+l.skew)
 	return s
 }

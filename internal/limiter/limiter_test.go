@@ -17,7 +17,7 @@ func TestWaitersGoByPriorityAndThenByAge(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var l Limiter
 		l.Init(&Options{Options: sizing.Options{Workers: 1, Fixed: true}, Queue: -1, MaxWait: notify.Forever})
-		held, err := l.Acquire(t.Context(), t.Context(), 0)
+		held, err := l.Acquire(t.Context(), t.Context(), new(Client), 0, true)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -85,7 +85,7 @@ func TestRefusedCallersRaiseALimitWhoseTasksHang(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var l Limiter
 		l.Init(&Options{Options: sizing.Options{Workers: 2}})
-		hung, err := l.Acquire(t.Context(), t.Context(), 0)
+		hung, err := l.Acquire(t.Context(), t.Context(), new(Client), 0, true)
 		if err != nil {
 			t.Fatal(err)
 		}

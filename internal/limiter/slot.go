@@ -5,7 +5,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/grain/grain/internal/list"
 	"github.com/grain/grain/internal/notify"
 	"github.com/grain/grain/internal/task"
 )
@@ -17,23 +16,24 @@ type Slot struct {
 	hold    atomic.Pointer[hold] // nil while a token is all there is to it, and over at the end
 }
 
-// A hold is the state of a Slot that is more than a token.
+// A hold is the state of a Slot that is more than a token. The limiter's mutex guards it.
 //
-// Lending makes a chain of holds, outermost first, that together take the
-// slots of the first. The limiter's mutex guards the chain.
+// Lending makes a chain of holds, outermost first, of which only the last is
+// running. Each takes from the limiter what it needs beyond those before it.
 type hold struct {
 	leases   task.Leases
 	refusals atomic.Int32
-	slots    int
+	weighted bool // it asked for a slot at least; never changes
 
-	lender  *hold // nil for the first of a chain
-	lent    bool
-	ended   bool
-	waiters list.List[waiter] // inner tasks that wait to borrow it
+	taken int // from the limiter
+	total int // with what was lent
 
-	timed          bool
-	asked, started time.Duration
-	running        int // when it started
+	lender, borrower *hold
+	ended            bool
+	left             bool // it has given up its slots, and runs on
+	claims           *claims
+
+	timing
 }
 
 var over = new(hold)
@@ -49,7 +49,7 @@ func (s *Slot) Value(key any) any {
 	switch key := key.(type) {
 	case slotKey:
 		// A task that took no slot has none to lend, but one around it may.
-		if h := s.hold.Load(); key.limiter == s.limiter && (h == nil || h == over || h.slots > 0) {
+		if h := s.hold.Load(); key.limiter == s.limiter && (h == nil || h == over || h.weighted) {
 			return s
 		}
 	case task.SizedKey:
@@ -63,10 +63,21 @@ func (s *Slot) Value(key any) any {
 	return s.Context.Value(key)
 }
 
-// live returns the hold, or nil if the task has ended.
+// slotOf returns the slot of l that ctx came from, or nil.
+func (l *Limiter) slotOf(ctx context.Context) *Slot {
+	s, _ := ctx.Value(slotKey{limiter: l}).(*Slot)
+	return s
+}
+
+func tokenHold() *hold { return &hold{weighted: true, taken: 1, total: 1} }
+
+// live returns the hold, or nil if s is nil or its task has ended.
 func (s *Slot) live() *hold {
+	if s == nil {
+		return nil
+	}
 	if s.hold.Load() == nil {
-		s.hold.CompareAndSwap(nil, &hold{slots: 1})
+		s.hold.CompareAndSwap(nil, tokenHold())
 	}
 	if h := s.hold.Load(); h != over {
 		return h
@@ -75,76 +86,96 @@ func (s *Slot) live() *hold {
 }
 
 // Overloaded implements task.Sized.
-func (s *Slot) Overloaded() time.Duration {
-	h := s.live()
-	return s.limiter.refused(h != nil && h.refusals.Add(1) > 1)
+func (s *Slot) Overloaded() (backoff time.Duration, outer context.Context) {
+	refusal := 1
+	if h := s.live(); h != nil {
+		refusal = int(h.refusals.Add(1))
+	}
+	backoff, heard := s.limiter.refused(refusal)
+	if heard {
+		return backoff, nil
+	}
+	return 0, s.Context
 }
 
 // Release counts the task as finished with err, and passes its place on.
 func (s *Slot) Release(err error) {
 	l, h := s.limiter, s.hold.Swap(over)
 	if h != nil || err != nil {
-		l.release(h, err, true)
+		l.release(h, err)
 	} else if l.tokens.Add(1+oneSuccess)&(closed|overflow) != 0 {
 		l.lock()
 		l.unlock()
 	}
 }
 
-// Abandon is Release for a task that never ran.
-func (s *Slot) Abandon() { s.limiter.release(s.hold.Swap(over), task.ErrClosed, false) }
-
-func (l *Limiter) release(h *hold, err error, ran bool) {
+// Abandon is Release for a task that never ran, and so is not counted.
+func (s *Slot) Abandon() {
+	l, h := s.limiter, s.hold.Swap(over)
 	if h == nil {
-		h = &hold{slots: 1}
+		h = tokenHold()
+	}
+	l.lock()
+	defer l.unlock()
+	l.skew--
+	l.end(h)
+}
+
+func (l *Limiter) release(h *hold, err error) {
+	if h == nil {
+		h = tokenHold()
 	}
 	h.leases.Release()
 	var now time.Duration
 	if h.timed {
 		now = notify.Now()
 	}
-	if ran && l.opts.Done != nil {
+	if l.opts.Done != nil {
 		defer l.opts.Done(h.started-h.asked, now-h.started, err)
 	}
 	l.lock()
-	defer l.unlock()
+	defer l.announceAndUnlock()
 	if err == nil {
 		l.counts.Succeeded++
 	} else {
 		l.counts.Failed++
 	}
-	if ran && h.timed {
+	l.skew--
+	if h.left { // how long it idled says nothing about load
+		return
+	}
+	if h.timed {
 		l.endTiming(h, now, err != nil)
 	}
-	l.skew--
 	l.end(h)
 }
 
-func (h *hold) canLend() bool { return h != nil && !h.ended && !h.lent }
-
-func (h *hold) lendTo(inner *hold) { h.lent, inner.lender = true, h }
-
-// offer lends h, if it is free, to the first inner task in its line.
-func (l *Limiter) offer(h *hold) {
-	if w := h.waiters.Front(); w != nil && h.canLend() {
-		w.lenderNode.Remove()
-		h.lendTo(w.hold)
-		l.paced.Insert(&w.node, w, w.overtakes)
+// Leave gives up the slot of a task that goes on running, but mostly idles from
+// now on. ctx is the context that Do passed to the task. If the user has given
+// the limiter a size, that is a hard cap, and the task keeps its slot.
+func Leave(ctx context.Context) func() {
+	s, _ := ctx.Value(task.SizedKey{}).(*Slot)
+	l, h := s.limiter, s.live()
+	l.lock()
+	defer l.unlock()
+	if h != nil && !h.ended && l.opts.Workers == 0 && !l.limit.Fixed() {
+		h.left = true
+		l.end(h)
 	}
+	return func() {}
 }
 
-// end gives the place back to the nearest lender that still runs, or else to
-// the limiter. If h is itself lent, that is left to its borrower.
+// end gives back what h took, and the rest to the nearest lender that still
+// runs. If h is itself lent, that is left to its borrower.
 func (l *Limiter) end(h *hold) {
 	h.ended = true
-	for h.ended && !h.lent {
-		if h.lender == nil {
-			l.used -= h.slots
-			l.skew += h.slots
+	for h.ended && h.borrower == nil {
+		l.take(-h.taken)
+		h.taken = 0
+		if h = h.lender; h == nil {
 			return
 		}
-		h = h.lender
-		h.lent = false
+		h.borrower = nil
 	}
 	l.offer(h)
 }

@@ -2,6 +2,7 @@ package limiter
 
 import (
 	"context"
+	"math"
 	"time"
 
 	"github.com/grain/grain/internal/list"
@@ -9,82 +10,97 @@ import (
 	"github.com/grain/grain/internal/task"
 )
 
+const topPriority = math.MaxInt
+
 type request struct {
 	slots    int
-	isDo     bool
 	priority int
+	client   *Client // nil for a call of Do
+	patient  bool
 }
 
 // A waiter is a task that has yet to be let in.
 type waiter struct {
 	request
-	hold       *hold
-	node       list.Node[waiter] // in waiters or paced
-	lenderNode list.Node[waiter] // in the line of the slot that it may borrow
-	answered   notify.Signal
-	displaced  bool // the answer is no
-}
+	hold     *hold
+	reclaims *hold // in place of hold, for a lender that waits to go on
+	needs    int   // slots from the limiter
+	idles    int   // slots that were lent to it, and are of no use without those
 
-func (w *waiter) overtakes(other *waiter) bool { return w.priority > other.priority }
+	place       list.Place[waiter] // in one of the limiter's lines
+	lenderPlace list.Place[waiter] // among the claims on the slot that it may borrow
+	victimPlace list.Place[waiter]
+	spareNode   list.Node[waiter]
+
+	answered  notify.Signal
+	counted   bool // among the callers
+	displaced bool // the answer is no
+}
 
 func (l *Limiter) acquireSlowly(ctx, parent context.Context, outer *Slot, r request) (*Slot, error) {
 	both := &struct {
 		slot Slot
 		hold hold
-	}{Slot{Context: parent, limiter: l}, hold{slots: r.slots}}
+	}{Slot{Context: parent, limiter: l}, hold{weighted: r.slots > 0, total: r.slots}}
 	s, h := &both.slot, &both.hold
 	s.hold.Store(h)
 	if l.opts.Done != nil {
 		h.asked = notify.Now()
 	}
-	var lender *hold
-	if outer != nil && r.slots > 0 {
+	var (
+		lender *hold
+		err    error
+	)
+	if r.slots > 0 {
 		lender = outer.live()
 	}
-	err := task.ContextError(ctx)
-
-	l.lock()
-	waited := false
-	if err == nil && !l.admitAtOnce(h, lender) {
-		waited, err = true, l.wait(ctx, h, lender, r)
+	if r.patient {
+		err = task.ContextError(ctx)
 	}
-	if err != nil && r.isDo {
+	l.lock()
+	defer l.unlock()
+	if err == nil && !l.admitAtOnce(h, lender) {
+		err = l.wait(ctx, h, lender, r)
+	}
+	if err == nil {
+		return s, nil
+	}
+	if r.client == nil {
 		l.counts.Rejected++
 	}
-	l.unlock()
-	if err != nil {
-		return nil, err
-	}
-	if waited && ctx.Err() != nil { // the slot and the end of the context came together
-		s.Abandon()
-		return nil, task.ContextError(ctx)
-	}
-	return s, nil
+	return nil, err
 }
 
 func (l *Limiter) admitAtOnce(h, lender *hold) bool {
 	l.refresh()
+	needs := h.total
 	switch {
 	case l.paceTimer != nil || l.pace.Delay() > 0:
 		return false
-	case h.slots == 0:
-	case lender.canLend():
-		lender.lendTo(h)
-	case l.waiters.Len() > 0 || !l.fits(h.slots):
+	case needs == 0:
+	case lender.canLend() && lender.total >= needs:
+		needs = lender.lendTo(h)
+	case lender.canLend() || l.lined() > 0 || !l.fits(needs):
 		return false
 	}
-	l.admit(h)
+	l.admit(h, needs)
 	return true
 }
+
+// lined counts those who wait for slots.
+func (l *Limiter) lined() int { return l.waiters.Len() + l.growing.Len() }
 
 // fits lets a task that wants more than the limit run alone.
 func (l *Limiter) fits(slots int) bool { return slots <= l.limit.N()-l.used || l.used == 0 }
 
-func (l *Limiter) admit(h *hold) {
-	if h.lender == nil {
-		l.used += h.slots
-		l.skew -= h.slots
-	}
+func (l *Limiter) take(slots int) {
+	l.used += slots
+	l.skew -= slots
+}
+
+func (l *Limiter) admit(h *hold, needs int) {
+	h.taken = needs
+	l.take(needs)
 	l.skew++
 	l.pace.Start()
 	l.startTiming(h)
@@ -92,60 +108,87 @@ func (l *Limiter) admit(h *hold) {
 
 // wait lines h up, and gives up the mutex until it is admitted or turned away.
 func (l *Limiter) wait(ctx context.Context, h, lender *hold, r request) error {
-	w := l.spare.Front()
-	if w == nil {
-		w = &waiter{answered: notify.NewSignal()}
-	}
-	w.request, w.hold, w.displaced = r, h, false
-	line, maxWait := &l.waiters, notify.Forever
-	if r.slots == 0 {
-		line = &l.paced
-	}
-	line.Insert(&w.node, w, w.overtakes)
-	if lender != nil && !lender.ended {
-		lender.waiters.Insert(&w.lenderNode, w, w.overtakes)
-		l.offer(lender)
-	}
-	if r.isDo {
-		l.callers++
+	w := l.enter(h, lender, r)
+	maxWait := notify.Forever
+	if !r.patient {
+		maxWait = 0
+	} else if r.client == nil {
 		maxWait = l.opts.MaxWait
 	}
-	l.dispatch() // w may have overtaken all who do not fit
 	l.noteDemand()
-	if r.isDo && w.node.Listed() && l.opts.Queue >= 0 && l.callers > l.opts.Queue {
+	if w.counted && l.opts.Queue >= 0 && l.callers > l.opts.Queue {
 		l.displace(w)
 	}
-	if w.node.Listed() && maxWait > 0 {
+	parked := w.place.Queued() && maxWait > 0
+	if parked {
 		l.unlock()
 		w.answered.Park(ctx.Done(), maxWait)
 		l.lock()
 	}
-	admitted := !w.node.Listed() && !w.displaced
-	if w.node.Listed() {
+	admitted := !w.place.Queued() && !w.displaced
+	if w.place.Queued() {
 		l.turnAway(w)
 	}
-	w.answered.Clear()
-	w.hold = nil
-	l.spare.PushBack(&w.node, w)
+	if w.hold = nil; r.client == nil {
+		w.answered.Clear()
+		l.spare.PushBack(&w.spareNode, w)
+	}
 	switch {
+	case parked && ctx.Err() != nil:
+		if admitted { // the slot and the end of the context came together
+			l.skew--
+			l.end(h)
+		}
+		return task.ContextError(ctx)
 	case admitted:
 		return nil
-	case ctx.Err() != nil:
-		return task.ContextError(ctx)
 	}
 	return task.ErrFull
+}
+
+// enter puts a waiter in its lines, and admits it if it has overtaken all who do not fit.
+func (l *Limiter) enter(h, lender *hold, r request) *waiter {
+	w, rank := l.spare.Front(), list.Rank(r.priority)
+	switch {
+	case r.client != nil:
+		w = &waiter{answered: r.client.Signal}
+		r.client.waiting = w
+	case w == nil:
+		w = &waiter{answered: notify.NewSignal()}
+	}
+	w.spareNode.Remove()
+	w.request, w.hold, w.needs, w.displaced = r, h, r.slots, false
+	if w.counted = r.client == nil; w.counted {
+		l.callers++
+	}
+	if r.slots == 0 {
+		l.paced.Push(&w.place, w, rank)
+	} else {
+		l.waiters.Push(&w.place, w, rank)
+		if w.counted && l.opts.Queue >= 0 {
+			l.victims.PushAhead(&w.victimPlace, w, int64(r.priority))
+		}
+	}
+	if lender != nil && !lender.ended {
+		lender.claimed().inner.Push(&w.lenderPlace, w, rank)
+		l.offer(lender)
+	}
+	l.dispatch()
+	if w.place.Queued() && h.lender == nil {
+		if loan := r.client.free(); loan != nil {
+			l.lendOn(loan, w)
+			l.dispatch()
+		}
+	}
+	return w
 }
 
 // displace makes room in a queue that is one too long. The lowest and newest
 // caller goes, which is newcomer unless that has a higher priority.
 func (l *Limiter) displace(newcomer *waiter) {
-	last := newcomer
-	if back := l.waiters.Back(); back != nil && newcomer.overtakes(back) {
-		for w := range l.waiters.All() {
-			if w.isDo && newcomer.overtakes(w) {
-				last = w
-			}
-		}
+	last := l.victims.Front()
+	if last == nil || last.priority >= newcomer.priority {
+		last = newcomer
 	}
 	l.turnAway(last)
 	last.displaced = true
@@ -154,31 +197,66 @@ func (l *Limiter) displace(newcomer *waiter) {
 
 func (l *Limiter) turnAway(w *waiter) {
 	l.remove(w)
-	if w.hold.lender != nil {
-		l.end(w.hold)
-	}
+	l.end(w.hold)
 	l.noteRefusal()
 }
 
 func (l *Limiter) remove(w *waiter) {
-	w.node.Remove()
-	w.lenderNode.Remove()
-	if w.isDo {
+	w.place.Remove()
+	w.lenderPlace.Remove()
+	w.victimPlace.Remove()
+	l.idle -= w.idles
+	if w.idles = 0; w.counted {
+		w.counted = false
 		l.callers--
 	}
+	if w.client != nil {
+		w.client.waiting = nil
+	}
+}
+
+func (l *Limiter) answer(w *waiter) {
+	l.remove(w)
+	w.answered.Send()
+}
+
+// next returns the waiter whose turn it is, if it has what it needs.
+func (l *Limiter) next() *waiter {
+	if w := l.paced.Front(); w != nil {
+		return w
+	}
+	if w := l.waiters.Front(); w != nil && (l.growing.Len() == 0 || w.reclaims != nil) && l.fits(w.needs) {
+		return w
+	}
+	first := l.growing.Front()
+	if first == nil || l.fits(first.needs) {
+		return first
+	}
+	if l.idle < l.used {
+		return nil
+	}
+	// Every holder waits for more. If none of them fits, the first runs over the limit.
+	for w := range l.growing.All() {
+		if l.fits(w.needs) {
+			return w
+		}
+	}
+	return first
 }
 
 // dispatch admits every waiter that can start now, and keeps the timers in
 // step: an idle limiter has none.
 func (l *Limiter) dispatch() {
 	for {
-		w := l.paced.Front()
-		if first := l.waiters.Front(); w == nil && first != nil && l.fits(first.slots) {
-			w = first
-		}
+		w := l.next()
 		if w == nil {
 			stop(&l.paceTimer)
 			break
+		}
+		if w.reclaims != nil {
+			l.answer(w)
+			l.replace(w.reclaims)
+			continue
 		}
 		if l.paceTimer != nil {
 			break
@@ -187,12 +265,11 @@ func (l *Limiter) dispatch() {
 			l.after(&l.paceTimer, delay, l.pace.Woke)
 			break
 		}
-		l.remove(w)
-		l.admit(w.hold)
-		w.answered.Send()
+		l.admit(w.hold, w.needs)
+		l.answer(w)
 	}
 	l.watchForStall()
-	if l.used == 0 && l.waiters.Len()+l.paced.Len() == 0 {
+	if l.used == 0 && l.lined()+l.paced.Len() == 0 {
 		l.spare = list.List[waiter]{}
 	}
 }

@@ -33,7 +33,7 @@ func (h *Heap[T]) Pop() T {
 	first, last := h.entries[0].member, len(h.entries)-1
 	h.entries[0] = h.entries[last]
 	h.entries[last] = ranked[T]{}
-	h.entries = h.entries[:last]
+	h.entries = shrunk(h.entries[:last])
 	for child := 1; child < last; child = 2*child + 1 {
 		if child+1 < last && h.before(child+1, child) {
 			child++
@@ -58,4 +58,15 @@ func (h *Heap[T]) lift(i int) bool {
 func (h *Heap[T]) before(i, j int) bool {
 	a, b := &h.entries[i], &h.entries[j]
 	return a.rank < b.rank || a.rank == b.rank && a.serial < b.serial
+}
+
+// keptRoom is the capacity that is not worth giving back.
+const keptRoom = 256
+
+// shrunk gives back the memory of a burst, in steps that cost no more than its growth did.
+func shrunk[T any](s []T) []T {
+	if cap(s) > keptRoom && len(s) < cap(s)/8 {
+		return append(make([]T, 0, cap(s)/4), s...)
+	}
+	return s
 }

@@ -1,5 +1,5 @@
-// Package list is a doubly linked list whose members bring their own links, so
-// that joining one allocates nothing. Its user does the locking.
+// Package list has a linked list and a priority queue whose members bring their
+// own links, so that joining one allocates nothing, and a heap. Their user does the locking.
 package list
 
 import "iter"
@@ -52,14 +52,10 @@ func (l *List[T]) PushBack(n *Node[T], member *T) {
 	l.link(n, member, l.last, nil)
 }
 
-// Insert moves n into l, ahead of the members at the back that it overtakes.
-func (l *List[T]) Insert(n *Node[T], member *T, overtakes func(other *T) bool) {
+// PushFront moves n to the front of l, from wherever it was.
+func (l *List[T]) PushFront(n *Node[T], member *T) {
 	n.Remove()
-	prev, next := l.last, (*Node[T])(nil)
-	for prev != nil && overtakes(prev.member) {
-		prev, next = prev.prev, prev
-	}
-	l.link(n, member, prev, next)
+	l.link(n, member, nil, l.first)
 }
 
 func (l *List[T]) link(n *Node[T], member *T, prev, next *Node[T]) {

@@ -27,13 +27,8 @@ func TestListAgreesWithASlice(t *testing.T) {
 			l.PushBack(&m.node, m)
 			want = append(want, m)
 		case 2:
-			m.rank = random.Int64N(3)
-			l.Insert(&m.node, m, func(other *member) bool { return m.rank > other.rank })
-			at := len(want)
-			for at > 0 && m.rank > want[at-1].rank {
-				at--
-			}
-			want = slices.Insert(want, at, m)
+			l.PushFront(&m.node, m)
+			want = slices.Insert(want, 0, m)
 		}
 		if !slices.Equal(slices.Collect(l.All()), want) || l.Len() != len(want) || m.node.Listed() != slices.Contains(want, m) {
 			t.Fatalf("step %d: the list holds %v, want %v", step, slices.Collect(l.All()), want)

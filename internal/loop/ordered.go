@@ -7,25 +7,23 @@ import (
 	"time"
 
 	"github.com/grain/grain/internal/notify"
+	"github.com/grain/grain/internal/runner"
 	"github.com/grain/grain/internal/sched"
 	"github.com/grain/grain/internal/task"
 )
 
-// mostRetrying bounds the memory of a loop whose backend is down.
-const mostRetrying = 1024
-
 // ordered feeds a Runner with a loop's indexes, one by one.
 type ordered struct {
 	*shared
-	runner   *sched.Runner[uint64]
+	runner   *runner.Runner[uint64]
 	called   time.Duration
 	priority int
 	choked   atomic.Bool // too many items are between attempts; written under the mutex
 	next     atomic.Uint64
 }
 
-func newOrdered(s *shared, runner *sched.Runner[uint64]) *ordered {
-	return &ordered{shared: s, runner: runner, called: notify.Now(), priority: task.Priority(&s.loop.scope)}
+func newOrdered(s *shared, r *runner.Runner[uint64]) *ordered {
+	return &ordered{shared: s, runner: r, called: notify.Now(), priority: task.Priority(&s.loop.scope)}
 }
 
 func (o *ordered) work(w *sched.Worker) {
@@ -43,7 +41,7 @@ func (o *ordered) backlog() int {
 }
 
 func (o *ordered) changed() {
-	if choked := o.Retrying() >= mostRetrying; choked != o.choked.Load() {
+	if choked := o.Retrying() >= runner.MostRetrying; choked != o.choked.Load() {
 		o.choked.Store(choked)
 	}
 }
@@ -55,22 +53,23 @@ type feed struct {
 
 func (f feed) Peek() (int, bool) { return f.priority, f.backlog() > 0 }
 
-func (f feed) Take() (sched.Job[uint64], bool) {
+func (f feed) Take() (runner.Job[uint64], bool) {
 	for i := f.next.Load(); i < f.n && !f.choked.Load(); i = f.next.Load() {
 		if f.next.CompareAndSwap(i, i+1) {
-			return sched.Job[uint64]{Item: i, Since: f.called, Priority: f.priority}, true
+			return runner.Job[uint64]{Item: i, Since: f.called, Priority: f.priority}, true
 		}
 	}
-	return sched.Job[uint64]{}, false
+	return runner.Job[uint64]{}, false
 }
 
 func (f feed) Run(ctx context.Context, i uint64) error { return f.loop.body.run(ctx, int(i)) }
 
-func (f feed) Finish(i uint64, err error, crashed bool) {
+func (f feed) Fail(i uint64, err error, crashed bool) {
 	if crashed {
 		f.Crashed(err)
-	} else if err != nil {
+	} else {
 		f.fail(i, err)
 	}
-	f.w.Finish(err)
 }
+
+func (f feed) Finish(_ uint64, err error) { f.w.Finish(err) }

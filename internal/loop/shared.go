@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/grain/grain/internal/list"
+	"github.com/grain/grain/internal/runner"
 	"github.com/grain/grain/internal/sched"
 	"github.com/grain/grain/internal/span"
 	"github.com/grain/grain/internal/task"
@@ -35,8 +36,8 @@ func newShared(l *loop) *shared {
 	s := &shared{loop: l, n: l.span.End(), indexed: l.indexed, first: share{Span: &l.span}}
 	s.caller = s.InitLoop(&l.frame, l.opts, s)
 	s.Begin(&l.scope)
-	if runner := sched.NewRunner[uint64](&s.Group); runner != nil {
-		s.ordered = newOrdered(s, runner)
+	if r := runner.New[uint64](&s.Group); r != nil {
+		s.ordered = newOrdered(s, r)
 		l.span.Reset(0, 0)
 	}
 	s.open.PushBack(&s.first.node, &s.first)
@@ -201,7 +202,7 @@ func (s *shared) stats() task.Stats {
 
 // result follows Finish.
 func (s *shared) result() error {
-	var abandoned []sched.Job[uint64]
+	var abandoned []runner.Job[uint64]
 	s.Lock()
 	undone := s.Tally().Finished() < s.n
 	if s.ordered != nil {

@@ -84,13 +84,15 @@ func (s Signal) Park(done <-chan struct{}, timeout time.Duration) bool {
 	return false
 }
 
-// ParkOn waits for the signal, or for either channel to be closed.
-func (s Signal) ParkOn(done, other <-chan struct{}) {
+// ParkOn waits for the signal, and reports false if either channel was closed first.
+func (s Signal) ParkOn(done, other <-chan struct{}) bool {
 	select {
 	case <-s:
+		return true
 	case <-done:
 	case <-other:
 	}
+	return false
 }
 
 // A Parker is where one goroutine waits for a condition that others make true

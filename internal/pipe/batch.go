@@ -2,6 +2,7 @@ package pipe
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -15,106 +16,131 @@ func Batch[T any](ctx context.Context, errs task.Errors, in Stream[T], size int,
 	if ctx.Err() != nil {
 		return task.ContextError(ctx)
 	}
-	chain, release := joinChain(ctx)
-	defer release()
-	upstream, stop := chain.upstream(ctx)
-	defer stop(nil)
+	r := join(ctx, true)
+	defer r.release()
+	r.scopes.hold(size)
+	out := newOutput(r.later, yield)
+	defer out.from(origin[[]T]{})
+	ends, stop := context.WithCancel(ctx)
+	defer stop()
+	from := new(link[T])
+	read := func(take func(T) bool) error {
+		from.yield = codeOf(take)
+		return in(r.upstream(ends, from), take)
+	}
 	if wait == 0 {
-		return task.Failure(errs, batchBySize(upstream, in, size, yield))
+		var open batch[T]
+		defer open.discard() // after a crash
+		err := read(func(item T) bool {
+			if open.add(item, from.origin, size); len(open.items) == size && !open.sendTo(&out) {
+				stop()
+			}
+			return !out.stopped && ctx.Err() == nil
+		})
+		open.sendTo(&out)
+		return r.passOn(ctx, errs, out.stopped, err)
 	}
 	b := &timedBatch[T]{size: size, wait: wait, changed: notify.NewSignal()}
-	b.taken.Init()
-	var source sync.WaitGroup
-	source.Go(func() {
-		task.Guard(errs, func() {
-			err := in(upstream, func(item T) bool { return b.add(upstream, item) })
-			b.end(SourceError(ctx, err), nil)
-		}, func(crash error) { b.end(nil, crash) })
-	})
-	defer func() {
-		stop(nil)
-		source.Wait()
-		task.Rethrow(b.crash)
+	b.delivered.Init()
+	go task.Guard(errs, func() {
+		b.end(read(func(item T) bool { return b.add(ends, item, from.origin) }), nil)
+	}, func(crash error) { b.end(nil, crash) })
+	func() {
+		defer func() { task.Rethrow(b.crash) }()
+		defer func() {
+			stop()
+			b.deliver(&out, func() {})
+		}()
+		b.deliver(&out, stop)
 	}()
-	for {
-		batch, last := b.next()
-		if len(batch) > 0 && !yield(batch) {
-			return nil
-		}
-		if last {
-			return task.Failure(errs, b.err)
-		}
-	}
+	return r.passOn(ctx, errs, out.stopped, b.err)
+}
+
+// A batch is items, and what is to become of them if they reach nobody.
+type batch[T any] struct {
+	items    []T
+	discards []func(T) // of the first items, as far as any has one
+	owed     bool      // one of them is not expendable
 }
 
 // largestGuess is the most room that a batch gets before it has the items.
 const largestGuess = 1024
 
-// appendToBatch allocates a batch in one go, unless size is only a far-off cap.
-func appendToBatch[T any](batch []T, item T, size int) []T {
-	if batch == nil {
-		batch = make([]T, 0, min(size, largestGuess))
+func (b *batch[T]) add(item T, from origin[T], size int) {
+	if b.items == nil { // in one go, unless size is only a far-off cap
+		b.items = make([]T, 0, min(size, largestGuess))
 	}
-	return append(batch, item)
+	if from.discard != nil {
+		b.discards = append(b.discards, make([]func(T), len(b.items)-len(b.discards))...)
+		b.discards = append(b.discards, from.discard)
+	}
+	b.items, b.owed = append(b.items, item), b.owed || !from.expendable
 }
 
-func batchBySize[T any](ctx context.Context, in Stream[T], size int, yield func([]T) bool) error {
-	var batch []T
-	wanted := true
-	err := in(ctx, func(item T) bool {
-		if !wanted || ctx.Err() != nil {
-			return false
-		}
-		if batch = appendToBatch(batch, item, size); len(batch) == size {
-			wanted = yield(queue.Take(&batch))
-		}
-		return wanted
-	})
-	err = SourceError(ctx, err)
-	if !wanted || len(batch) > 0 && !yield(batch) {
-		return nil
+// sendTo empties the batch, and reports whether more are wanted.
+func (b *batch[T]) sendTo(out *output[[]T]) bool {
+	if len(b.items) == 0 {
+		return !out.stopped
 	}
-	return err
+	from := origin[[]T]{expendable: !b.owed}
+	if b.discards != nil {
+		from.discard = new(*b).discardPart
+	}
+	return out.send(queue.Take(b).items, from)
+}
+
+func (b *batch[T]) discard() { b.discardPart(b.items) }
+
+// discardPart takes any slice of the items, which Flatten may have begun to pass on.
+func (b *batch[T]) discardPart(part []T) {
+	first := cap(b.items) - cap(part)
+	for i, item := range part {
+		if first+i < len(b.discards) && b.discards[first+i] != nil {
+			b.discards[first+i](item)
+		}
+	}
 }
 
 // A timedBatch reads its source on another goroutine, so that the consumer's
-// is free to yield a batch whose time is up while the source is idle.
+// is free to yield a batch whose time is up while the source is idle. The source
+// is asked for nothing while a batch is being delivered, as that may be the last one wanted.
 type timedBatch[T any] struct {
 	size int
 	wait time.Duration
 
-	changed notify.Signal // to the consumer: a batch has begun or filled, or the source has ended
-	taken   notify.Parker // to the source
+	changed   notify.Signal // to the consumer: a batch has begun or filled, or the source has ended
+	delivered notify.Parker // to the source
 
-	mu    sync.Mutex
-	batch []T
-	due   time.Time
-	ended bool
-	err   error
-	crash error
+	mu         sync.Mutex
+	full       []batch[T] // more than one only after a stop
+	open       batch[T]
+	due        time.Time
+	delivering bool
+	ended      bool
+	err, crash error
 }
 
-// add puts an item in the batch, and returns when there is room for another.
-func (b *timedBatch[T]) add(ctx context.Context, item T) bool {
+// add puts an item in the batch, and returns when another is wanted.
+func (b *timedBatch[T]) add(ctx context.Context, item T, from origin[T]) bool {
 	b.mu.Lock()
-	if len(b.batch) == b.size { // the source has ignored a false
-		b.mu.Unlock()
-		return false
-	}
-	b.batch = appendToBatch(b.batch, item, b.size)
-	begun, full := len(b.batch) == 1, len(b.batch) == b.size
+	b.open.add(item, from, b.size)
+	begun, full := len(b.open.items) == 1, len(b.open.items) == b.size
 	if begun {
 		b.due = time.Now().Add(b.wait)
 	}
+	if full {
+		b.full = append(b.full, queue.Take(&b.open))
+	}
+	waits := full || b.delivering
 	b.mu.Unlock()
 	if begun || full {
 		b.changed.Send()
 	}
-	if full {
-		b.taken.ParkUntil(ctx.Done(), func() bool {
+	if waits {
+		b.delivered.ParkUntil(ctx.Done(), func() bool {
 			b.mu.Lock()
 			defer b.mu.Unlock()
-			return len(b.batch) == 0
+			return len(b.full) == 0 && !b.delivering
 		})
 	}
 	return ctx.Err() == nil
@@ -124,27 +150,39 @@ func (b *timedBatch[T]) end(err, crash error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.ended, b.err, b.crash = true, err, crash
-	if crash != nil {
-		b.batch = nil
-	}
 	b.changed.Send()
 }
 
-// next waits for a batch to be ready, and says whether it is the last.
-func (b *timedBatch[T]) next() (batch []T, last bool) {
-	defer b.taken.Unpark()
-	for {
-		b.mu.Lock()
+// deliver sends batches until the source has ended.
+func (b *timedBatch[T]) deliver(out *output[[]T], stop func()) {
+	for next, crashed := b.next(); len(next.items) > 0; next, crashed = b.next() {
+		if crashed && out.link == nil {
+			next.discard()
+		} else if !next.sendTo(out) {
+			stop()
+		}
+	}
+}
+
+// next waits for a batch to be ready. It is empty after the last.
+func (b *timedBatch[T]) next() (next batch[T], crashed bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for b.delivering = false; len(b.full) == 0; {
 		left := notify.Forever
-		if len(b.batch) > 0 {
+		if len(b.open.items) > 0 {
 			left = max(time.Until(b.due), 0)
 		}
-		if b.ended || left == 0 || len(b.batch) == b.size {
-			batch, last = queue.Take(&b.batch), b.ended
-			b.mu.Unlock()
-			return batch, last
+		if b.ended || left == 0 {
+			b.full = append(b.full, queue.Take(&b.open))
+			break
 		}
 		b.mu.Unlock()
+		b.delivered.Unpark()
 		b.changed.Park(nil, left) // either way, look again
+		b.mu.Lock()
 	}
+	next, b.delivering = b.full[0], true
+	b.full = slices.Delete(b.full, 0, 1)
+	return next, b.crash != nil
 }

@@ -24,10 +24,19 @@ type consumer[In, Out any] struct {
 	ordered queue.Follower[job[In, Out]]
 	asReady queue.Follower[result[Out]]
 	next    uint64
+	out     output[Out]
+	origin  origin[Out]
 }
 
-func (p *pipe[In, Out]) newConsumer(ctx context.Context) consumer[In, Out] {
-	c := consumer[In, Out]{pipe: p}
+func (p *pipe[In, Out]) newConsumer(ctx context.Context, yield func(Out) bool) consumer[In, Out] {
+	c := consumer[In, Out]{pipe: p, out: newOutput(p.run.later, yield), origin: origin[Out]{expendable: true}}
+	if discard, chain := p.onDiscard, p.run.chain; discard != nil {
+		c.origin.discard = func(result Out) {
+			chain.discarding.Lock()
+			defer chain.discarding.Unlock()
+			discard(result)
+		}
+	}
 	if ctx.Done() != nil {
 		c.poll = ctx
 	}
@@ -61,8 +70,10 @@ func (c *consumer[In, Out]) advance() {
 	c.next++
 }
 
-func (c *consumer[In, Out]) deliver(yield func(Out) bool) ending {
-	for {
+func (c *consumer[In, Out]) deliver() ending {
+	c.out.from(c.origin)
+	defer c.out.from(origin[Out]{})
+	for yield := c.out.yield; ; {
 		var r *result[Out]
 		if j := c.ordered.TryPeek(c.next); j != nil {
 			r = &j.result
@@ -92,7 +103,9 @@ func (c *consumer[In, Out]) deliver(yield func(Out) bool) ending {
 		if !wanted {
 			return consumerStopped
 		}
-		c.source.Unpark()
+		if c.source.Parked() && c.wakeAt.Load() == forDelivery {
+			c.source.Unpark()
+		}
 	}
 }
 
@@ -124,7 +137,7 @@ func (c *consumer[In, Out]) discard() {
 	}
 	for r := c.peek(); r != nil; r = c.peek() {
 		if c.advance(); r.state.Load() == done {
-			c.onDiscard(queue.Take(&r.out))
+			c.origin.discard(queue.Take(&r.out))
 		}
 	}
 }

@@ -2,69 +2,109 @@ package pipe
 
 import (
 	"context"
-	"sync"
+	"sync/atomic"
 
 	"github.com/grain/grain/internal/task"
 )
+
+// A message is an item of a merged stream, or its end.
+type message[T any] struct {
+	item   T
+	origin origin[T]
+
+	ended, crashed bool
+	first          bool // to fail
+	err            error
+}
+
+type merge[T any] struct {
+	messages chan message[T] // unbuffered, so that a stream has one item on its way at most
+	left     int             // streams that have not ended
+	stop     context.CancelCauseFunc
+	outcome  outcome
+	failing  atomic.Bool
+	crash    error
+}
 
 // Merge is one run of grain.Merge.
 func Merge[T any](ctx context.Context, errs task.Errors, streams []Stream[T], yield func(T) bool) error {
 	if ctx.Err() != nil {
 		return task.ContextError(ctx)
 	}
-	chain, release := joinChain(ctx)
-	defer release()
-	upstream, stop := chain.upstream(ctx)
-	var (
-		items   = make(chan T) // unbuffered, so that no stream is told of a delivery that may never be
-		sources sync.WaitGroup
-
-		mu           sync.Mutex
-		left         = len(streams)
-		first, crash error
-	)
-	ended := func(err error, crashed bool) {
-		mu.Lock()
-		defer mu.Unlock()
-		switch {
-		case crashed && (crash == nil || task.IsGoexit(crash)):
-			crash = err
-		case !crashed && first == nil:
-			first = err
-		}
-		if left--; err != nil || left == 0 {
-			stop(err)
-		}
-	}
-	send := func(item T) bool {
-		select {
-		case items <- item:
-		case <-upstream.Done():
-		}
-		return upstream.Err() == nil
-	}
+	r := join(ctx, true)
+	defer r.release()
+	out := newOutput(r.later, yield)
+	defer out.from(origin[T]{})
+	m := &merge[T]{messages: make(chan message[T]), left: len(streams)}
+	var ends context.Context
+	ends, m.stop = context.WithCancelCause(ctx)
+	r.scopes.hold(len(streams))
 	for _, in := range streams {
-		sources.Go(func() {
-			task.Guard(errs, func() { ended(SourceError(ctx, in(upstream, send)), false) }, func(how error) { ended(how, true) })
-		})
+		go m.read(ends, &r, errs, in)
 	}
-	wanted := true
 	func() {
-		defer func() {
-			stop(nil)
-			sources.Wait()
-			task.Rethrow(crash)
-		}()
-		for wanted && len(streams) > 0 && upstream.Err() == nil {
-			select {
-			case item := <-items:
-				wanted = yield(item)
-			case <-upstream.Done():
+		defer func() { task.Rethrow(m.crash) }()
+		defer m.drain(&out)
+		for m.left > 0 && !out.stopped {
+			switch msg := <-m.messages; {
+			case msg.ended:
+				m.ended(msg)
+			case msg.origin.expendable && (m.outcome.failed || m.crash != nil || ctx.Err() != nil):
+				out.leave(msg.item, msg.origin)
+			default:
+				out.send(msg.item, msg.origin)
 			}
 		}
 	}()
-	if !wanted {
-		return nil
+	return r.passOn(ctx, errs, out.stopped, m.outcome.err())
+}
+
+func (m *merge[T]) read(ends context.Context, r *run, errs task.Errors, in Stream[T]) {
+	from, end := new(link[T]), message[T]{ended: true}
+	take := func(item T) bool {
+		m.messages <- message[T]{item: item, origin: from.origin}
+		return ends.Err() == nil
 	}
-	return task.Failure(errs, first)
+	from.yield = codeOf(take)
+	defer func() {
+		if end.err != nil && !onlySaved(end.err) {
+			end.first = (ends.Err() == nil || !task.IsEcho(ends, end.err)) && m.failing.CompareAndSwap(false, true)
+			m.stop(end.err) // here, as the consumer may be stuck in yield
+		}
+		m.messages <- end
+	}()
+	task.Guard(errs, func() { end.err = in(r.upstream(ends, from), take) }, func(crash error) { end.err, end.crashed = crash, true })
+}
+
+// drain waits for the streams to end, and settles the items that they had on their way.
+func (m *merge[T]) drain(out *output[T]) {
+	m.stop(nil)
+	defer func() {
+		if m.left > 0 { // Discard has crashed
+			m.drain(out)
+		}
+	}()
+	for m.left > 0 {
+		if msg := <-m.messages; msg.ended {
+			m.ended(msg)
+		} else {
+			out.leave(msg.item, msg.origin)
+		}
+	}
+}
+
+func (m *merge[T]) ended(end message[T]) {
+	switch m.left--; {
+	case end.crashed:
+		if m.crash == nil || task.IsGoexit(m.crash) {
+			m.crash = end.err
+		}
+	case end.first:
+		others := m.outcome
+		m.outcome = outcome{}
+		m.outcome.add(end.err)
+		m.outcome.add(others.err())
+	default:
+		m.outcome.addSaved(end.err)
+	}
 }

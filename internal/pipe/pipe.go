@@ -1,9 +1,8 @@
-// Package pipe runs the stages of a stream that need goroutines: Pipe, Batch and Merge.
+// Package pipe runs the stages of a stream: Pipe, Batch, Flatten and Merge.
 package pipe
 
 import (
 	"context"
-	"errors"
 	"math"
 	"reflect"
 	"sync"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/grain/grain/internal/notify"
 	"github.com/grain/grain/internal/queue"
+	"github.com/grain/grain/internal/runner"
 	"github.com/grain/grain/internal/sched"
 	"github.com/grain/grain/internal/task"
 )
@@ -25,6 +25,7 @@ type spec[In, Out any] struct {
 	fn        func(context.Context, In) (Out, error)
 	opts      *sched.Options
 	onDiscard func(Out) // or nil
+	yields    bool      // it is no ForEach
 
 	// scopeEach gives each task a context of its own, so that cancelling one
 	// spares the results before it.
@@ -36,12 +37,15 @@ type spec[In, Out any] struct {
 type pipe[In, Out any] struct {
 	// Read for every item, and seldom written.
 	spec[In, Out]
-	chain      *chain
-	runner     *sched.Runner[claim[In, Out]]
+	run        run
+	runner     *runner.Runner[claim[In, Out]]
 	priority   int
 	stopSource context.CancelCauseFunc
-	cutoff     atomic.Uint64 // results from this position on will never be delivered
-	width      atomic.Int64  // the workers that the source reads ahead for; written under the mutex
+	cutoff     atomic.Uint64         // results from this position on will never be delivered
+	cause      atomic.Pointer[error] // and why; written before cutoff
+	wakeAt     atomic.Uint64         // how many claims the parked source waits for, or forDelivery
+	retrying   atomic.Int64          // if unordered, the items between attempts; written under the mutex
+	width      atomic.Int64          // the workers that the source reads ahead for; written under the mutex
 
 	sourceEnded atomic.Bool
 	sourceErr   error // written before sourceEnded
@@ -64,8 +68,13 @@ type pipe[In, Out any] struct {
 // A job is one item on its way through a pipe.
 type job[In, Out any] struct {
 	in     In
-	since  time.Duration // if there is an observer
-	result result[Out]   // if ordered
+	extra  *extra[In]  // nil for most
+	result result[Out] // if ordered
+}
+
+type extra[In any] struct {
+	since   time.Duration // if there is an observer
+	discard func(In)      // if the item may be dropped at the gate
 }
 
 // A result has a state of its own, so that it can be delivered the moment it is ready.
@@ -85,57 +94,82 @@ const (
 func New[In, Out any](in Stream[In], fn func(context.Context, In) (Out, error), discard func(Out), opts *sched.Options) Stream[Out] {
 	// Under a Runner each attempt has a parent of its own.
 	scopeEach := opts.NeedsRunner() || mayHoldContext(reflect.TypeFor[Out](), nil)
-	return (&spec[In, Out]{in: in, fn: fn, onDiscard: discard, opts: opts, scopeEach: scopeEach}).run
+	return (&spec[In, Out]{in: in, fn: fn, onDiscard: discard, opts: opts, scopeEach: scopeEach, yields: true}).stream
 }
 
-func (s *spec[In, Out]) run(ctx context.Context, yield func(Out) bool) error {
-	p := &pipe[In, Out]{spec: *s, priority: task.Priority(ctx)}
+// ForEach runs a pipe that has no results. The options say Unordered.
+func ForEach[T any](ctx context.Context, in Stream[T], fn func(context.Context, T) error, opts *sched.Options) error {
+	each := func(ctx context.Context, item T) (struct{}, error) { return struct{}{}, fn(ctx, item) }
+	s := spec[T, struct{}]{in: in, fn: each, opts: opts, scopeEach: opts.NeedsRunner()}
+	return s.stream(ctx, func(struct{}) bool { return true })
+}
+
+func (s *spec[In, Out]) stream(ctx context.Context, yield func(Out) bool) error {
+	p := &pipe[In, Out]{spec: *s, priority: task.Priority(ctx), run: join(ctx, s.yields)}
 	c := &p.call
-	var release context.CancelFunc
-	p.chain, release = joinChain(ctx)
-	defer release()
+	defer p.run.release()
 	p.scope.Init(ctx)
 	p.scheduler.Init(ctx)
-	c.Init(&p.scheduler, p.opts, p, &p.scope, ctx, p.chain.forTasks(ctx))
+	c.Init(&p.scheduler, p.opts, p, &p.scope, &forTasks{p.run.results, p.run.values})
 	c.Begin(&p.scope)
-	p.runner = sched.NewRunner[claim[In, Out]](&c.Group)
+	if p.runner = runner.New[claim[In, Out]](&c.Group); p.runner != nil {
+		p.runner.OwnTimeout = p.yields
+	}
+	if p.opts.Queue > 0 {
+		p.run.scopes.hold(p.opts.Queue)
+	}
 	p.cutoff.Store(math.MaxUint64)
 	p.width.Store(int64(c.Width(c.Limit() / aheadPerWorker))) // one round at the limit, as tasks may well wait
 	p.consumer.Init()
 	p.source.Init()
-	results := p.newConsumer(ctx)
+	results := p.newConsumer(ctx, yield)
 	if p.opts.Watch != nil {
 		c.StartWatch(p.stats)
 	}
 
-	end := p.flow(ctx, &results, yield)
+	end := p.flow(ctx, &results)
 	c.Lock()
 	abandoned := p.runner.Drain()
 	c.Unlock()
 	for _, job := range abandoned {
-		c.Fail(job.Item.position, p.opts.Errors.Item(int(job.Item.position), job.Err))
+		if end == contextEnded {
+			c.Fail(job.Item.position, p.opts.Errors.Item(int(job.Item.position), job.Err))
+		}
 	}
+	return p.run.result(p.opts.Errors, p.outcome(ctx, end))
+}
+
+func (p *pipe[In, Out]) outcome(ctx context.Context, end ending) (o outcome) {
+	c := &p.call
 	c.Lock()
 	defer c.Unlock()
 	switch end {
 	case consumerStopped:
-		return nil
-	case inputExhausted:
-		if c.Err(false) == nil { // no item was left out
-			return task.Failure(p.opts.Errors, p.sourceErr)
+		if !p.run.stoppedByFailure(ctx) {
+			return o
 		}
-		if p.sourceErr != nil {
-			c.Record(math.MaxUint64, p.sourceErr)
-		}
-		return c.Err(false)
 	case contextEnded:
-		c.Interrupt()
+		if c.Interrupt(); p.opts.KeepGoing {
+			o.fail(task.ContextError(ctx))
+			break
+		}
+		fallthrough
+	case taskFailed:
+		o.fail(c.Err(true))
 	}
-	return c.Err(true)
+	if p.opts.KeepGoing {
+		o.save(c.Failures()...)
+	}
+	if end == inputExhausted {
+		o.add(p.sourceErr)
+	} else {
+		o.addSaved(p.sourceErr)
+	}
+	return o
 }
 
 // flow delivers results until the pipe ends, and then waits for all its parts.
-func (p *pipe[In, Out]) flow(ctx context.Context, results *consumer[In, Out], yield func(Out) bool) ending {
+func (p *pipe[In, Out]) flow(ctx context.Context, results *consumer[In, Out]) ending {
 	c := &p.call
 	var source sync.WaitGroup
 	defer results.discard()
@@ -145,12 +179,12 @@ func (p *pipe[In, Out]) flow(ctx context.Context, results *consumer[In, Out], yi
 		return contextEnded
 	}
 	var upstream context.Context
-	upstream, p.stopSource = p.chain.upstream(c.Scoped(&p.scope))
+	upstream, p.stopSource = context.WithCancelCause(&p.scope)
 	unhook := context.AfterFunc(&p.scope, p.abandon) // the consumer may be stuck in yield
 	defer p.abandon()
 	defer unhook()
 	source.Go(func() { c.Guard(func() { p.read(ctx, upstream) }) })
-	return results.deliver(yield)
+	return results.deliver()
 }
 
 // abandon stops the source, and cancels the tasks whose results have not been delivered.
@@ -162,16 +196,20 @@ func (p *pipe[In, Out]) abandon() {
 	if p.opts.Unordered {
 		from = 0
 	}
-	if p.chain.caller.Err() == nil { // or else they are ending by themselves, and with the right error
+	if p.run.caller.Err() == nil { // or else they are ending by themselves, and with the right error
 		p.cancelFrom(from, context.Cause(&p.scope))
 	}
 }
 
 // cancelFrom cancels the running tasks from a position on. It writes cutoff and
 // then reads positions, and a worker does the reverse, so a task that races with
-// it is either cancelled here or dropped there.
+// it is either cancelled here or starts cancelled.
 func (p *pipe[In, Out]) cancelFrom(position uint64, cause error) {
+	if position < p.cutoff.Load() {
+		p.cause.Store(new(cause))
+	}
 	p.cutoff.Store(min(position, p.cutoff.Load()))
+	p.runner.Interrupt()
 	for _, w := range p.workers {
 		if s := w.running.Load(); s != nil && s.position.Load() >= position {
 			s.Cancel(cause)
@@ -180,18 +218,17 @@ func (p *pipe[In, Out]) cancelFrom(position uint64, cause error) {
 }
 
 // Backlog implements sched.Source.
-func (p *pipe[In, Out]) Backlog() int {
-	if p.cutoff.Load() != math.MaxUint64 {
-		return 0 // jobs are claimed in order, so all earlier ones have been
-	}
-	return p.jobs.Len()
-}
+func (p *pipe[In, Out]) Backlog() int { return p.jobs.Len() }
 
 // Blocked implements sched.Source.
 func (p *pipe[In, Out]) Blocked() bool { return p.source.Parked() && p.consumer.Parked() }
 
 // Changed implements sched.Source.
 func (p *pipe[In, Out]) Changed() {
+	if n := int64(p.call.Retrying()); p.opts.Unordered && n != p.retrying.Load() {
+		p.retrying.Store(n)
+		p.source.Unpark()
+	}
 	width := int(p.width.Load())
 	if p.starved() {
 		width *= 2
@@ -203,7 +240,9 @@ func (p *pipe[In, Out]) Changed() {
 
 // stalled reports whether both ends wait for a slow job while workers have nothing
 // to do, but for the job that the source read before it parked.
-func (p *pipe[In, Out]) stalled() bool { return p.Blocked() && p.jobs.Len() <= 1 }
+func (p *pipe[In, Out]) stalled() bool {
+	return p.Blocked() && p.wakeAt.Load() == forDelivery && p.jobs.Len() <= 1
+}
 
 // starved reports whether a wider pipe could end a stall.
 func (p *pipe[In, Out]) starved() bool {
@@ -216,16 +255,4 @@ func (p *pipe[In, Out]) stats() task.Stats {
 		issued := p.jobs.Issued()
 		return issued, issued - claimed
 	})
-}
-
-// SourceError is the error with which a source ended under the caller's ctx.
-// A source may answer the end of ctx with nil or with half of the story.
-func SourceError(ctx context.Context, err error) error {
-	switch {
-	case ctx.Err() == nil:
-		return err
-	case err == nil || task.IsEcho(ctx, err):
-		return task.ContextError(ctx)
-	}
-	return errors.Join(task.ContextError(ctx), err)
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"reflect"
-	"runtime"
 	"testing"
 )
 
@@ -45,27 +44,5 @@ func TestSourceErrorTellsAllThatHappened(t *testing.T) {
 		if !errors.Is(err, context.Canceled) || !errors.Is(err, cause) || own != nil && !errors.Is(err, own) {
 			t.Errorf("under an ended context, %v became %v", own, err)
 		}
-	}
-}
-
-func TestChainCancelsAScopeThatNothingCanReach(t *testing.T) {
-	c, release := joinChain(t.Context())
-	defer release()
-	ask := func() (*scope, <-chan struct{}) {
-		s := &scope{chain: c}
-		s.Init(c.results)
-		return s, s.Done()
-	}
-	kept, _ := ask()
-	_, dropped := ask()
-	runtime.GC()
-	ask()
-	select {
-	case <-dropped:
-	default:
-		t.Error("it is still tied to its parent")
-	}
-	if kept.Err() != nil {
-		t.Error("a scope that is in use was cancelled")
 	}
 }

@@ -2,64 +2,104 @@ package pipe
 
 import (
 	"context"
-	"time"
+	"math"
 
 	"github.com/grain/grain/internal/limiter"
 	"github.com/grain/grain/internal/notify"
+	"github.com/grain/grain/internal/runner"
+	"github.com/grain/grain/internal/sched"
 )
 
-const (
-	aheadPerWorker = 4
+// aheadPerWorker is how many results for each worker may wait for an earlier one.
+const aheadPerWorker = 4
 
-	// Tiny tasks need a longer lead than that, or the three parts of a pipe
-	// would spend their time waking each other.
-	aheadTime = time.Millisecond
-	aheadMost = 4096
-)
+// forDelivery in wakeAt says that the source waits for the consumer.
+const forDelivery = math.MaxUint64
 
-// read runs the source in upstream, and keeps it from getting too far ahead of the consumer.
-func (p *pipe[In, Out]) read(caller, upstream context.Context) {
-	var (
-		read, allowed uint64
-		flow          = flowMeter{since: notify.Now()}
-		refused       bool
-		observed      = p.opts.Done != nil
-	)
-	hasRoom := func() bool {
-		delivered := p.delivered.Load()
-		allowed = delivered + p.readAhead(&flow, delivered)
-		return read < allowed
-	}
-	err := p.in(upstream, func(item In) bool {
-		if refused = refused || upstream.Err() != nil; refused {
-			return false
+// A reader is the source's part of a pipe.
+type reader[In, Out any] struct {
+	*pipe[In, Out]
+	link          link[In]
+	read, allowed uint64
+	deliveries    sched.Flow
+	lookahead     sched.Lookahead
+}
+
+// read runs the source until ends does, and keeps it from getting too far ahead.
+// An item that the source has yielded is run, however late that was.
+func (p *pipe[In, Out]) read(caller, ends context.Context) {
+	r := &reader[In, Out]{pipe: p}
+	detailed := p.opts.Done != nil || p.opts.Gated()
+	take := func(item In) bool {
+		j := p.jobs.Slot(r.read)
+		if j.in = item; detailed && (p.opts.Done != nil || r.link.origin.discard != nil) {
+			j.extra = &extra[In]{notify.Now(), r.link.origin.discard}
 		}
-		j := p.jobs.Slot(read)
-		if j.in = item; observed {
-			j.since = notify.Now()
-		}
-		p.jobs.Publish(read)
+		p.jobs.Publish(r.read)
 		if p.call.NeedsStaff() {
 			p.call.LockAndStaff()
 		}
-		if read++; read >= allowed && !hasRoom() {
-			refused = !p.waitForRoom(upstream, hasRoom)
+		if r.read++; r.read >= r.allowed && !r.hasRoom() {
+			p.waitForRoom(ends, r.hasRoom)
 		}
-		return !refused
-	})
-	p.sourceErr = SourceError(caller, err)
+		return ends.Err() == nil
+	}
+	r.link.yield = codeOf(take)
+	upstream := p.run.upstream(ends, &r.link)
+	upstream.sized = &p.call.Group
+	p.sourceErr = SourceError(caller, p.in(upstream, take))
 	p.sourceEnded.Store(true)
 	p.call.ExpectNoMore()
 	p.consumer.Unpark()
 }
 
-func (p *pipe[In, Out]) waitForRoom(ctx context.Context, hasRoom func() bool) bool {
+// hasRoom also says in wakeAt what the source is to be woken for, and then looks once more.
+func (r *reader[In, Out]) hasRoom() bool {
+	for {
+		wakeAt := uint64(forDelivery)
+		if r.allowed = r.window(); r.read < r.allowed && r.opts.Queue < 0 {
+			claimed := r.jobs.Claimed()
+			ahead := r.lookahead.Size(&r.call.Group, claimed)
+			r.allowed, wakeAt = min(r.allowed, claimed+ahead), r.read-min(ahead/2, r.read)
+		}
+		if r.read < r.allowed {
+			return true
+		}
+		if r.wakeAt.Swap(wakeAt) == wakeAt {
+			return false
+		}
+	}
+}
+
+// window is the first position that must wait until more has been delivered.
+func (r *reader[In, Out]) window() uint64 {
+	delivered, width, retrying := r.delivered.Load(), uint64(r.width.Load()), uint64(r.retrying.Load())
+	if r.opts.Fixed {
+		width = min(uint64(r.call.Limit()), 1<<40) // keeps the sums from overflowing
+	}
+	switch {
+	case retrying >= runner.MostRetrying:
+		return 0
+	case r.opts.Queue >= 0:
+		return delivered + retrying + width + uint64(r.opts.Queue)
+	}
+	return delivered + retrying + max(aheadPerWorker*width, r.deliveries.Recent(delivered))
+}
+
+// claimed follows the claim of a job.
+func (p *pipe[In, Out]) claimed(position uint64) {
+	if position+1 >= p.wakeAt.Load() {
+		p.source.Unpark()
+	}
+}
+
+func (p *pipe[In, Out]) waitForRoom(ctx context.Context, hasRoom func() bool) {
 	if l := p.opts.Within; l != nil {
 		var watcher limiter.Watcher
 		l.Watch(&watcher, p.source.Signal())
 		defer l.Unwatch(&watcher)
 	}
-	return p.source.ParkUntil(ctx.Done(), func() bool {
+	p.source.ParkUntil(ctx.Done(), func() bool {
 		if hasRoom() {
 			return true
 		}
@@ -77,31 +117,4 @@ func (p *pipe[In, Out]) feedIfStarved() {
 		p.Changed()
 		p.call.Staff()
 	}
-}
-
-// readAhead is how many items may be read but not yet delivered.
-func (p *pipe[In, Out]) readAhead(flow *flowMeter, delivered uint64) uint64 {
-	width := uint64(p.width.Load())
-	if p.opts.Fixed {
-		width = min(uint64(p.call.Limit()), 1<<40) // keeps the sums from overflowing
-	}
-	if p.opts.Queue >= 0 {
-		return width + uint64(p.opts.Queue)
-	}
-	return max(aheadPerWorker*width, min(flow.recent(delivered), aheadMost))
-}
-
-// A flowMeter estimates how many items are delivered in aheadTime.
-type flowMeter struct {
-	since  time.Duration
-	before uint64 // delivered by then
-	rate   uint64 // in the period that ended then
-}
-
-func (f *flowMeter) recent(delivered uint64) uint64 {
-	if elapsed := notify.Now() - f.since; elapsed >= aheadTime {
-		f.rate = (delivered - f.before) * uint64(aheadTime) / uint64(elapsed)
-		f.since, f.before = f.since+elapsed, delivered
-	}
-	return max(f.rate, delivered-f.before)
 }

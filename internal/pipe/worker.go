@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/grain/grain/internal/queue"
-	"github.com/grain/grain/internal/retry"
+	"github.com/grain/grain/internal/runner"
 	"github.com/grain/grain/internal/sched"
 	"github.com/grain/grain/internal/task"
 )
@@ -60,7 +60,9 @@ func (me *worker[In, Out]) work() {
 	running := false
 	defer func() {
 		if me.jobs.Leave(&r); running {
-			me.Finish(claim[In, Out]{}, task.Crash(me.opts.Errors, recover()), true)
+			crash := task.Crash(me.opts.Errors, recover())
+			me.Fail(claim[In, Out]{}, crash, true)
+			me.w.Finish(crash)
 		}
 	}()
 	for frame := me.w.Frame(); ; {
@@ -78,11 +80,15 @@ func (me *worker[In, Out]) work() {
 			return
 		}
 		c := me.claim(j, position)
+		if me.source.Parked() {
+			me.claimed(position)
+		}
 		if me.opts.Queue == 0 {
 			me.feedIfStarved()
 		}
 		if err := me.Run(frame, c); err != nil {
-			me.Finish(c, err, false)
+			me.Fail(c, err, false)
+			me.w.Finish(err)
 			me.w.RanBadly()
 		} else {
 			me.w.Count(1, 0)
@@ -100,40 +106,79 @@ func (p *pipe[In, Out]) claim(j *job[In, Out], position uint64) claim[In, Out] {
 	return c
 }
 
-// A feed is the sched.Feed for a worker.
+// A feed is the runner.Feed for a worker.
 type feed[In, Out any] struct {
 	*worker[In, Out]
 	reader queue.Reader[job[In, Out]]
+	extra  extra[In] // of the job last taken
 }
 
 func (me *feed[In, Out]) Peek() (int, bool) { return me.priority, me.Backlog() > 0 }
 
-func (me *feed[In, Out]) Take() (sched.Job[claim[In, Out]], bool) {
-	if me.cutoff.Load() > me.jobs.Claimed() {
-		if j, position := sched.Claim(me.w, &me.jobs, &me.reader); j != nil {
-			if me.opts.Queue == 0 {
-				me.feedIfStarved()
-			}
-			return sched.Job[claim[In, Out]]{Item: me.claim(j, position), Since: j.since, Priority: me.priority}, true
-		}
+func (me *feed[In, Out]) Take() (runner.Job[claim[In, Out]], bool) {
+	j, position := sched.Claim(me.w, &me.jobs, &me.reader)
+	if j == nil {
+		return runner.Job[claim[In, Out]]{}, false
 	}
-	return sched.Job[claim[In, Out]]{}, false
+	if me.extra = (extra[In]{}); j.extra != nil {
+		me.extra = *queue.Take(&j.extra)
+	}
+	if me.claimed(position); me.opts.Queue == 0 {
+		me.feedIfStarved()
+	}
+	return runner.Job[claim[In, Out]]{Item: me.claim(j, position), Since: me.extra.since, Priority: me.priority}, true
 }
 
-// errDropped is the outcome of a job that comes after a failure, and does not run.
-var errDropped = retry.Permanent(context.Canceled)
+func (me *feed[In, Out]) Ended() bool { return me.jobs.Claimed() >= me.cutoff.Load() }
 
-func (me *worker[In, Out]) Run(ctx context.Context, c claim[In, Out]) error {
+func (me *feed[In, Out]) Cancelled(c claim[In, Out]) bool { return c.position >= me.cutoff.Load() }
+
+func (me *feed[In, Out]) Drop(c claim[In, Out]) {
+	me.w.Count(0, 1)
+	if me.extra.discard != nil {
+		me.extra.discard(c.in)
+	}
+}
+
+// Run lets the Timeout of a result run on, as a later stage may use its context.
+func (me *feed[In, Out]) Run(ctx context.Context, c claim[In, Out]) error {
+	me.state = leftOut
+	if me.runner.Timeout == 0 {
+		return me.worker.Run(ctx, c)
+	}
+	if !me.runner.OwnTimeout {
+		me.newScope(ctx, nil, c.position)
+		return me.worker.Run(ctx, c)
+	}
+	ctx, cancel := context.WithTimeout(ctx, me.runner.Timeout)
+	s := me.newScope(ctx, nil, c.position)
+	defer func() {
+		if me.state == done {
+			me.run.scopes.keep(s, cancel)
+		} else {
+			cancel()
+		}
+	}()
+	return me.worker.Run(ctx, c)
+}
+
+func (me *feed[In, Out]) Finish(c claim[In, Out], err error) {
+	if me.w.Finish(err); err == nil {
+		me.publish(c, me.state)
+	}
+}
+
+func (me *worker[In, Out]) Run(ctx context.Context, c claim[In, Out]) (err error) {
 	s := me.running.Load()
 	if s == nil {
-		s = me.newScope(ctx, c.position)
+		s = me.newScope(ctx, me.run.chain, c.position)
 	} else {
 		s.position.Store(c.position)
 	}
-	err := errDropped
-	if c.position < me.cutoff.Load() {
-		me.out, err = me.fn(s, c.in)
+	if c.position >= me.cutoff.Load() {
+		s.Cancel(*me.cause.Load())
 	}
+	me.out, err = me.fn(s, c.in)
 	me.state = done
 	if err != nil {
 		me.state = leftOut
@@ -151,7 +196,7 @@ func (me *worker[In, Out]) Run(ctx context.Context, c claim[In, Out]) error {
 	return err
 }
 
-func (me *worker[In, Out]) newScope(parent context.Context, position uint64) *scope {
+func (me *worker[In, Out]) newScope(parent context.Context, chain *chain, position uint64) *scope {
 	if len(me.scopes) == 0 {
 		me.batch = min(max(2*me.batch, 1), scopeBatch)
 		me.scopes = make([]scope, me.batch)
@@ -159,31 +204,20 @@ func (me *worker[In, Out]) newScope(parent context.Context, position uint64) *sc
 	s := &me.scopes[0]
 	me.scopes = me.scopes[1:]
 	s.Init(parent)
-	s.chain = me.chain
+	s.chain = chain
 	s.position.Store(position)
 	me.running.Store(s)
 	return s
 }
 
-func (me *worker[In, Out]) Finish(c claim[In, Out], err error, crashed bool) {
-	switch {
-	case crashed:
+func (me *worker[In, Out]) Fail(c claim[In, Out], err error, crashed bool) {
+	if crashed {
 		if me.opts.Unordered {
 			me.publish(c, failed) // so that no result of a cancelled task is delivered
 		}
 		me.call.Crashed(err)
-		me.w.Finish(err)
-	case err == nil:
-		me.w.Finish(nil)
-		me.publish(c, me.state)
-	default:
-		me.fail(c, err)
-		me.w.Finish(err)
-	}
-}
-
-func (me *worker[In, Out]) fail(c claim[In, Out], err error) {
-	if err == errDropped { //nolint:errorlint // it is never wrapped
+		me.abandon()
+		me.running.Store(nil)
 		return
 	}
 	err = me.opts.Errors.Item(int(c.position), err)

@@ -44,17 +44,16 @@ func (e *edge) add(from, to *node, signal notify.Signal) {
 }
 
 func (e *edge) remove() {
-	if e.to == nil {
+	if e == nil || e.to == nil {
 		return
 	}
 	graph.Lock()
 	defer graph.Unlock()
 	e.to = nil
 	e.node.Remove()
-	e.broken.Store(false)
 }
 
-func (e *edge) refused() bool { return e.broken.Load() }
+func (e *edge) refused() bool { return e != nil && e.broken.Load() }
 
 // breakDeadlock refuses n's newest wait if none of them could ever end.
 func (n *node) breakDeadlock() {

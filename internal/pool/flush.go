@@ -3,10 +3,12 @@ package pool
 import (
 	"context"
 	"errors"
+	"slices"
+	"sort"
 
 	"github.com/grain/grain/internal/list"
 	"github.com/grain/grain/internal/notify"
-	"github.com/grain/grain/internal/sched"
+	"github.com/grain/grain/internal/queue"
 	"github.com/grain/grain/internal/task"
 )
 
@@ -14,11 +16,17 @@ var errWaitsForItself = errors.New("grain: Flush or Idle was called from the poo
 
 // A flush waits for the items that were unfinished when it began.
 type flush struct {
-	issued, bypassed uint64   // the serials that it waits for are below these
-	left             uint64   // items still to finish
-	counted          []uint64 // by worker ID: how many that worker had finished at the start
-	done             notify.Signal
-	node             list.Node[flush]
+	issued, bypassed uint64        // the serials that it waits for are below these
+	left             uint64        // unfinished items that no earlier flush waits for
+	done             notify.Signal // nil once it has given up
+	over             bool
+}
+
+// flushes are in the order begun, and so end in that order.
+type flushes struct {
+	all     []*flush
+	left    uint64 // summed over all
+	givenUp int
 }
 
 // Flush waits for the items accepted before it.
@@ -26,52 +34,73 @@ func (p *Pool[T]) Flush(ctx context.Context) error {
 	if p.isReporting() {
 		return errWaitsForItself
 	}
-	f := &flush{done: notify.NewSignal()}
+	defer p.runner.Lend(ctx).End(ctx)
+	f, fs := &flush{done: notify.NewSignal()}, &p.flushes
 	p.group.Lock()
 	defer p.group.Unlock()
-	p.flushes.PushBack(&f.node, f)
-	// From here on workers announce what they finish. An item may be both
-	// counted below and announced; counted tells the two apart.
+	fs.all = append(fs.all, f)
 	p.updateAwaited()
 	// With the tail locked, no later item can be among those counted.
 	f.issued, f.bypassed = p.queue.Lock(), p.bypassed
-	f.left = f.issued + f.bypassed
-	for _, w := range p.group.Workers() {
-		finished := w.Finished()
-		f.counted = append(f.counted, finished)
-		f.left -= finished
-	}
+	p.recount()
+	f.left = p.unfinished(f.issued) - fs.left
+	fs.left += f.left
 	p.queue.Unlock(f.issued)
-	if f.left > 0 {
+	if fs.release(); !f.over {
+		done := f.done
 		p.group.Unlock()
-		f.done.Park(ctx.Done(), notify.Forever)
+		done.Park(ctx.Done(), notify.Forever)
 		p.group.Lock()
 	}
-	f.node.Remove()
-	p.updateAwaited()
-	if f.left == 0 {
+	defer p.updateAwaited()
+	if f.over {
 		return nil
 	}
+	fs.giveUp(f)
 	return task.ContextError(ctx)
 }
 
-func (p *Pool[T]) countForFlushes(w *sched.Worker, serial uint64) {
-	for f := range p.flushes.All() {
-		earlier := serial < f.issued || serial >= bypass && serial-bypass < f.bypassed
-		if !earlier || w.ID() < len(f.counted) && w.Finished() == f.counted[w.ID()] {
-			continue
-		}
-		if f.left--; f.left == 0 {
-			f.done.Send()
-		}
+func (fs *flushes) finished(serial uint64) {
+	first := sort.Search(len(fs.all), func(i int) bool {
+		return serial < fs.all[i].issued || serial >= bypass && serial-bypass < fs.all[i].bypassed
+	})
+	if first < len(fs.all) {
+		fs.all[first].left--
+		fs.left--
+		fs.release()
 	}
+}
+
+func (fs *flushes) release() {
+	for len(fs.all) > 0 && fs.all[0].left == 0 {
+		f := queue.Take(&fs.all[0])
+		if fs.all, f.over = fs.all[1:], true; f.done == nil {
+			fs.givenUp--
+		}
+		f.done.Send()
+	}
+}
+
+// giveUp leaves f's items to the flush after it, once there are enough such flushes to be worth a pass.
+func (fs *flushes) giveUp(f *flush) {
+	f.done = nil
+	if fs.givenUp++; 2*fs.givenUp < len(fs.all) {
+		return
+	}
+	var carried uint64
+	fs.all = slices.DeleteFunc(fs.all, func(f *flush) bool {
+		if f.left, carried = f.left+carried, 0; f.done == nil {
+			carried = f.left
+		}
+		return f.done == nil
+	})
+	fs.left, fs.givenUp = fs.left-carried, 0
 }
 
 // An idler waits until no item is unfinished.
 type idler struct {
-	reporter bool // it is a call from failed, and waits only until all else waits for such calls
-	done     notify.Signal
-	node     list.Node[idler]
+	done notify.Signal
+	node list.Node[idler]
 }
 
 // Idle waits until no item is unfinished.
@@ -79,19 +108,20 @@ func (p *Pool[T]) Idle(ctx context.Context) error {
 	if p.isReporting() {
 		return errWaitsForItself
 	}
+	defer p.runner.Lend(ctx).End(ctx)
 	p.group.Lock()
 	defer p.group.Unlock()
-	return p.idle(ctx, false)
+	return p.idle(ctx, &p.idlers)
 }
 
-func (p *Pool[T]) idle(ctx context.Context, reporter bool) error {
-	i := &idler{reporter: reporter, done: notify.NewSignal()}
-	p.idlers.PushBack(&i.node, i)
-	if p.wakeIdlers(); i.node.Listed() {
+func (p *Pool[T]) idle(ctx context.Context, among *list.List[idler]) error {
+	i := &idler{done: notify.NewSignal()}
+	among.PushBack(&i.node, i)
+	if p.wakeIdlers(false); i.node.Listed() {
 		p.group.Unlock()
 		i.done.Park(ctx.Done(), notify.Forever)
 		p.group.Lock()
-		p.wakeIdlers()
+		p.wakeIdlers(i.node.Listed())
 	}
 	if !i.node.Listed() {
 		return nil
@@ -100,22 +130,29 @@ func (p *Pool[T]) idle(ctx context.Context, reporter bool) error {
 	return task.ContextError(ctx)
 }
 
-// wakeIdlers follows each worker that leaves, as the last item's does, and each report that begins.
-func (p *Pool[T]) wakeIdlers() {
-	if p.idlers.Len() == 0 && !p.closed {
+// wakeIdlers follows each worker that leaves, and each report that begins. It
+// adds up the workers' counts only after the last of them, unless told to.
+func (p *Pool[T]) wakeIdlers(count bool) {
+	if p.idlers.Len()+p.closers.Len() == 0 && !p.closed {
 		return
 	}
 	// Read in this order, an item that races with the reads counts as unfinished.
-	idle := p.Backlog() == 0 && p.group.Tally().Finished() == p.queue.Issued()+p.bypassed
-	stalled := p.reports.running >= p.group.Active() && !p.canStart()
-	for i := range p.idlers.All() {
-		if idle || i.reporter && stalled {
-			i.node.Remove()
-			i.done.Send()
-		}
+	idle := (count || p.group.Active() == 0) && p.Backlog() == 0 && p.group.Tally().Finished() == p.queue.Issued()+p.bypassed
+	if idle {
+		wakeAll(&p.idlers)
+	}
+	if idle || p.reports.running >= p.group.Active() && !p.canStart() {
+		wakeAll(&p.closers)
 	}
 	if idle && p.closed {
 		p.cancel(task.ErrClosed)
+	}
+}
+
+func wakeAll(idlers *list.List[idler]) {
+	for i := range idlers.All() {
+		i.node.Remove()
+		i.done.Send()
 	}
 }
 

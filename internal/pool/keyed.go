@@ -1,13 +1,12 @@
 package pool
 
 import (
+	"maps"
 	"math"
 	"sync/atomic"
 
 	"github.com/grain/grain/internal/list"
 	"github.com/grain/grain/internal/queue"
-	"github.com/grain/grain/internal/sched"
-	"github.com/grain/grain/internal/task"
 )
 
 // A lane keeps the items of one key in order. They go through the pool's queue
@@ -18,6 +17,7 @@ type lane[T any] struct {
 	// that parks sets that bit and reads the turn in one step, and one that
 	// finishes does the reverse, so one of them sees to the item.
 	state  atomic.Uint64
+	hash   uint64
 	parked list.Heap[job[T]] // by turn; guarded by the mutex
 }
 
@@ -51,19 +51,24 @@ func (k *keys[T]) issue(hash uint64) (*lane[T], uint64) {
 	return key.lane, key.issued - 1
 }
 
+// free reports whether a key has no unfinished item.
+func (k *keys[T]) free(hash uint64) bool {
+	key := k.byHash[hash]
+	return key == nil || key.lane.turn() == key.issued
+}
+
 func (k *keys[T]) add(hash uint64) *key[T] {
 	if k.byHash == nil {
 		k.byHash = map[uint64]*key[T]{}
 	}
 	if len(k.byHash) >= k.sweepAt {
-		for hash, key := range k.byHash {
-			if key.lane.turn() == key.issued {
-				delete(k.byHash, hash)
-			}
+		maps.DeleteFunc(k.byHash, func(_ uint64, key *key[T]) bool { return key.lane.turn() == key.issued })
+		if k.sweepAt > leastSweep { // a map never shrinks
+			k.byHash = maps.Collect(maps.All(k.byHash))
 		}
 		k.sweepAt = max(2*len(k.byHash), leastSweep)
 	}
-	added := &key[T]{lane: new(lane[T])}
+	added := &key[T]{lane: &lane[T]{hash: hash}}
 	k.byHash[hash] = added
 	return added
 }
@@ -72,10 +77,7 @@ func (k *keys[T]) add(hash uint64) *key[T] {
 func (me *worker[T]) park(j *job[T]) bool {
 	me.group.Lock()
 	defer me.group.Unlock()
-	if me.group.Halted() {
-		// Not on this goroutine, whose guard would take a crash in failed for the task's.
-		me.dropAll([]sched.Job[job[T]]{{Item: *j, Err: task.ErrClosed}})
-	} else if !me.parkLocked(*j) {
+	if !me.parkLocked(*j) {
 		return false
 	}
 	*j = job[T]{}
@@ -97,35 +99,30 @@ func (p *Pool[T]) parkLocked(j job[T]) bool {
 	return true
 }
 
-// drop reports an item out of turn.
-func (me *worker[T]) drop(j job[T], err error) {
-	j.lane = nil
-	me.Finish(j, err, false)
-}
-
 // advance follows a finished item of l.
 func (me *worker[T]) advance(l *lane[T]) {
 	if me.w.Scarce() && me.queue.Len() > 0 {
-		me.sortQueue()
+		me.group.Lock()
+		me.sortQueue(&me.reader, math.MaxInt)
+		me.group.Unlock()
 	}
 	if l.state.Add(oneTurn)&anyParked != 0 {
 		me.unpark(l)
 	}
 }
 
-// sortQueue moves every queued item to its lane or to the heap. The keys that
-// are free then go before one that comes free, however many items that one has.
-func (me *worker[T]) sortQueue() {
-	me.group.Lock()
-	defer me.group.Unlock()
-	me.queue.Refresh(&me.reader)
-	for !me.group.Halted() {
-		slot, ticket := me.queue.Claim(&me.reader)
+// sortQueue moves the queued items to their lanes or to the heap, until that has
+// enough. The keys that are free then go before one that comes free, however
+// many items that one has.
+func (p *Pool[T]) sortQueue(r *queue.Reader[entry[T]], enough int) {
+	p.queue.Refresh(r)
+	for p.heap.Len() < enough {
+		slot, ticket := p.queue.Claim(r)
 		if slot == nil {
 			return
 		}
-		if j := (job[T]{queue.Take(slot), ticket}); !me.parkLocked(j) {
-			me.pushAhead(j)
+		if j := (job[T]{queue.Take(slot), ticket}); j.lane == nil || !p.parkLocked(j) {
+			p.pushAhead(j)
 		}
 	}
 }
@@ -158,13 +155,7 @@ func (me *worker[T]) findFreeKey() bool {
 		return false
 	}
 	me.group.Lock()
-	halted := me.group.Halted()
-	if !halted {
-		me.pushAhead(j)
-	}
-	me.group.Unlock()
-	if halted {
-		me.drop(j, task.ErrClosed)
-	}
-	return !halted
+	defer me.group.Unlock()
+	me.pushAhead(j)
+	return !me.group.Halted()
 }

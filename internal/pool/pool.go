@@ -6,8 +6,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/grain/grain/internal/line"
 	"github.com/grain/grain/internal/list"
 	"github.com/grain/grain/internal/queue"
+	"github.com/grain/grain/internal/runner"
 	"github.com/grain/grain/internal/sched"
 	"github.com/grain/grain/internal/task"
 )
@@ -21,7 +23,7 @@ type Pool[T any] struct {
 	failed   func(T, error)
 	hash     func(T) uint64 // of the item's key; nil unless keyed
 	detailed bool           // each item needs its details
-	runner   *sched.Runner[job[T]]
+	runner   *runner.Runner[job[T]]
 	cancel   context.CancelCauseFunc
 	awaited  atomic.Bool  // a submitter or a flush waits for items to finish; written under the mutex
 	heapIs   atomic.Int32 // empty, behind or ahead of the queue; written under the mutex
@@ -33,15 +35,18 @@ type Pool[T any] struct {
 	closed     bool
 	rejected   uint64
 	bypassed   uint64 // items accepted straight into the heap
-	finished   uint64 // a lower bound, refreshed only when the pool looks full
-	limit      int    // the one that until was worked out for
+	counts     counts
+	limit      int // the one that until was worked out for
 	heap       list.Heap[job[T]]
 	lanes      map[*lane[T]]struct{} // those with parked items
 	parked     int
-	submitters list.List[submitter[T]]
-	spare      list.List[submitter[T]] // dropped when idle, as their channels may belong to a synctest bubble
-	flushes    list.List[flush]
+	submitters line.Line[offer[T]]
+	byKey      keyLines[T]
+	flushes    flushes
 	idlers     list.List[idler]
+	closers    list.List[idler] // calls from failed, which wait only until all else waits for such calls
+	dropped    list.Heap[dropped[T]]
+	dropping   bool // a goroutine reports those
 	reports    reports
 
 	// Guarded by the tail's lock.
@@ -87,8 +92,8 @@ func (p *Pool[T]) Init(fn func(context.Context, T) error, failed func(T, error),
 	p.queue.Init()
 	p.scheduler.Init(ctx)
 	p.scheduler.DropLabels()
-	p.group.Init(&p.scheduler, opts, p, ctx, context.Background(), ctx)
-	p.runner = sched.NewRunner[job[T]](&p.group)
+	p.group.Init(&p.scheduler, opts, p, ctx, ctx)
+	p.runner = runner.New[job[T]](&p.group)
 }
 
 // Owns reports whether ctx belongs to one of the pool's tasks.
@@ -99,6 +104,7 @@ func (p *Pool[T]) Resize(workers int) {
 	p.group.Lock()
 	defer p.group.Unlock()
 	p.group.Resize(workers)
+	p.group.Announce()
 }
 
 // SetPaused stops or resumes the starting of items, in a pool that is open.
@@ -106,6 +112,9 @@ func (p *Pool[T]) SetPaused(paused bool) {
 	p.group.Lock()
 	defer p.group.Unlock()
 	p.group.SetPaused(paused && !p.closed)
+	if paused {
+		p.runner.Interrupt() // it is not to take a slot meanwhile
+	}
 }
 
 // Stats returns a snapshot.
@@ -134,13 +143,33 @@ func (p *Pool[T]) Changed() {
 	}
 	p.admit()
 	if p.group.Active() == 0 {
-		p.spare = list.List[submitter[T]]{}
+		p.rest()
 	}
-	p.wakeIdlers()
+	p.wakeIdlers(false)
 	p.checkDeadlock()
 }
 
+// rest gives back what a burst took.
+func (p *Pool[T]) rest() {
+	p.submitters.Rest()
+	p.group.Shed()
+	if len(p.lanes) == 0 {
+		p.lanes = nil
+	}
+	if p.hash != nil && p.heap.Len()+p.parked+p.group.Retrying() == 0 {
+		ticket := p.queue.Lock()
+		if len(p.keys.byHash) > leastSweep && ticket == p.queue.Claimed() {
+			p.keys = keys[T]{}
+		}
+		p.queue.Unlock(ticket)
+	}
+}
+
 func (p *Pool[T]) push(rank int64, j job[T]) {
+	if p.group.Halted() {
+		p.drop(j, task.ErrClosed)
+		return
+	}
 	p.heap.Push(rank, j)
 	p.heapChanged()
 	p.group.Staff()
@@ -150,12 +179,10 @@ func (p *Pool[T]) heapChanged() {
 	state := int32(behind)
 	if p.heap.Len() == 0 {
 		state = empty
-	} else if p.heap.Lowest() < rankOf(0) {
+	} else if p.heap.Lowest() < list.Rank(0) {
 		state = ahead
 	}
 	if state != p.heapIs.Load() {
 		p.heapIs.Store(state)
 	}
 }
-
-func rankOf(priority int) int64 { return ^int64(priority) }

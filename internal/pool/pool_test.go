@@ -36,7 +36,7 @@ func TestClosedPoolLeavesNothingBehind(t *testing.T) {
 				if tasks.Err() == nil {
 					t.Error("the tasks' context lives on")
 				}
-				if p.flushes.Len()+p.idlers.Len() > 0 || p.awaited.Load() || insideFailed.Load() != 0 {
+				if len(p.flushes.all)+p.idlers.Len() > 0 || p.awaited.Load() || insideFailed.Load() != 0 {
 					t.Error("a call that has returned is still counted")
 				}
 				for goroutine := range reporters.Range {

@@ -74,7 +74,7 @@ func (me *worker[T]) countReport(delta int) {
 	me.group.Lock()
 	defer me.group.Unlock()
 	me.reports.running += delta
-	me.wakeIdlers()
+	me.wakeIdlers(false)
 }
 
 func (r *reporter) leave() {

@@ -1,13 +1,15 @@
 package pool
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"time"
 
-	"github.com/grain/grain/internal/limiter"
+	"github.com/grain/grain/internal/line"
 	"github.com/grain/grain/internal/list"
 	"github.com/grain/grain/internal/notify"
+	"github.com/grain/grain/internal/queue"
 	"github.com/grain/grain/internal/task"
 )
 
@@ -23,17 +25,10 @@ type offer[T any] struct {
 	entry[T]
 	hash     uint64
 	priority int
-}
 
-// A submitter is a call of Submit that waits for room. Whoever makes room
-// accepts the item on its behalf, so submitters get in in order.
-type submitter[T any] struct {
-	offer    offer[T]
-	place    int // higher goes first
-	node     list.Node[submitter[T]]
-	answered notify.Signal
-	answer   error
-	edge     edge // in use if it is called from a pool's failed
+	// While it waits.
+	edge    *edge // if it comes from a pool's failed
+	keyNode list.Node[line.Submitter[offer[T]]]
 }
 
 // Submit hands an item to the pool. While there is known to be room and nobody
@@ -59,6 +54,9 @@ func (p *Pool[T]) Submit(ctx context.Context, item T, mayWait bool) error {
 				slot.lane, slot.turn = p.keys.issue(hash)
 			}
 			p.queue.Publish(ticket)
+			if p.runner != nil {
+				p.runner.Arrived(0)
+			}
 			if p.group.NeedsStaff() {
 				p.group.LockAndStaff()
 			}
@@ -70,7 +68,7 @@ func (p *Pool[T]) Submit(ctx context.Context, item T, mayWait bool) error {
 			notify.Spin() // tiny tasks make room in less time than it takes to park and wake
 		}
 	}
-	return p.submitSlowly(ctx, offer[T]{entry[T]{item: item}, hash, priority}, mayWait)
+	return p.submitSlowly(ctx, offer[T]{entry: entry[T]{item: item}, hash: hash, priority: priority}, mayWait)
 }
 
 func (p *Pool[T]) submitSlowly(ctx context.Context, o offer[T], mayWait bool) error {
@@ -95,6 +93,7 @@ func (p *Pool[T]) submitSlowly(ctx context.Context, o offer[T], mayWait bool) er
 	}
 	var from *reporter
 	if maxWait > 0 {
+		defer p.runner.Lend(ctx).End(ctx)
 		if from = reporting(); from != nil {
 			from.pool.blockReport(1)
 			defer from.pool.blockReport(-1)
@@ -114,14 +113,16 @@ func (p *Pool[T]) submitSlowly(ctx context.Context, o offer[T], mayWait bool) er
 
 // wait lines the offer up, and gives up the mutex until it is accepted or turned away.
 func (p *Pool[T]) wait(ctx context.Context, o offer[T], maxWait time.Duration, from *reporter) error {
-	s := p.spare.Front()
-	if s == nil {
-		s = &submitter[T]{answered: notify.NewSignal()}
+	place := o.priority
+	if from != nil {
+		place, o.edge = math.MaxInt, new(edge) // it holds a worker
 	}
-	if s.offer, s.place = o, o.priority; from != nil {
-		s.place = math.MaxInt // it holds a worker
+	first := p.submitters.Front()
+	s := p.submitters.Join(o, place)
+	if p.hash != nil && first != nil {
+		p.byKey.add(first)
+		p.byKey.add(s)
 	}
-	p.submitters.Insert(&s.node, s, func(other *submitter[T]) bool { return s.place > other.place })
 	// Workers count an item and then read awaited, so one that finishes now
 	// is either seen here or announces itself.
 	p.updateAwaited()
@@ -129,77 +130,50 @@ func (p *Pool[T]) wait(ctx context.Context, o offer[T], maxWait time.Duration, f
 	p.group.Refresh()
 	p.admit()
 	p.group.Staff()
-	if s.node.Listed() && maxWait > 0 {
+	if s.Waiting() && maxWait > 0 {
 		if from != nil {
-			s.edge.add(from.pool.waitsFor(), &p.reports.node, s.answered)
+			o.edge.add(from.pool.waitsFor(), &p.reports.node, s.Signal)
 		}
-		p.awaitAnswer(ctx, s, maxWait)
+		s.Await(&p.group, ctx.Done(), nil, maxWait, func() bool {
+			p.admit()
+			return !o.edge.refused()
+		})
 	}
-	if s.node.Listed() {
-		err := task.ContextError(ctx)
-		if err == nil {
-			err = task.ErrFull
-		}
-		p.answer(s, err)
+	if s.Waiting() && p.keyIsFree(o.hash) { // other keys may only seem to need the workers
+		var r queue.Reader[entry[T]]
+		p.sortQueue(&r, p.group.Limit())
+		p.queue.Leave(&r)
+		p.admit()
 	}
-	s.answered.Clear()
-	if p.group.Active() > 0 {
-		p.spare.PushBack(&s.node, s)
+	if s.Waiting() {
+		p.answer(s, cmp.Or(task.ContextError(ctx), task.ErrFull))
+		p.admit()
 	}
-	return s.answer
-}
-
-func (p *Pool[T]) awaitAnswer(ctx context.Context, s *submitter[T], maxWait time.Duration) {
-	var began time.Duration
-	if maxWait != notify.Forever {
-		began = notify.Now()
+	err := p.submitters.Leave(s)
+	if p.group.Active() == 0 {
+		p.submitters.Rest()
 	}
-	if l := p.group.Options().Within; l != nil {
-		var watcher limiter.Watcher
-		p.group.Unlock()
-		l.Watch(&watcher, s.answered)
-		p.group.Lock()
-		defer func() {
-			p.group.Unlock()
-			l.Unwatch(&watcher)
-			p.group.Lock()
-		}()
-		p.admit() // its limit may have grown just before
-	}
-	for left, woken := maxWait, true; woken && s.node.Listed() && !s.edge.refused(); p.admit() {
-		p.group.Unlock()
-		woken = s.answered.Park(ctx.Done(), left)
-		p.group.Lock()
-		if maxWait != notify.Forever {
-			left = maxWait - (notify.Now() - began)
-		}
-	}
+	return err
 }
 
 // answer ends a submitter's wait. A nil error says that its item has been accepted.
-func (p *Pool[T]) answer(s *submitter[T], err error) {
-	s.node.Remove()
-	s.edge.remove()
-	s.offer, s.answer = offer[T]{}, err
+func (p *Pool[T]) answer(s *line.Submitter[offer[T]], err error) {
+	s.Offer.edge.remove()
+	p.byKey.remove(s)
+	p.submitters.Answer(s, err)
 	if err != nil {
 		p.rejected++
 	}
 	p.updateAwaited()
-	s.answered.Send()
-}
-
-func (p *Pool[T]) updateAwaited() {
-	if awaited := p.submitters.Len()+p.flushes.Len() > 0; awaited != p.awaited.Load() {
-		p.awaited.Store(awaited)
-	}
 }
 
 // admit accepts the items of waiting submitters for as long as there is room.
 func (p *Pool[T]) admit() {
-	for s := p.submitters.Front(); s != nil && p.enqueue(&s.offer, p.submitters.Len() == 1); s = p.submitters.Front() {
+	for s := p.submitters.Front(); s != nil && p.enqueue(&s.Offer, p.submitters.Len() == 1); s = p.submitters.Front() {
 		p.answer(s, nil)
 		p.group.Staff()
 	}
+	p.admitFreeKeys()
 }
 
 func (p *Pool[T]) accept(o *offer[T]) bool {
@@ -213,28 +187,25 @@ func (p *Pool[T]) accept(o *offer[T]) bool {
 // enqueue accepts the offer if there is room. If it is the last that waits, it opens the fast path.
 func (p *Pool[T]) enqueue(o *offer[T], last bool) bool {
 	p.limit = p.group.Limit()
-	capacity := uint64(p.limit) + defaultQueue
-	if n := p.group.Options().Queue; n >= 0 {
-		capacity = min(uint64(p.limit)+uint64(n), bypass/2)
+	capacity, ticket := p.capacity(), p.queue.Lock()
+	if p.unfinished(ticket) >= capacity {
+		p.recount()
 	}
-	ticket := p.queue.Lock()
-	if ticket+p.bypassed-p.finished >= capacity {
-		p.finished = p.group.Tally().Finished()
-	}
-	unfinished := ticket + p.bypassed - p.finished
-	if unfinished >= capacity {
+	unfinished := p.unfinished(ticket)
+	if unfinished >= capacity && (!p.workerIsFree(ticket) || !p.keys.free(o.hash)) {
 		p.until, p.brisk = 0, false
 		p.queue.Unlock(ticket)
 		return false
 	}
-	room := capacity - unfinished - 1
+	room := capacity - min(unfinished+1, capacity)
+	defer p.runner.Arrived(o.priority)
 	if o.details != nil {
 		o.details.since = notify.Now()
 	}
 	if o.priority != 0 {
 		p.until = 0
 		p.queue.Unlock(ticket)
-		p.heap.Push(rankOf(o.priority), job[T]{o.entry, bypass | p.bypassed})
+		p.heap.Push(list.Rank(o.priority), job[T]{o.entry, bypass | p.bypassed})
 		p.bypassed++
 		p.heapChanged()
 		return true
@@ -248,6 +219,13 @@ func (p *Pool[T]) enqueue(o *offer[T], last bool) bool {
 	*p.queue.Slot(ticket) = o.entry
 	p.queue.Publish(ticket)
 	return true
+}
+
+func (p *Pool[T]) capacity() uint64 {
+	if n := p.group.Options().Queue; n >= 0 {
+		return min(uint64(p.limit)+uint64(n), bypass/2)
+	}
+	return uint64(p.limit) + defaultQueue
 }
 
 // closeFastPath sends the next Submit to the mutex.

@@ -4,11 +4,12 @@ import (
 	"context"
 
 	"github.com/grain/grain/internal/queue"
+	"github.com/grain/grain/internal/runner"
 	"github.com/grain/grain/internal/sched"
 	"github.com/grain/grain/internal/task"
 )
 
-// A worker is a pool's side of one goroutine, and the sched.Feed for it.
+// A worker is a pool's side of one goroutine, and the runner.Feed for it.
 type worker[T any] struct {
 	*Pool[T]
 	w        *sched.Worker
@@ -45,7 +46,7 @@ func (me *worker[T]) runUntilFailure() (failed bool) {
 	defer func() {
 		if failed = err != nil; failed {
 			me.w.RanBadly()
-			me.Finish(j, err, false)
+			me.Finish(j, err)
 		}
 	}()
 	task.Guard(me.group.Options().Errors, func() {
@@ -68,7 +69,7 @@ func (me *worker[T]) runUntilFailure() (failed bool) {
 				me.advance(j.lane)
 			}
 			if me.awaited.Load() {
-				me.announce(j.serial)
+				me.announce(&j)
 			}
 		}
 	}, func(crash error) { err = crash })
@@ -121,7 +122,7 @@ func (me *worker[T]) Peek() (priority int, ok bool) {
 	return 0, me.queue.Len() > 0
 }
 
-func (me *worker[T]) Take() (taken sched.Job[job[T]], ok bool) {
+func (me *worker[T]) Take() (taken runner.Job[job[T]], ok bool) {
 	if ok = me.next(&taken.Item); ok {
 		if d := taken.Item.details; d != nil {
 			taken.Since, taken.Values, taken.Priority = d.since, d.values, d.priority
@@ -132,16 +133,18 @@ func (me *worker[T]) Take() (taken sched.Job[job[T]], ok bool) {
 
 func (me *worker[T]) Run(ctx context.Context, j job[T]) error { return me.fn(ctx, j.item) }
 
+// Fail has nothing to stop: the pool lives on.
+func (me *worker[T]) Fail(job[T], error, bool) {}
+
 // Finish hands an item that failed to the user. Only then does it count as finished.
-func (me *worker[T]) Finish(j job[T], err error, _ bool) {
-	me.w.Release(err)
+func (me *worker[T]) Finish(j job[T], err error) {
 	defer func() {
 		me.w.Finish(err)
 		if j.lane != nil {
 			me.advance(j.lane)
 		}
 		if me.awaited.Load() {
-			me.announce(j.serial)
+			me.announce(&j)
 		}
 	}()
 	if err != nil {
@@ -150,9 +153,16 @@ func (me *worker[T]) Finish(j job[T], err error, _ bool) {
 }
 
 // announce tells those who wait that an item has finished.
-func (me *worker[T]) announce(serial uint64) {
+func (me *worker[T]) announce(j *job[T]) {
 	me.group.Lock()
 	defer me.group.Unlock()
-	me.countForFlushes(me.w, serial)
+	if me.group.Settle(me.w) {
+		me.flushes.finished(j.serial)
+	}
+	if j.lane != nil {
+		me.byKey.mayBeFree(j.lane.hash)
+	}
 	me.admit()
+	me.counts.owed = max(me.counts.owed-1, 0)
+	me.updateAwaited()
 }

@@ -4,7 +4,6 @@ package retry
 
 import (
 	"context"
-	"errors"
 	"math"
 	"math/rand/v2"
 	"time"
@@ -46,10 +45,29 @@ func Permanent(err error) error {
 	return &permanentError{err}
 }
 
-// IsPermanent reports whether err wraps an error marked by [Permanent].
+// IsPermanent reports whether err wraps an error marked by [Permanent], whose mark is not spent.
 func IsPermanent(err error) bool {
-	_, ok := errors.AsType[*permanentError](err)
-	return ok
+	return task.Any(err, func(link error) task.Finding {
+		switch link.(type) { //nolint:errorlint // one link at a time
+		case *permanentError:
+			return task.Accept
+		case *spentError:
+			return task.Reject
+		}
+		return task.Descend
+	})
+}
+
+type spentError struct{ error }
+
+func (e *spentError) Unwrap() error { return e.error }
+
+// Spend returns the error of a task's last attempt. Its marks were meant for this Retry, and not for one around it.
+func Spend(err error) error {
+	if IsPermanent(err) {
+		return &spentError{err}
+	}
+	return err
 }
 
 type afterError struct {
@@ -64,15 +82,20 @@ func After(err error, pause time.Duration) error {
 	if err == nil {
 		return nil
 	}
-	return &afterError{err, max(pause, 0)}
+	return &afterError{err, pause}
 }
 
-// Asked returns the pause of the outermost [After] that err wraps.
-func Asked(err error) (time.Duration, bool) {
-	if e, ok := errors.AsType[*afterError](err); ok {
-		return e.pause, true
-	}
-	return 0, false
+// Asked returns the pause of the outermost [After] that err wraps. A negative
+// one is a date gone by, and asks for nothing.
+func Asked(err error) (pause time.Duration, asked bool) {
+	asked = task.Any(err, func(link error) task.Finding {
+		if e, ok := link.(*afterError); ok { //nolint:errorlint // one link at a time
+			pause = e.pause
+			return task.Accept
+		}
+		return task.Descend
+	})
+	return max(pause, 0), asked && pause >= 0
 }
 
 // AttemptKey is the context key of the attempt's number, an int.

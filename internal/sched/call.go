@@ -119,9 +119,14 @@ func (c *Call) CrashedLocked(crash error) {
 	c.Stop(crash)
 }
 
-// Stop starts no more tasks, and cancels the call's context.
+// Stop cancels the call's context. A loop starts no more items; other calls run what they have taken.
 func (c *Call) Stop(cause error) {
-	c.Halt()
+	if c.drains {
+		c.cancelled = true
+		c.updateRoom()
+	} else {
+		c.Halt()
+	}
 	c.scope.Cancel(cause)
 }
 
@@ -172,6 +177,15 @@ func (c *Call) retire() {
 	s.busy++ // the caller goes back to its own work
 }
 
+// Failures returns the recorded errors, by position.
+func (c *Call) Failures() (errs []error) {
+	slices.SortFunc(c.failures, func(a, b failure) int { return cmp.Compare(a.position, b.position) })
+	for _, f := range c.failures {
+		errs = append(errs, f.err)
+	}
+	return errs
+}
+
 // Err is the result of a finished call; undone says whether it left any work.
 func (c *Call) Err(undone bool) error {
 	if len(c.failures) == 0 && !undone {
@@ -183,10 +197,9 @@ func (c *Call) Err(undone bool) error {
 		errs = append(errs, task.ContextError(parent))
 	}
 	echoes := len(errs) > 0 && !keepGoing
-	slices.SortFunc(c.failures, func(a, b failure) int { return cmp.Compare(a.position, b.position) })
-	for _, f := range c.failures {
-		if !echoes || !task.IsEcho(parent, f.err) {
-			errs = append(errs, f.err)
+	for _, err := range c.Failures() {
+		if !echoes || !task.IsEcho(parent, err) {
+			errs = append(errs, err)
 		}
 	}
 	if len(errs) == 1 && !keepGoing {

@@ -26,8 +26,13 @@ type Frame struct {
 	inner    atomic.Pointer[Frame] // the latest loop that a task of this frame called
 	leases   task.Leases
 	refusals atomic.Int32
+	depth    int32 // how many tasks this is nested in
 	ended    atomic.Bool
 }
+
+// Walks along the frames of a recursion are cut short past this depth. Nearer
+// the top that would cost more than it saves.
+const deep = 32
 
 // A Loop is the work of a Frame that has no Group yet. Its methods are called with the scheduler's mutex held.
 type Loop interface {
@@ -70,11 +75,14 @@ func (f *Frame) Value(key any) any {
 			return f
 		}
 	}
+	if f.depth > deep && task.IsLabelsKey(key) && f.sched.unlabelled() {
+		return nil
+	}
 	return f.Context.Value(key)
 }
 
 // Overloaded implements task.Sized.
-func (f *Frame) Overloaded() time.Duration {
+func (f *Frame) Overloaded() (backoff time.Duration, outer context.Context) {
 	again := f.refusals.Add(1) > 1
 	f.sched.Lock()
 	g := f.Promote()
@@ -120,20 +128,21 @@ type Root struct {
 func (f *Frame) BeginRoot(ctx, scope context.Context, loop Loop, r *Root) {
 	r.Init(ctx)
 	r.busy, r.stack.top = 1, f
-	f.Context, f.loop, f.sched, f.poll = scope, loop, &r.Scheduler, r.pollOf(ctx)
+	f.Context, f.loop, f.sched, f.poll = scope, loop, &r.Scheduler, r.poll
+	f.setDepth(r.depth)
 	f.stack.Store(&r.stack)
 }
 
-func (s *Scheduler) pollOf(ctx context.Context) context.Context {
-	if s.nested || ctx.Done() != nil { // Done would make a nested context real
-		return ctx
+func (f *Frame) setDepth(depth int32) {
+	if f.depth = depth; depth > deep {
+		f.Done() // a context that is real need not ask those around it for Err
 	}
-	return nil
 }
 
 // BeginNested is BeginRoot for a loop called by a task of outer.
 func (f *Frame) BeginNested(ctx, scope context.Context, loop Loop, outer *Frame) {
 	f.Context, f.loop, f.sched, f.poll = scope, loop, outer.sched, outer.poll
+	f.setDepth(outer.depth + 1)
 	if outer.stack.Load() == nil {
 		outer.stack.CompareAndSwap(nil, &lead{top: outer})
 	}
@@ -176,7 +185,11 @@ func (f *Frame) offer(n int, fixed bool) {
 func (f *Frame) End() {
 	f.ended.Store(true)
 	f.leases.Release()
-	if !f.inner.Load().over() {
+	if last := f.inner.Load(); last.over() {
+		if f.depth > deep {
+			f.inner.CompareAndSwap(last, nil)
+		}
+	} else {
 		// A loop has outlived the task that started it. Its context is about to end
 		// with no group left to say so.
 		f.sched.alerts.Add(1)
@@ -200,9 +213,16 @@ func (f *Frame) over() bool {
 	return true
 }
 
-// firstOpen returns the outermost loop from f on that has work and no group.
-func (f *Frame) firstOpen() *Frame {
-	for ; f != nil; f = f.inner.Load() {
+// firstOpen returns the outermost loop of a stack that has work and no group.
+func (l *lead) firstOpen() *Frame {
+	f := l.top
+	if l.resume != nil && !l.resume.ended.Load() {
+		f = l.resume
+	}
+	for l.resume = nil; f != nil; f = f.inner.Load() {
+		if f.depth > deep {
+			l.resume = f
+		}
 		if f.loop != nil && !f.Promoted() && f.loop.Open() {
 			return f
 		}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/grain/grain/internal/list"
 	"github.com/grain/grain/internal/sizing"
+	"github.com/grain/grain/internal/task"
 )
 
 // A Source is the work of one form. All but Work are called with the scheduler's mutex held.
@@ -27,24 +28,30 @@ type Group struct {
 	sched     *Scheduler
 	opts      *Options
 	source    Source
-	ctx       context.Context // ends when no more tasks are to start
+	ctx       context.Context // the call's or the pool's
 	base      context.Context // what the workers' frames derive from
-	poll      context.Context // as in Frame
+	poll      context.Context // as in Frame; nil if the group drains
+	depth     int32           // as in Frame
+	drains    bool            // its items start even when ctx has ended
 	room      atomic.Int64    // limit less active, or -1 while halted or paused; written under the mutex
 	searching atomic.Int32
-	closing   atomic.Bool // no producer is worth waiting for
+	closing   atomic.Bool  // no producer is worth waiting for
+	slots     atomic.Int32 // under Within, the tasks that hold one
 	lead      lead
 
 	// Guarded by the scheduler's mutex.
 	limit          sizing.Limit
 	active         int
-	workers        []*Worker // all there have been, with their counts
-	idle           *Worker   // the first of those that have left, for reuse
+	workers        []*Worker  // all there have been, with their counts
+	shed           task.Stats // the counts of those that are no longer listed
+	finishedItems  uint64     // as far as Settle knows
+	idle           *Worker    // the first of those that have left, for reuse
 	few            [fewWorkers]*Worker
 	halted, paused bool
+	cancelled      bool // it drains, and its call has been stopped
 	finished       bool // its call has returned
 	alerting       bool // counted in the scheduler's alerts
-	pausing, due   int  // items between attempts; the Runner writes them
+	pausing, due   int  // items between attempts
 	heldNode       list.Node[Group]
 	settled        sync.Cond
 	crashed        func(error) // gets an observer's panic; nil lets it crash the program
@@ -53,17 +60,20 @@ type Group struct {
 // fewWorkers is how many a group has room for without allocating a list of them.
 const fewWorkers = 4
 
-// Init makes g the outermost group of s. It starts no task once ctx has ended,
-// and parent is the part of ctx that can end without Halt. Tasks' contexts derive from base.
-func (g *Group) Init(s *Scheduler, opts *Options, source Source, ctx, parent, base context.Context) { //nolint:revive // they are kept, and govern no wait here
+// Init makes g the outermost group of s. Until Halt it starts every item, whether
+// or not ctx has ended. Tasks' contexts derive from base.
+func (g *Group) Init(s *Scheduler, opts *Options, source Source, ctx, base context.Context) { //nolint:revive // they are kept, and govern no wait here
 	g.init(ctx, s, opts, source)
-	g.base, g.poll, s.root = base, s.pollOf(parent), g
+	g.base, g.depth, g.drains, s.root = base, s.depth, true, g
+	if g.depth > deep {
+		ctx.Done() // as for a Frame
+	}
 }
 
 // InitLoop makes g the group of f's loop, and returns the worker that f's goroutine now is.
 func (g *Group) InitLoop(f *Frame, opts *Options, source Source) *Worker {
 	g.init(f.Context, f.sched, opts, source)
-	g.base, g.poll = f.Context, f.poll
+	g.base, g.poll, g.depth = f.Context, f.poll, f.depth
 	if opts.Resized != nil {
 		f.sched.root = g // such a loop never nests
 	}
@@ -98,13 +108,42 @@ func (g *Group) Active() int { return g.active }
 // HasRoom reports whether g's own limit allows another worker.
 func (g *Group) HasRoom() bool { return g.active < g.limit.N() }
 
+// Open reports whether new tasks may start at all.
+func (g *Group) Open() bool { return !g.halted && !g.paused }
+
+// Pausing returns how many items wait for the pause before a retry to end.
+func (g *Group) Pausing() int { return g.pausing }
+
 // Workers returns all that there have been, by their ID.
 func (g *Group) Workers() []*Worker { return g.workers }
 
 // Retrying returns how many items are between attempts.
 func (g *Group) Retrying() int { return g.pausing + g.due }
 
-func (g *Group) stopped() bool { return g.halted || g.ctx.Err() != nil }
+// SetRetrying records how many items wait for a pause to end, and how many for a worker after it.
+func (g *Group) SetRetrying(pausing, due int) {
+	g.pausing, g.due = pausing, due
+	g.source.Changed()
+	g.Staff()
+}
+
+// CountSlots follows a task that takes or gives up a slot of the limiter. It needs no lock.
+func (g *Group) CountSlots(delta int32) { g.slots.Add(delta) }
+
+// Context is the call's or the pool's. It needs no lock.
+func (g *Group) Context() context.Context { return g.ctx }
+
+// Ended reports whether that context has. It needs no lock.
+func (g *Group) Ended() bool { return g.ctx.Err() != nil }
+
+// Backlog is about how many new items wait for a worker. It needs no lock.
+func (g *Group) Backlog() int {
+	g.Lock()
+	defer g.Unlock()
+	return g.source.Backlog()
+}
+
+func (g *Group) stopped() bool { return g.halted || !g.drains && g.Ended() }
 
 // Halt stops new tasks for good.
 func (g *Group) Halt() {
@@ -125,19 +164,11 @@ func (g *Group) Label() { g.sched.label(g.ctx) }
 // Wait returns when the workers have left, and no item is still to run.
 func (g *Group) Wait() {
 	g.ExpectNoMore()
-	for g.active > 0 || g.limit.Unannounced() || !g.stopped() && g.backlog()+g.pausing > 0 {
-		g.Await()
-	}
-}
-
-// Await gives up the mutex until a worker leaves or Signal is called, or sooner.
-func (g *Group) Await() {
-	if g.limit.Unannounced() && !g.limit.Announcing() {
-		g.announce()
-	} else {
+	g.sched.promiseAnnouncer()
+	for g.active > 0 || g.limit.Unannounced() || !g.stopped() && (g.backlog() > 0 || g.pausing > 0 && !g.Ended()) {
 		g.settled.Wait()
 	}
 }
 
-// Signal wakes those who Await.
+// Signal has those who Wait look again.
 func (g *Group) Signal() { g.settled.Broadcast() }

@@ -24,7 +24,7 @@ func newBlocking(workers, tasks int) *blocking {
 	opts.Workers, opts.Fixed = workers, true
 	scheduler.Init(ctx)
 	b.tasks.Init()
-	b.Init(scheduler, opts, b, ctx, ctx, ctx)
+	b.Init(scheduler, opts, b, ctx, ctx)
 	for ticket := range uint64(tasks) {
 		b.tasks.Slot(ticket)
 		b.tasks.Publish(ticket)

@@ -1,6 +1,7 @@
 package sched
 
 import (
+	"context"
 	"time"
 
 	"github.com/grain/grain/internal/notify"
@@ -33,7 +34,7 @@ func (g *Group) updateRoom() {
 		room = -1
 	}
 	g.room.Store(room)
-	if alert := room < 0 && !g.finished; alert != g.alerting {
+	if alert := (room < 0 || g.cancelled) && !g.finished; alert != g.alerting {
 		if g.alerting = alert; alert {
 			g.sched.alerts.Add(1)
 		} else {
@@ -98,24 +99,30 @@ func (g *Group) noteDemand() (again time.Duration) {
 }
 
 // Overloaded implements task.Sized, for a refusal that no one task had. It needs no lock.
-func (g *Group) Overloaded() time.Duration { return g.refused(false) }
+func (g *Group) Overloaded() (time.Duration, context.Context) { return g.refused(false) }
 
-func (g *Group) refused(again bool) (backoff time.Duration) {
-	if l := g.opts.Within; l != nil {
-		return l.Overloaded()
+func (g *Group) refused(again bool) (backoff time.Duration, outer context.Context) {
+	if l := g.opts.Within; l != nil && l.Refused() {
+		return 0, nil
 	}
 	g.Lock()
 	defer g.Unlock()
 	now := notify.Now()
 	g.resized(g.limit.Tell(now, func(s *sizing.Sizer) { backoff = s.Overloaded(now, g.active, again) }))
-	return backoff
+	g.Announce()
+	return backoff, g.base
 }
 
-func (g *Group) announce() {
-	if g.crashed == nil {
-		g.limit.Announce(&g.sched.mu)
-	} else {
-		task.Guard(g.opts.Errors, func() { g.limit.Announce(&g.sched.mu) }, g.crashed)
+// Announce tells the observer of changes of the limit, and gives up the mutex meanwhile.
+func (g *Group) Announce() {
+	if !g.limit.Unannounced() {
+		return
 	}
-	g.settled.Broadcast()
+	defer g.settled.Broadcast()
+	announce := func() { g.limit.Announce(g.Lock, g.Unlock) }
+	if g.crashed == nil {
+		announce()
+	} else {
+		task.Guard(g.opts.Errors, announce, g.crashed)
+	}
 }

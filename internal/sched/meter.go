@@ -56,6 +56,13 @@ func (w *Worker) Stride() int {
 	return int(w.meter.left)
 }
 
+// RestartMeter keeps a wait for leave to start out of the next sample.
+func (w *Worker) RestartMeter() {
+	if !w.group.opts.Fixed {
+		w.meter.begin(notify.Now(), w.group.limit.N()-int(w.group.room.Load()))
+	}
+}
+
 // Succeeded counts and meters one item.
 func (w *Worker) Succeeded() {
 	w.succeeded.Add(1)
@@ -126,7 +133,7 @@ func (w *Worker) sample(now time.Duration, failed bool) {
 func (w *Worker) report(now time.Duration, failed bool) {
 	g := w.group
 	held := g.searching.Load() == 0 && g.holdsBack()
-	if !g.limit.Fixed() && !g.halted && !g.paused && (held || failed || g.limit.Learning() || g.crowded()) {
+	if !g.limit.Fixed() && !g.halted && !g.cancelled && !g.paused && (held || failed || g.limit.Learning() || g.crowded()) {
 		w.tellSizer(now, failed, held)
 	} else if w.frame.refusals.Load() > 0 {
 		w.frame.refusals.Store(0)

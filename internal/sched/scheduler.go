@@ -33,6 +33,11 @@ type Scheduler struct {
 	counted  bool         // in lateSpares; guarded by mu
 	spareFn  func()       // spare, bound once
 
+	caller     context.Context
+	poll       context.Context // caller, unless that can never end
+	callerSeen atomic.Bool     // labelled covers its labels
+	depth      int32           // how many tasks this is nested in
+
 	// Guarded by mu. They are long enough to keep it off the cache line of alerts.
 	runq     list.List[lead]
 	root     *Group // nil until a loop needs one
@@ -54,13 +59,23 @@ type lead struct {
 	node   list.Node[lead]
 	group  *Group
 	top    *Frame
+	resume *Frame // no frame above this one has work, for as long as it runs
 }
 
 // Init must come before any other use. ctx is the caller's.
 func (s *Scheduler) Init(ctx context.Context) {
-	s.nested = Enclosing(ctx) != nil
+	s.caller = ctx
+	if outer := Enclosing(ctx); outer != nil {
+		s.nested, s.depth = true, outer.depth+1
+	}
+	if s.nested || ctx.Done() != nil { // Done would make a nested context real
+		s.poll = ctx
+	}
 	s.setProcs()
 }
+
+// Poll returns the caller's context, or nil if that can never end.
+func (s *Scheduler) Poll() context.Context { return s.poll }
 
 func (s *Scheduler) setProcs() {
 	s.procs = runtime.GOMAXPROCS(0)
@@ -79,12 +94,20 @@ func (s *Scheduler) floor() int {
 // Lock takes the mutex.
 func (s *Scheduler) Lock() { s.mu.Lock() }
 
-// Unlock releases the mutex, and first tells an observer of changes of the limit.
+// Unlock releases it. The user's code never runs here: a change of the limit is announced on a goroutine of its own.
 func (s *Scheduler) Unlock() {
-	if g := s.root; g != nil && g.limit.Unannounced() {
-		g.announce()
-	}
+	s.promiseAnnouncer()
 	s.mu.Unlock()
+}
+
+func (s *Scheduler) promiseAnnouncer() {
+	if g := s.root; g != nil && g.limit.NeedsAnnouncer() {
+		go func() {
+			g.Lock()
+			defer g.Unlock()
+			g.Announce()
+		}()
+	}
 }
 
 func (s *Scheduler) list(l *lead) {
@@ -135,7 +158,7 @@ func (s *Scheduler) find() *Group {
 		}
 		l.node.Remove()
 		l.listed.Store(false)
-		if f := l.top.firstOpen(); f != nil {
+		if f := l.firstOpen(); f != nil {
 			s.list(&f.Promote().lead)
 			s.list(l)
 		}
@@ -206,6 +229,15 @@ func (s *Scheduler) noteLabels(ctx context.Context) bool {
 		})
 	}
 	return s.labelled.Load()
+}
+
+// unlabelled reports whether no context of the scheduler's loops has profiler labels.
+func (s *Scheduler) unlabelled() bool {
+	if !s.callerSeen.Load() {
+		s.noteLabels(s.caller)
+		s.callerSeen.Store(true)
+	}
+	return !s.labelled.Load()
 }
 
 // DropLabels keeps workers from inheriting the labels of whoever started them.

@@ -7,7 +7,12 @@ import (
 	"github.com/grain/grain/internal/notify"
 )
 
-func (g *Group) backlog() int { return min(g.source.Backlog(), math.MaxInt32-g.due) + g.due }
+func (g *Group) backlog() int {
+	if g.due == 0 || g.Ended() {
+		return g.source.Backlog()
+	}
+	return min(g.source.Backlog(), math.MaxInt32-g.due) + g.due
+}
 
 // free is how many more workers need no evidence that tasks wait.
 func (g *Group) free() int {
@@ -73,6 +78,9 @@ func (g *Group) review() bool {
 		g.settled.Broadcast()
 		return false
 	}
+	if g.due > 0 && g.active == 0 && g.Ended() {
+		g.settled.Broadcast() // no worker will come for the retries that it waits for
+	}
 	if g.wanted() <= 0 && !g.holdsBack() {
 		l.node.Remove()
 		if l.listed.Load() {
@@ -110,7 +118,7 @@ func (g *Group) join(now time.Duration) *Worker {
 	g.sched.busy++
 	g.updateRoom()
 	w.meter.begin(now, g.active)
-	w.search()
+	w.Search()
 	if g.lead.node.Listed() {
 		g.sched.runq.PushBack(&g.lead.node, &g.lead) // groups take turns
 	}

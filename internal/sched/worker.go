@@ -1,10 +1,10 @@
 package sched
 
 import (
+	"context"
 	"slices"
 	"sync/atomic"
 
-	"github.com/grain/grain/internal/limiter"
 	"github.com/grain/grain/internal/notify"
 	"github.com/grain/grain/internal/queue"
 )
@@ -14,8 +14,7 @@ import (
 type Worker struct {
 	group *Group
 	frame *Frame
-	slot  *limiter.Slot // under Within, the running task's
-	next  *Worker       // among those that have left; guarded by the scheduler's mutex
+	next  *Worker // among those that have left; guarded by the scheduler's mutex
 	id    int32
 
 	searching bool
@@ -24,6 +23,7 @@ type Worker struct {
 	meter     meter
 
 	succeeded, failed atomic.Uint64
+	settled           uint64 // of those, by Settle; guarded by the scheduler's mutex
 
 	own Frame // unused by a loop's caller, which brings one
 }
@@ -46,11 +46,18 @@ func (g *Group) newWorker(caller *Frame) *Worker {
 	w.group, w.id, w.frame = g, int32(len(g.workers)), caller
 	if caller == nil {
 		w.frame = &w.own
-		w.own.Context, w.own.sched, w.own.poll = g.base, g.sched, g.poll
+		w.own.Context, w.own.sched, w.own.poll, w.own.depth = g.base, g.sched, g.framePoll(), g.depth
 		w.own.group.Store(g)
 	}
 	g.workers = Append(g.workers, w)
 	return w
+}
+
+func (g *Group) framePoll() context.Context {
+	if g.drains {
+		return g.sched.poll
+	}
+	return g.poll
 }
 
 // Append is append for a list that has an entry for each worker. There are
@@ -125,12 +132,16 @@ func (w *Worker) Scarce() bool { return w.meter.stride == 1 && w.group.room.Load
 // Retiring reports whether the worker is to leave although the limit has room.
 func (w *Worker) Retiring() bool { return w.retiring }
 
-func (w *Worker) search() {
+// Search says that w is between tasks, and looks for the next.
+func (w *Worker) Search() {
 	if !w.searching {
 		w.searching = true
 		w.group.searching.Add(1)
 	}
 }
+
+// KeepSearching has w count as a searcher even when it finds an item, or ends that.
+func (w *Worker) KeepSearching(keep bool) { w.gated = keep }
 
 func (w *Worker) stopSearching() {
 	if w.searching {
@@ -162,17 +173,9 @@ func (w *Worker) FoundLocked() {
 	w.group.Staff()
 }
 
-// Release ends the task's hold on the limiter, if it has one.
-func (w *Worker) Release(err error) {
-	if slot := w.slot; slot != nil {
-		w.slot = nil
-		slot.Release(err)
-	}
-}
-
-// Finish releases the slot of an item that ended with err, and counts it.
+// Finish counts an item that ended with err.
 func (w *Worker) Finish(err error) {
-	if w.Release(err); err == nil {
+	if err == nil {
 		w.succeeded.Add(1)
 	} else {
 		w.failed.Add(1)
@@ -200,12 +203,12 @@ const (
 )
 
 // Steady reports whether w may go straight on to an item that its queue's TryClaim gives it.
-func (w *Worker) Steady() bool { return !w.mustRest() && w.group.poll == nil }
+func (w *Worker) Steady() bool { return !w.mustRest() }
 
 // Claim gives w the slot and ticket of its next item, or nil if w should leave.
 func Claim[T any](w *Worker, q *queue.Queue[T], r *queue.Reader[T]) (*T, uint64) {
 	// The check comes after the look at the tail, so it is newer than every item that r knows of.
-	for poll := w.group.poll; !w.mustRest() && (poll == nil || poll.Err() == nil); {
+	for !w.mustRest() {
 		if slot, ticket := q.Claim(r); slot != nil {
 			w.Found()
 			return slot, ticket
@@ -227,14 +230,14 @@ func linger[T any](w *Worker, q *queue.Queue[T], r *queue.Reader[T]) bool {
 		return q.Refresh(r)
 	}
 	if r.Batch() < fullBatch {
-		w.search()
+		w.Search()
 		notify.Spin()
 	}
 	for try := 1; !q.Refresh(r); try++ {
 		if try == lingerLooks {
 			return false
 		}
-		w.search()
+		w.Search()
 		notify.Backoff(try)
 	}
 	return true

@@ -1,7 +1,6 @@
 package sizing
 
 import (
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -38,6 +37,7 @@ type Limit struct {
 
 	changes    []change // for Resized
 	announcing bool
+	promised   bool
 }
 
 type change struct {
@@ -126,15 +126,21 @@ func (l *Limit) Refresh(procs int) bool {
 }
 
 // Unannounced reports whether Resized has yet to hear of a change, or is hearing of one.
-func (l *Limit) Unannounced() bool { return len(l.changes) > 0 || l.announcing }
+func (l *Limit) Unannounced() bool { return len(l.changes) > 0 || l.announcing || l.promised }
 
-// Announcing reports whether some goroutine is in Announce.
-func (l *Limit) Announcing() bool { return l.announcing }
+// NeedsAnnouncer reports, once, that there are changes and nobody is on the way to Announce them.
+func (l *Limit) NeedsAnnouncer() bool {
+	if len(l.changes) == 0 || l.announcing || l.promised {
+		return false
+	}
+	l.promised = true
+	return true
+}
 
 // Announce tells Resized of the changes, in order and with the owner's mutex
 // released. If another goroutine is doing that, it takes these along.
-func (l *Limit) Announce(mu sync.Locker) {
-	if l.announcing {
+func (l *Limit) Announce(lock, unlock func()) {
+	if l.promised = false; l.announcing {
 		return
 	}
 	l.announcing = true
@@ -143,8 +149,8 @@ func (l *Limit) Announce(mu sync.Locker) {
 		c := l.changes[0]
 		l.changes = l.changes[1:]
 		func() {
-			mu.Unlock()
-			defer mu.Lock()
+			unlock()
+			defer lock()
 			l.opts.Resized(c.from, c.to, c.why)
 		}()
 	}

@@ -3,9 +3,7 @@
 package task
 
 import (
-	"context"
 	"errors"
-	"fmt"
 	"runtime"
 	"runtime/debug"
 )
@@ -62,24 +60,6 @@ func Crash(errs Errors, recovered any) error {
 // IsGoexit tells the two kinds of crash apart.
 func IsGoexit(crash error) bool {
 	return crash == ErrGoexit //nolint:errorlint // a panic whose value is ErrGoexit is still a panic
-}
-
-// ContextError is nil while ctx lives, and then matches both its error and its cause.
-func ContextError(ctx context.Context) error {
-	err := ctx.Err()
-	if err == nil {
-		return nil
-	}
-	cause := context.Cause(ctx)
-	if errors.Is(cause, err) {
-		return cause
-	}
-	return fmt.Errorf("%w: %w", err, cause)
-}
-
-// IsEcho reports whether err only repeats that ctx has ended.
-func IsEcho(ctx context.Context, err error) bool {
-	return errors.Is(err, ctx.Err()) || errors.Is(err, context.Cause(ctx))
 }
 
 // A FailureError is the failure of a whole call, in which ErrSkip was an error

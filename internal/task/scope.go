@@ -11,19 +11,28 @@ import (
 // parent's lock.
 type Scope struct {
 	parent context.Context
-	real   atomic.Pointer[cancellable] // set once
+	real   atomic.Pointer[Cancellation] // set once
 }
 
-type cancellable struct {
+// A Cancellation is the part of a Scope that ends.
+type Cancellation struct {
 	context.Context
-	cancel context.CancelCauseFunc
+	Cancel context.CancelCauseFunc
 }
 
-// ended stands in for the real context of every Scope that was cancelled before it needed one.
-var ended = func() *cancellable {
-	ctx, cancel := context.WithCancelCause(context.Background())
-	cancel(nil)
-	return &cancellable{ctx, func(error) {}}
+// NewCancellation returns one that ends with parent.
+func NewCancellation(parent context.Context) *Cancellation {
+	c := new(Cancellation)
+	c.Context, c.Cancel = context.WithCancelCause(parent)
+	return c
+}
+
+// ended serves every Scope that was cancelled before it needed a Cancellation.
+var ended = func() *Cancellation {
+	c := NewCancellation(context.Background())
+	c.Cancel(nil)
+	c.Cancel = func(error) {}
+	return c
 }()
 
 // Init must come before any other use.
@@ -35,27 +44,21 @@ func (s *Scope) Parent() context.Context { return s.parent }
 // Cancel is the scope's context.CancelCauseFunc.
 func (s *Scope) Cancel(cause error) {
 	if cause != nil || !s.real.CompareAndSwap(nil, ended) {
-		s.realize().cancel(cause)
+		s.realize().Cancel(cause)
 	}
 }
 
-// Canceller returns Cancel in a form that does not keep s reachable, or nil if
-// s has no tie to its parent that would need cutting.
-func (s *Scope) Canceller() context.CancelCauseFunc {
-	if c := s.real.Load(); c != nil {
-		return c.cancel
-	}
-	return nil
-}
+// Realized reports whether s has a Cancellation.
+func (s *Scope) Realized() bool { return s.real.Load() != nil }
 
-func (s *Scope) realize() *cancellable {
-	if c := s.real.Load(); c != nil {
-		return c
-	}
-	c := new(cancellable)
-	c.Context, c.cancel = context.WithCancelCause(s.parent)
-	if !s.real.CompareAndSwap(nil, c) {
-		c.cancel(nil)
+// Adopt gives s a Cancellation that ends with its parent, and reports false if s has one already.
+func (s *Scope) Adopt(c *Cancellation) bool { return s.real.CompareAndSwap(nil, c) }
+
+func (s *Scope) realize() *Cancellation {
+	if !s.Realized() {
+		if c := NewCancellation(s.parent); !s.Adopt(c) {
+			c.Cancel(nil)
+		}
 	}
 	return s.real.Load()
 }
@@ -68,21 +71,15 @@ func (s *Scope) Done() <-chan struct{} { return s.realize().Done() }
 
 // Err implements context.Context.
 func (s *Scope) Err() error {
-	if c := s.real.Load(); c != nil {
-		return c.Err()
+	if !s.Realized() && s.parent.Err() == nil {
+		return nil
 	}
-	return s.parent.Err()
+	return s.realize().Err() // so that a later Cancel cannot change the answer
 }
 
-// Value implements context.Context. It is also how context.Cause finds the real context.
+// Value implements context.Context. It is also how context.Cause finds the Cancellation.
 func (s *Scope) Value(key any) any {
-	switch c := s.real.Load(); c {
-	case nil:
-	case ended:
-		if v := c.Value(key); v != nil {
-			return v
-		}
-	default:
+	if c := s.real.Load(); c != nil && IsCancelKey(key) {
 		return c.Value(key)
 	}
 	return s.parent.Value(key)

@@ -29,8 +29,9 @@ type (
 
 // Sized is what hears of a task's refusal.
 type Sized interface {
-	// Overloaded returns how long the task should wait before it goes on.
-	Overloaded() time.Duration
+	// Overloaded returns how long the task should wait before it goes on, and
+	// the context in which to find the next to tell, or nil.
+	Overloaded() (backoff time.Duration, outer context.Context)
 }
 
 // prioritized spares programs that set no priority a search of their contexts for each item.
@@ -73,29 +74,3 @@ func Priority(ctx context.Context) int {
 	return 0
 }
 
-// WithValues returns ctx with, where it has none, the values of from. Nothing
-// else of from comes along: not its end, nor what it holds as a task.
-func WithValues(ctx, from context.Context) context.Context {
-	// A crawl submits with its task's context, and must not grow by one context for each link.
-	if p, ok := from.(*prioritizedContext); ok {
-		if earlier, ok := p.Context.(*merged); ok {
-			return &merged{ctx, WithPriority(earlier.values, p.priority)}
-		}
-	}
-	if earlier, ok := from.(*merged); ok {
-		return &merged{ctx, earlier.values}
-	}
-	return &merged{ctx, context.WithoutCancel(from)}
-}
-
-type merged struct {
-	context.Context
-	values context.Context
-}
-
-func (m *merged) Value(key any) any {
-	if v := m.Context.Value(key); v != nil || IsKey(key) {
-		return v
-	}
-	return m.values.Value(key)
-}

@@ -1,18 +1,25 @@
-package sched
+package runner
 
 import (
 	"math"
 	"time"
 
+	"github.com/grain/grain/internal/list"
 	"github.com/grain/grain/internal/notify"
 )
 
-// pause sets a job aside for its next attempt, unless there are to be no more tasks.
+// MostRetrying bounds the memory of a call whose backend is down: with so many items between attempts it takes no more.
+const MostRetrying = 1024
+
+// pause sets a job aside for its next attempt, unless that could never begin.
 func (r *Runner[T]) pause(job *Job[T], pause time.Duration) bool {
 	g, now := r.group, notify.Now()
+	if deadline, ok := g.Context().Deadline(); ok && time.Until(deadline) <= pause {
+		return false
+	}
 	g.Lock()
 	defer g.Unlock()
-	if g.stopped() {
+	if g.Ended() {
 		return false
 	}
 	job.Since = now + min(pause, math.MaxInt64/2)
@@ -32,25 +39,26 @@ func (r *Runner[T]) pause(job *Job[T], pause time.Duration) bool {
 	return true
 }
 
-func (r *Runner[T]) makeDue(job Job[T]) { r.due.Push(^int64(job.Priority), job) }
+func (r *Runner[T]) makeDue(job Job[T]) {
+	r.due.Push(list.Rank(job.Priority), job)
+	r.anyDue.Store(true)
+	r.Arrived(job.Priority)
+}
 
 func (r *Runner[T]) recount() {
-	g := r.group
-	g.pausing, g.due = r.paused.Len(), r.due.Len()
-	if due := g.due > 0; due != r.anyDue.Load() {
-		r.anyDue.Store(due)
+	if r.due.Len() == 0 && r.anyDue.Load() {
+		r.anyDue.Store(false)
 	}
-	g.source.Changed()
-	g.Staff()
+	r.group.SetRetrying(r.paused.Len(), r.due.Len())
 }
 
 // endPauses is one goroutine for all of a group's paused jobs. Unlike a timer's,
 // it has the call's profiler labels to pass on to the workers that it starts.
 func (r *Runner[T]) endPauses() {
-	g, done := r.group, r.group.ctx.Done()
+	g, done := r.group, r.group.Context().Done()
 	g.Lock()
 	defer g.Unlock()
-	for r.paused.Len() > 0 && !g.stopped() {
+	for r.paused.Len() > 0 && !g.Ended() {
 		alarm, wait := r.alarm, time.Duration(r.paused.Lowest())-notify.Now()
 		if wait > 0 {
 			g.Unlock()
@@ -78,6 +86,7 @@ func (r *Runner[T]) Drain() (jobs []Job[T]) {
 	for r.paused.Len() > 0 {
 		jobs = append(jobs, r.paused.Pop())
 	}
+	r.alarm.Send()
 	r.recount()
 	return jobs
 }

@@ -1,4 +1,4 @@
-package sched_test
+package runner_test
 
 import (
 	"context"
