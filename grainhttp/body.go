@@ -17,7 +17,7 @@ var errMidChunk = errors.New("grainhttp: the connection was hijacked when a part
 // handlerRequest returns a copy of r with the context ctx, whose body and
 // trailers behave as r's would have.
 func handlerRequest(ctx context.Context, r *http.Request, body *readAhead) *http.Request {
-	if !body.started() {
+	if body == nil {
 		inner := r.WithContext(ctx)
 		// Trailers that were announced go to a map that the copy shares.
 		if r.ProtoMajor == 1 && r.ContentLength < 0 && r.Trailer == nil && hasBody(r) {
@@ -113,7 +113,7 @@ func (b *readAhead) Close() error {
 // putBack returns the reader for a connection that has just been hijacked. It
 // starts with the bytes that were read ahead and that the handler has not read.
 func (b *readAhead) putBack(buffered *bufio.Reader, conn io.Reader) *bufio.Reader {
-	if !b.started() {
+	if b == nil {
 		return buffered
 	}
 	<-b.done

@@ -65,13 +65,8 @@ func Limit(next http.Handler, l *grain.Limiter) http.Handler {
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		defer unwrapAbort()
-		var body *readAhead
-		readsAhead := shouldReadAhead(w, r)
-		ctx, wait := startWait(r, readsAhead)
+		ctx, wait := startWait(w, r)
 		defer wait.release()
-		if readsAhead {
-			body = startReadAhead(w, r, wait)
-		}
 
 		var a *answer // nil unless next is called
 		defer func() {
@@ -84,6 +79,7 @@ func Limit(next http.Handler, l *grain.Limiter) http.Handler {
 			if !wait.end() || ctx.Err() != nil {
 				return errTooLate
 			}
+			body := wait.takeBody()
 			body.halt()
 			inner := handlerRequest(ctx, r, body)
 			defer passBack(inner, r)
@@ -95,7 +91,7 @@ func Limit(next http.Handler, l *grain.Limiter) http.Handler {
 		// The context may have ended by a deadline, with the client still
 		// there, so this is sent then too: silence would read as 200 OK.
 		if a == nil {
-			refuse(w, r, body, context.Cause(ctx))
+			refuse(w, r, wait, context.Cause(ctx))
 		}
 	})
 }

@@ -42,7 +42,6 @@ type readAhead struct {
 	// header is a copy of w's if a read may change that, as http.MaxBytesReader's can.
 	header http.Header
 
-	start *time.Timer // nil if it was stopped before it fired
 	stop  atomic.Bool // asks run to begin no further read
 	spool spool
 
@@ -85,7 +84,7 @@ func startReadAhead(w http.ResponseWriter, r *http.Request, wait *wait) *readAhe
 	if b.http1 && !isServersOwn(r.Body) {
 		b.header = w.Header().Clone()
 	}
-	b.start = time.AfterFunc(readAheadDelay, b.run)
+	go b.run()
 	return b
 }
 
@@ -138,11 +137,9 @@ func (b *readAhead) fill() error {
 	return nil
 }
 
-func (b *readAhead) started() bool { return b != nil && b.start != nil }
-
 // pending reports whether a read is under way.
 func (b *readAhead) pending() bool {
-	if !b.started() {
+	if b == nil {
 		return false
 	}
 	select {
@@ -165,11 +162,8 @@ func (b *readAhead) endsWithin(d time.Duration) bool {
 
 // halt lets no further read begin.
 func (b *readAhead) halt() {
-	if b.started() {
+	if b != nil {
 		b.stop.Store(true)
-		if b.start.Stop() {
-			b.start = nil
-		}
 	}
 }
 
@@ -177,14 +171,6 @@ func (b *readAhead) halt() {
 func (b *readAhead) arrives() bool {
 	if b == nil {
 		return false
-	}
-	if !b.started() || b.start.Stop() {
-		b.start = nil
-		if length := b.request.ContentLength; length < 0 || length > ownMemory || findDeadliner(b.w) == nil {
-			return false
-		}
-		b.stop.Store(false)
-		b.start = time.AfterFunc(0, b.run)
 	}
 	return b.endsWithin(arrivalTime-time.Since(b.wait.arrived)) && b.err == io.EOF //nolint:errorlint // as above
 }
@@ -237,7 +223,7 @@ func (b *readAhead) interrupt() {
 // connection stays open, it leaves a pending read alone: net/http waits for the
 // same bytes before it sends the answer.
 func (b *readAhead) finish(closing bool) {
-	if b.halt(); !b.started() {
+	if b.halt(); b == nil {
 		return
 	}
 	b.closed.Store(true)

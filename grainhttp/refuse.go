@@ -12,9 +12,15 @@ import (
 const retryAfter = "1"
 
 // refuse answers a request that did not reach the handler. cause is why its context ended, or nil.
-func refuse(w http.ResponseWriter, r *http.Request, body *readAhead, cause error) {
+func refuse(w http.ResponseWriter, r *http.Request, wait *wait, cause error) {
+	wait.end()
+	body := wait.takeBody()
 	// On a connection that it keeps, net/http reads the rest of the body before it answers.
-	closing := r.ProtoMajor == 1 && hasBody(r) && !body.arrives()
+	closing := r.ProtoMajor == 1 && hasBody(r)
+	if short := r.ContentLength > 0 && r.ContentLength <= ownMemory; closing && short && body == nil && shouldReadAhead(w, r) && findDeadliner(w) != nil {
+		body = startReadAhead(w, r, wait)
+	}
+	closing = closing && !body.arrives()
 	body.halt()
 	body.interrupt()
 	defer body.finish(closing)

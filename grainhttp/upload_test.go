@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -286,6 +287,68 @@ func TestHijackerGetsAChunkedBodyThatWasReadAhead(t *testing.T) {
 		got, _ := io.ReadAll(newSite(t, &http.Server{Handler: h}).send(t, post+"Transfer-Encoding: chunked\r\n\r\n"+chunks+"more"))
 		if string(got) != chunks+"more" {
 			t.Errorf("the handler found %q", got)
+		}
+	})
+}
+
+func TestHandlerClosesABodyThatWasReadAhead(t *testing.T) {
+	for outer, wrap := range middlewares {
+		for name, body := range map[string]func(*testing.T) io.Reader{"whole": func(*testing.T) io.Reader { return upload(budget / 2) }, "stalled": stalled} {
+			onBothProtocols(t, outer+"/"+name, func(t *testing.T, proto int) {
+				grainhttp.SetBudgets(t, budget, budget)
+				h := grainhttp.Limit(steps(func(_ http.ResponseWriter, r *http.Request) {
+					if err := errors.Join(r.Body.Close(), r.Body.Close()); err != nil {
+						t.Error(err)
+					}
+					if n, err := r.Body.Read(make([]byte, 1)); n > 0 || !errors.Is(err, http.ErrBodyReadAfterClose) {
+						t.Errorf("read %d bytes and %v after Close", n, err)
+					}
+					if memory, _ := grainhttp.BudgetsUsed(); memory > 0 {
+						t.Errorf("%d bytes are still held", memory)
+					}
+				}, header("Connection", "close"), status(403)), takenFor(t, time.Second))
+				if got := newSite(t, &http.Server{Handler: wrap(h)}).status(t, proto, "POST", body(t)); got != 403 {
+					t.Errorf("status %d", got)
+				}
+				time.Sleep(time.Hour)
+			})
+		}
+	}
+}
+
+func TestPanicDuringAReadIsAnsweredByOuterMiddleware(t *testing.T) {
+	for outer, wrap := range middlewares {
+		inBubble(t, outer, func(t *testing.T) {
+			h := wrap(grainhttp.Limit(steps(func(http.ResponseWriter, *http.Request) { panic("boom") }), takenFor(t, time.Second)))
+			s := newSite(t, &http.Server{Handler: steps(func(w http.ResponseWriter, r *http.Request) {
+				if panicOf(func() { h.ServeHTTP(w, r) }) == "boom" {
+					w.WriteHeader(http.StatusInternalServerError)
+				}
+			})})
+			if got, _, closes := readAnswer(t, bufio.NewReader(s.send(t, halfSent))); got != 500 || !closes {
+				t.Errorf("got %d, closing %v; want a last 500", got, closes)
+			}
+			time.Sleep(time.Hour)
+		})
+	}
+}
+
+func TestHijackerOfAHalfReadChunkedBodyGetsAnError(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		got := make(chan error, 1)
+		h := grainhttp.Limit(steps(func(w http.ResponseWriter, _ *http.Request) {
+			conn, rw, err := http.NewResponseController(w).Hijack()
+			if err != nil {
+				t.Error(err)
+				return
+			}
+			defer conn.Close()
+			_, err = rw.ReadByte()
+			got <- err
+		}), takenFor(t, time.Second))
+		newSite(t, &http.Server{Handler: h}).send(t, post+"Transfer-Encoding: chunked\r\n\r\n2\r\nhi\r\n")
+		if err := <-got; err == nil || !strings.Contains(err.Error(), "read ahead") {
+			t.Errorf("got %v", err)
 		}
 	})
 }
