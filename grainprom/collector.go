@@ -1,6 +1,7 @@
-// Package grainprom shows grain in Prometheus. [NewCollector] gives the limit and
-// the counts of a pool or limiter; [NewObserver] gives how long tasks wait and
-// run, and why the limit has changed.
+// Package grainprom exports grain's statistics as Prometheus metrics.
+//
+// [NewCollector] reports the limit and the task counts of a pool or a limiter.
+// [NewObserver] reports how long tasks wait and run, and why the limit changes.
 package grainprom
 
 import (
@@ -35,14 +36,16 @@ type collector struct {
 	descs [len(metrics)]*prometheus.Desc
 }
 
-// NewCollector returns a collector that calls stats once for each scrape,
-// usually the Stats method of a pool or limiter. It gives the gauges
-// grain_limit, grain_running and grain_queued, and the counters
-// grain_accepted_total, grain_rejected_total, grain_succeeded_total and
-// grain_failed_total.
+// NewCollector returns a collector that calls stats once for each scrape. Pass it
+// the Stats method of a pool or a limiter. Scrapes may overlap, so any other
+// function has to be safe for concurrent use.
 //
-// Each has name as its "name" label, so collectors with different names can be
-// registered together. Scrapes may overlap, and so may the calls of stats.
+// The collector reports the gauges grain_limit, grain_running and grain_queued,
+// and the counters grain_accepted_total, grain_rejected_total,
+// grain_succeeded_total and grain_failed_total. Each metric has a "name" label
+// with the given name, so one registry can hold many collectors.
+//
+// NewCollector panics if stats is nil.
 func NewCollector(name string, stats func() grain.Stats) prometheus.Collector {
 	if stats == nil {
 		panic("grainprom.NewCollector: the stats function is nil")

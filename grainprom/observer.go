@@ -8,24 +8,26 @@ import (
 	"github.com/grain/grain"
 )
 
-// buckets are in seconds. They reach further both ways than Prometheus's
-// defaults: a task that finds a free worker waits microseconds, and one in a
-// backlog minutes.
+// buckets are in seconds. They span more than Prometheus's defaults, because a
+// task waits microseconds for a free worker, but minutes in a backlog.
 var buckets = []float64{.0001, .00025, .0005, .001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 60, 300}
 
-// NewObserver returns an observer to give to [grain.Observe], and a collector of
-// what it hears:
+// NewObserver returns an observer and a collector. Pass the observer to
+// [grain.Observe], and register the collector. Many calls may share one observer.
 //
-//   - grain_wait_seconds, a histogram of how long each attempt waited to start;
-//   - grain_run_seconds, one of how long it ran, by its outcome, "success" or "failure";
-//   - grain_resizes_total, a count of the limit's changes, by their direction,
-//     "up" or "down", and their reason;
-//   - grain_last_resize_timestamp_seconds, with the same labels, the time of the
-//     latest such change. The most recent say why the limit is what it is.
+// The collector reports four metrics. An attempt is one run of a task, so a task
+// that is retried has several.
 //
-// A reason is one of a few phrases for people, whose wording may change. Each
-// metric has name as its "name" label, as those of [NewCollector] have. Many
-// calls may share one observer.
+//   - grain_wait_seconds is a histogram of how long each attempt waited to start.
+//   - grain_run_seconds is a histogram of how long each attempt ran. Its "outcome"
+//     label is "success" or "failure".
+//   - grain_resizes_total counts the changes of the limit. Its "direction" label is
+//     "up" or "down", and its "reason" label says why the limit changed.
+//   - grain_last_resize_timestamp_seconds is the time of the latest change for each
+//     direction and reason.
+//
+// Each metric also has a "name" label with the given name. A reason is a short
+// phrase for people to read, and its wording may change between releases.
 func NewObserver(name string) (grain.Observer, prometheus.Collector) {
 	labels, resizeLabels := prometheus.Labels{"name": name}, []string{"direction", "reason"}
 	o := &observer{
