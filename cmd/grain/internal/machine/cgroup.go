@@ -1,8 +1,8 @@
 package machine
 
 import (
-	"io/fs"
 	"math"
+	"os"
 	"path"
 	"slices"
 	"strconv"
@@ -17,26 +17,16 @@ type cgroup struct {
 	free   uint64  // likewise
 }
 
-// readCgroup reads the limits of the process's groups and of their ancestors.
-// In a container only the top of that path exists, which is then its own group.
-func readCgroup(root fs.FS) cgroup {
+// readCgroup reads the limits of the process's groups and of their ancestors,
+// from the file system at root.
+func readCgroup(root string) cgroup {
 	c := cgroup{memory: math.MaxUint64, free: math.MaxUint64}
-	membership, _ := fs.ReadFile(root, "proc/self/cgroup") // absent: no limits
-	for line := range strings.Lines(string(membership)) {
-		parts := strings.SplitN(strings.TrimSpace(line), ":", 3)
-		if len(parts) != 3 {
-			continue
-		}
-		for group := path.Clean("/" + parts[2]); ; group = path.Dir(group) {
-			dir := cgroupDir{root, path.Join("sys/fs/cgroup", parts[1], group)}
-			c.limitMemory(dir, "memory.max", "memory.current", "inactive_file")
-			c.limitMemory(dir, "memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file")
-			c.limitCPU(dir.fields("cpu.max"))
-			c.limitCPU(append(dir.fields("cpu.cfs_quota_us"), dir.fields("cpu.cfs_period_us")...))
-			if group == "/" {
-				break
-			}
-		}
+	for _, dir := range cgroupDirs(root) {
+		c.limitMemory(dir, "memory.max", "memory.current", "inactive_file")
+		c.limitMemory(dir, "memory.high", "memory.current", "inactive_file")
+		c.limitMemory(dir, "memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file")
+		c.limitCPU(dir.fields("cpu.max"))
+		c.limitCPU(append(dir.fields("cpu.cfs_quota_us"), dir.fields("cpu.cfs_period_us")...))
 	}
 	return c
 }
@@ -67,14 +57,11 @@ func (c *cgroup) limitCPU(quotaAndPeriod []string) {
 	}
 }
 
-type cgroupDir struct {
-	root fs.FS
-	path string
-}
+type cgroupDir string
 
 // fields returns the words of a file, or none if it cannot be read.
 func (d cgroupDir) fields(name string) []string {
-	data, _ := fs.ReadFile(d.root, path.Join(d.path, name))
+	data, _ := os.ReadFile(path.Join(string(d), name))
 	return strings.Fields(string(data))
 }
 

@@ -47,7 +47,7 @@ type Facts struct {
 // Inspect gathers the facts. It takes a quarter of a second, to see how busy
 // the machine is.
 func Inspect(ctx context.Context) Facts {
-	group := readCgroup(os.DirFS("/"))
+	group := readCgroup("/")
 	f := Facts{
 		CPU:        "unknown",
 		Cores:      runtime.NumCPU(),
@@ -118,7 +118,7 @@ func (f Facts) Warnings() []string {
 // FreeMemory returns how many bytes a child process can take now without
 // swapping or passing a limit: the cgroup's, ulimit's or GOMEMLIMIT.
 func FreeMemory() uint64 {
-	free := min(readCgroup(os.DirFS("/")).free, freeAddressSpace(), uint64(debug.SetMemoryLimit(-1)))
+	free := min(readCgroup("/").free, freeAddressSpace(), uint64(debug.SetMemoryLimit(-1)))
 	if vm, err := mem.VirtualMemory(); err == nil {
 		free = min(free, vm.Available)
 	}

@@ -1,0 +1,5 @@
+//go:build !linux
+
+package machine
+
+func cgroupDirs(string) []cgroupDir { return nil }
