@@ -3,6 +3,7 @@ package experiment
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -13,15 +14,19 @@ import (
 // measurements are made-up samples, one for each round, by case.
 type measurements map[string][]float64
 
-// advised returns "figure. text" of the advice whose topic starts as given.
-func (m measurements) advised(p Plan, unit, topic string) string {
+func (m measurements) set(p Plan, unit string) *result.Set {
 	set := &result.Set{Config: append(p.Config(), result.Config{Key: "cores", Value: "4"})}
 	for name, values := range m {
 		for round, v := range values {
 			set.Add(name, round+1, result.Value{Value: v, Unit: unit})
 		}
 	}
-	for _, a := range Document(set).Advice {
+	return set
+}
+
+// advised returns "figure. text" of the advice whose topic starts as given.
+func (m measurements) advised(p Plan, unit, topic string) string {
+	for _, a := range Document(m.set(p, unit)).Advice {
 		if strings.HasPrefix(a.Topic, topic) {
 			return a.Figure + ". " + a.Text
 		}
@@ -72,19 +77,23 @@ func TestAdviceMeetsTheStandardOfAVerdict(t *testing.T) {
 		m     measurements
 		want  string
 	}{
-		"a saving":             {reusing, measurements{reuseNeither: around(2000), reuseObjects: around(500)}, `^1.5 µs ±\d%\. Use a sync.Pool`},
-		"a wide interval":      {reusing, measurements{reuseNeither: {900, 900, 900, 900, 900, 900, 900}, reuseObjects: {100, 300, 500, 500, 500, 600, 700}}, `^400 ns \(200 to 800\)\.`},
-		"one across units":     {reusing, measurements{reuseNeither: {2000, 900, 900, 900, 900, 900, 900}, reuseObjects: {100, 300, 500, 500, 500, 600, 700}}, `^400 ns \(200 ns to 1.9 µs\)\.`},
-		"a loss":               {reusing, measurements{reuseNeither: around(2000), reuseObjects: around(15_800), reuseWorkers: around(2500)}, `^a loss of 13.8 µs ±\d%\. Allocate plainly.* alone loses 500 ns`},
-		"within the interval":  {reusing, measurements{reuseNeither: around(2000), reuseObjects: scattered}, `^none\. Allocate plainly`},
-		"within the noise":     {reusing, measurements{reuseNeither: around(2000), reuseObjects: around(1900), noiseA: around(100), noiseB: around(110)}, `^none\.`},
-		"one sample, near":     {reusing, measurements{reuseNeither: {2000}, reuseObjects: {1500}}, `^roughly none\.`},
-		"one sample, far":      {reusing, measurements{reuseNeither: {2000}, reuseObjects: {500}}, `^roughly 1.5 µs\.`},
-		"a flat best":          {cpuWork, sweepOf(hashJob, func(w float64) []float64 { return around(1000/min(w, 4) - min(w, 256)/50) }), `^4\.`},
-		"one is enough":        {cpuWork, sweepOf(hashJob, func(w float64) []float64 { return around(1000 + w) }), `^1\.`},
-		"a loop does as well":  {cpuWork, measurements{sweepName(hashJob, loopKey): around(500), sweepName(hashJob, poolKey(4)): around(1000), sweepName(hashJob, poolKey(1)): around(2000)}, `plain loop is 2× ±0% as fast as that pool`},
-		"past grain's ceiling": {waiting, sweepOf(sleepJob, func(w float64) []float64 { return around(1e6 / w) }), `stops at 64 unless you raise MaxWorkers`},
-		"a doubt about P":      {cpuWork, hashSweep(4, []float64{1020, 1050, 1100, 1150, 1200, 1300, 1400}), `^roughly 4\.`},
+		"a saving":                    {reusing, measurements{reuseNeither: around(2000), reuseObjects: around(500)}, `^1.5 µs ±\d%\. Use a sync.Pool`},
+		"a wide interval":             {reusing, measurements{reuseNeither: {900, 900, 900, 900, 900, 900, 900}, reuseObjects: {100, 300, 500, 500, 500, 600, 700}}, `^400 ns \(200 ns to 800 ns\)\.`},
+		"a vague saving":              {reusing, measurements{reuseNeither: {2000, 900, 900, 900, 900, 900, 900}, reuseObjects: {100, 300, 500, 500, 500, 600, 700}}, `^at least 200 ns\. Use a sync.Pool`},
+		"a loss":                      {reusing, measurements{reuseNeither: around(2000), reuseObjects: around(15_800), reuseWorkers: around(2500)}, `^a loss of 13.8 µs ±\d%\. Allocate new.* alone loses 500 ns`},
+		"within the interval":         {reusing, measurements{reuseNeither: around(2000), reuseObjects: scattered}, `^none\. Allocate new`},
+		"within the noise":            {reusing, measurements{reuseNeither: around(2000), reuseObjects: around(1900), noiseA: around(100), noiseB: around(110)}, `^none\.`},
+		"one sample, near":            {reusing, measurements{reuseNeither: {2000}, reuseObjects: {1500}}, `^roughly none\.`},
+		"one sample, far":             {reusing, measurements{reuseNeither: {2000}, reuseObjects: {500}}, `^roughly 1.5 µs\.`},
+		"a flat best":                 {cpuWork, sweepOf(hashJob, func(w float64) []float64 { return around(1000/min(w, 4) - min(w, 256)/50) }), `^4\.`},
+		"one is enough":               {cpuWork, sweepOf(hashJob, func(w float64) []float64 { return around(1000 + w) }), `^1\.`},
+		"a loop does as well":         {cpuWork, measurements{sweepName(hashJob, loopKey): around(500), sweepName(hashJob, poolKey(4)): around(1000), sweepName(hashJob, poolKey(1)): around(2000)}, `plain loop is 2 times as fast as that pool`},
+		"past grain's ceiling":        {waiting, sweepOf(sleepJob, func(w float64) []float64 { return around(1e6 / w) }), `stops at 64 unless you raise MaxWorkers`},
+		"a doubt about P":             {cpuWork, hashSweep(4, []float64{1020, 1050, 1100, 1150, 1200, 1300, 1400}), `^roughly 4\.`},
+		"P is slow but for one round": {cpuWork, hashSweep(4, []float64{900, 2000, 2000, 2000, 2000, 2000, 2000}), `^roughly 8\.`},
+		"an outlier at the best": {waiting, sweepOf(sleepJob, func(w float64) []float64 {
+			return append(around(1e6 / w)[:6], max(1e6/w, 1100))
+		}), `^at least 4,096\.`},
 		"P is too few":         {cpuWork, hashSweep(4, around(1500)), `^8\.`},
 		"a doubt about fewer":  {cpuWork, hashSweep(2, []float64{1020, 1050, 1100, 1150, 1200, 1300, 1400}), `^roughly 4\.`},
 		"a knee":               {waiting, sweepOf(sleepJob, func(w float64) []float64 { return around(1e6/min(w, 512) - w/100) }), `^512\.`},
@@ -126,6 +135,35 @@ func TestAConnectionIsNotChargedForTheIdleProcess(t *testing.T) {
 	} {
 		if !strings.HasPrefix(got, "roughly 25 kB.") {
 			t.Errorf("got %q, want roughly 25 kB", got)
+		}
+	}
+}
+
+func TestVagueAdviceIsMeasuredFurtherOrLeftOut(t *testing.T) {
+	breakEven := measurements{}
+	for _, length := range taskLengths {
+		task, usual := fourCores.calibratedTask(length), float64(length)/4+300
+		breakEven[task.name(loopKey, 4)] = around(float64(length))
+		breakEven[task.name(goroutineKey, 4)] = append(around(usual)[:6], usual+15_000)
+	}
+	for topic, test := range map[string]struct {
+		m    measurements
+		open string
+	}{
+		"Shortest task":       {breakEven, fourCores.calibratedTask(10_000).name(goroutineKey, 4)},
+		"Cost of a goroutine": {measurements{spawnWaitGroup: append(around(300)[:6], 5000)}, spawnWaitGroup},
+		// Six rounds of seven show a large saving, so "none" would mislead.
+		"What reusing": {measurements{reuseNeither: around(2000), reuseObjects: append(around(500)[:6], 2500)}, reuseNeither},
+	} {
+		set := test.m.set(fourCores, probe.Time)
+		if got := test.m.advised(fourCores, probe.Time, topic); got != "" {
+			t.Errorf("%s: the advice is %q, want none", topic, got)
+		}
+		if warnings := Document(set).Warnings; !strings.Contains(strings.Join(warnings, " "), topic) {
+			t.Errorf("%s is left out without a word: %q", topic, warnings)
+		}
+		if open := slices.Concat(openQuestions(fourCores, set)...); !slices.Contains(open, test.open) {
+			t.Errorf("%s: the second batch has %q, want %s", topic, open, test.open)
 		}
 	}
 }

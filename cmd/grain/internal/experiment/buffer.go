@@ -43,8 +43,8 @@ func buffer(Plan) *experiment {
 		name:     "buffer",
 		title:    "Channel buffers",
 		question: "How much does a channel's buffer matter when 100,000 goroutines send on it?",
-		method: []string{"100,000 goroutines each sleep 1 µs and send, as in scale, while one receiver runs. The non-blocking send gives up when the buffer is full; " +
-			"what it drops is counted, and added to the checksum apart."},
+		method: []string{"100,000 goroutines each sleep 1 µs and send, as in the scale experiment, while one receiver runs. The non-blocking send gives up when the buffer is full. " +
+			"The values that it drops are counted, and are added to the checksum separately."},
 		show: showBuffer,
 	}
 	for _, r := range bufferRows {
@@ -54,7 +54,7 @@ func buffer(Plan) *experiment {
 			Measure: func() (probe.Sample, error) { return sendThrough(r.room, r.spread, r.name == bufferDropping), nil },
 		})
 	}
-	e.claim("buffers-help", "C", "A full buffer is more than twice as fast as none.", timeRatio("unbuffered / fully buffered", bufferNone, bufferFull).Above(2))
+	e.claim("buffers-help", "C", "A channel with room for every send is over twice as fast as an unbuffered one.", timeRatio("the buffered channel is {} as fast", bufferNone, bufferFull).Above(2))
 	return e
 }
 
@@ -95,7 +95,7 @@ func sendThrough(room int, s spread, mayDrop bool) probe.Sample {
 
 func showBuffer(v *view) {
 	ours, theirs := report.Series{Name: "wall time"}, report.Series{Name: "wall time", Style: report.Published}
-	v.table("100,000 senders", "channel", "time", "published (C)", "allocated", "published (C)", "dropped")
+	v.table("100,000 senders", "channel", "time", "article C", "allocated", "article C", "dropped")
 	for _, r := range bufferRows {
 		v.row(r.name, r.label, v.cell(r.name, probe.Time), bufferTimes.cell(r.name, "ms"), v.cell(r.name, probe.Bytes), bufferAllocated.cell(r.name, "MB"), v.cell(r.name, droppedShare))
 		ours.Points = append(ours.Points, v.bar(r.label, r.name, probe.Time))
@@ -104,11 +104,11 @@ func showBuffer(v *view) {
 	v.bars("Wall time, by buffer", linear("wall time", "ns"), ours, theirs)
 
 	full := v.compare(bufferFull, bufferNone)
-	v.note(sentence("A channel with room for all is %s an unbuffered one; C found it 4.3× as fast.", full),
-		when(v.plan.Procs < 8, sentence("At most %d senders run at once here and contend for the channel; C had 8.", v.plan.Procs)))
+	v.note(sentence("A channel with room for every send %s an unbuffered one. In article C it was 4.3 times as fast.", full),
+		when(v.plan.Procs < 8, sentence("At most %d senders contend for the channel at once here, where the article had 8.", v.plan.Procs)))
 	rule := "Size a buffer for the burst that it must absorb, not for speed."
 	if full.outcome == better && v.over(full.factor, 2) {
 		rule = "Give a channel with many senders room for their burst."
 	}
-	v.asides = advice("What a channel's buffer saves per send", full.saving(bufferSenders).headline(), sentence("With 100K senders, room for all is %s no buffer.", full), rule)
+	v.asides = append(v.asides, advise("What a channel's buffer saves per send", full.saving(bufferSenders).headline(), sentence("With 100K senders, a buffered channel %s an unbuffered one.", full), rule))
 }

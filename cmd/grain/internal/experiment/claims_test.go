@@ -28,7 +28,7 @@ type edge struct {
 }
 
 var edges = []edge{
-	{"channel-dominates", "answer=channel", 205, 195, nil},
+	{"channel-dominates", "answer=own-channel", 205, 195, nil},
 	{"small-pool-wins", "waitgroup", 102, 98, figures{"allocs": 0}},
 	{"small-pool-wins", "allocs", 0, 0.02, figures{"waitgroup": 200}},
 	{"big-pool-loses", "workers=1000", 102, 98, nil},
@@ -174,7 +174,7 @@ func TestWhatStandsInTheWayOfAVerdict(t *testing.T) {
 		"too few cores":                {2, rounds(50), nil, verdict.Untested, "needs 4 cores and this machine has 2"},
 		"too few rounds":               {4, rounds(50)[1:], nil, verdict.Inconclusive, "only 6 of the 7 rounds"},
 		"within the noise":             {4, rounds(95), noisy, verdict.Inconclusive, "noise of 10%"},
-		"the margin beside the figure": {4, rounds(95), noisy, verdict.Inconclusive, "Within the 10% margin of 1×."},
+		"the margin beside the figure": {4, rounds(95), noisy, verdict.Inconclusive, "That is too close to 1 to tell."},
 		"clear of the noise":           {4, rounds(85), noisy, verdict.Holds, "0.85×"},
 		"a neighbour":                  {4, rounds(150), given(3), verdict.Inconclusive, "other programs took 25% of the cores"},
 		"near, with a small neighbour": {4, rounds(105), given(3.6), verdict.Inconclusive, "the 10% of its cores"},
@@ -213,6 +213,7 @@ func TestWhatCouldChangeTheAnswerLeavesAClaimOpen(t *testing.T) {
 		{"short jobs scale even so", firstQuick, "large-tasks-scale", "loop", 180, 4, verdict.Holds},
 		{"sizes hide a growth", firstDefault, "pool-bounds-memory", "goroutine peak-rss-B", 180, 4, verdict.Inconclusive},
 		{"sizes show one even so", firstDefault, "pool-bounds-memory", "goroutine peak-rss-B", 220, 4, verdict.Holds},
+		{"old files have only a shared channel", firstDefault, "channel-dominates", "answer=channel", 300, 4, verdict.Holds},
 		{"two cores act as one", fourCores, "two-cores-still-slower", "goroutine", 150, 1.3, verdict.Inconclusive},
 		{"one core is all it needs", fourCores, "one-core-slower", "goroutine", 100, 1.3, verdict.Differs},
 		{"bytes need no cores", fourCores, "under-a-kilobyte", "rss", 2770, 0.5, verdict.Differs},
@@ -239,12 +240,12 @@ func TestAnOpenClaimSaysWhyBesideItsFigure(t *testing.T) {
 		values []float64
 		want   string
 	}{
-		{edge{claim: "channel-dominates", pattern: "answer=channel"}, rounds(190, 210), "Not clear of 2×."},
-		{edge{claim: "channel-dominates", pattern: "answer=channel"}, []float64{500}, "Too few rounds."},
-		{edge{claim: "sublinear-in-procs", pattern: "procs=1"}, rounds(390, 410), "Not clear of 4×."},
-		{edge{claim: "sublinear-in-procs", pattern: "procs=1"}, rounds(90, 110), "Not clear of 1×."},
+		{edge{claim: "channel-dominates", pattern: "own-channel"}, rounds(190, 210), "both sides of 2."},
+		{edge{claim: "channel-dominates", pattern: "own-channel"}, []float64{500}, "too few samples to tell."},
+		{edge{claim: "sublinear-in-procs", pattern: "procs=1"}, rounds(390, 410), "both sides of 4."},
+		{edge{claim: "sublinear-in-procs", pattern: "procs=1"}, rounds(90, 110), "both sides of 1."},
 		// A share of no gain would be 1,000% here, and differ.
-		{edge{claim: "worker-pool-is-minor", pattern: "worker-pool"}, rounds(90), "none to share out."},
+		{edge{claim: "worker-pool-is-minor", pattern: "worker-pool"}, rounds(90), "no gain on new connections."},
 	} {
 		var got report.Claim
 		eachClaim(fourCores, func(e *experiment, c *claim) {

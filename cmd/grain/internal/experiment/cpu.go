@@ -54,8 +54,8 @@ func cpu(p Plan) *experiment {
 		name:     "cpu",
 		title:    "CPU-bound work",
 		question: "Do goroutines speed up pure computation, and on how many cores?",
-		method: []string{"A run computes the factorials of 1,500 down to 500, each by multiplying a big.Int by a new big.NewInt, one factor at a time. The claims are judged with the collector off, as E ran it; " +
-			"the number of runs in a sample is then bounded by the memory that is free. E's figures are the means of its two runs, and for the loop the middle of 38.6 to 39.9 ms."},
+		method: []string{"A run computes the factorials of 1,500 down to 500, each by multiplying a big.Int by a new big.NewInt, one factor at a time. The claims are judged with the garbage collector off, as in article E. " +
+			"Free memory then limits the number of runs in a sample. The article's figures are the means of its two runs. For the loop, they are the middle of its range of 38.6 to 39.9 ms."},
 		show: showCPU,
 	}
 	all, runs := tasks{factorials, factorial, 30 * time.Microsecond}, pick(p, 1, 1, 25)
@@ -77,11 +77,11 @@ func cpu(p Plan) *experiment {
 	}
 	off := cpuName("off")
 	at := func(procs int) verdict.Measure {
-		return timeRatio(fmt.Sprintf("at P=%d, goroutines / loop", procs), off(goroutineKey, procs), off(loopKey, procs))
+		return timeRatio("goroutines take {} as long as a loop", off(goroutineKey, procs), off(loopKey, procs))
 	}
 	e.claim("one-core-slower", "E", "On one core, goroutines make CPU work much slower.", at(1).Above(1.5))
-	e.claim("two-cores-still-slower", "E", "On two cores they are still slower than a loop.", at(2).Above(1))
-	e.claim("four-cores-faster", "E", "On four cores they are faster, but not four times.", at(4).Between(0.25, 1))
+	e.claim("two-cores-still-slower", "E", "On two cores, goroutines are still slower than a loop.", at(2).Above(1))
+	e.claim("four-cores-faster", "E", "On four cores, goroutines are faster than a loop, but not four times as fast.", at(4).Between(0.25, 1))
 	return e
 }
 
@@ -91,7 +91,7 @@ func (v *view) loopAgainstRivals(title string, name func(shape string, procs int
 	relative := func(procs int) result.Summary { return v.ratio(name(goroutineKey, procs), name(loopKey, procs)) }
 	columns := []string{"processors", "loop", "goroutine each", forKey, "goroutines / loop"}
 	if loop != nil {
-		columns = append(columns, "published (E)")
+		columns = append(columns, "article E")
 	}
 	v.table(title, columns...)
 	for _, procs := range oneTwoFour {
@@ -121,7 +121,7 @@ func showCPU(v *view) {
 	v.plotAgainstLoop(linear("goroutines / loop", "x"), cpuLoopPublished, cpuGoroutinePublished, line("collector off", oneTwoFour, off), line("collector on", oneTwoFour, on))
 
 	loop, goroutines := cpuName("off")(loopKey, 1), cpuName("off")(goroutineKey, 1)
-	v.note(sentence("On one core goroutines are %s the loop, where E found them 2.2× as slow. A factorial averages %s here, and the two shapes allocate %s and %s in a run.",
+	v.note(sentence("On one core, a goroutine per task %s the loop. In article E it took 2.2 times as long. A factorial averages %s here. In one run, the loop allocates %s and the goroutines allocate %s.",
 		v.compare(goroutines, loop), fig(v.time(loop).Scale(1.0/factorials), "ns"), fig(v.get(loop, probe.Bytes), "B"), fig(v.get(goroutines, probe.Bytes), "B")),
-		when(v.under(fig(off(1), "x"), 1.5), "E's figure would mean some 46 µs of overhead for each goroutine, which starting one does not explain."))
+		when(v.under(fig(off(1), "x"), 1.5), "The article's figure would mean an overhead of some 46 µs per goroutine, which is far more than it takes to start one."))
 }

@@ -12,11 +12,11 @@ import (
 )
 
 var sources = []report.Source{
-	{Key: "A", Title: "“Measuring cost of spawning Goroutines”, 2026 update; its code is github.com/gsarmaonline/golang-measurements", Machine: "Apple M4, 10 procs, Go 1.24; its appendix: M1 Max, 2023"},
-	{Key: "B", Title: "“Golang: goroutines performance”, 2011", Machine: "Atom D525, 2 cores, Go r60.3"},
-	{Key: "C", Title: "“Benchmarking Go Goroutines: Scaling From 10K to 1M Concurrent Routines”, Matthew Mattox, 2025", Machine: "Apple M2 Pro, 8 cores, Go 1.21"},
-	{Key: "D", Title: "“Goroutine Worker Pools in Go”, goperf.dev", Machine: "Apple M3 Max, 14 procs"},
-	{Key: "E", Title: "“How Goroutines Behave on CPU-Bound vs I/O-Bound Tasks”, HackerNoon, 2025", Machine: "Apple M1 Pro, 8 cores"},
+	{Key: "A", Title: "“Measuring cost of spawning Goroutines”, 2026 update", Details: "Apple M4, 10 procs, Go 1.24 (its appendix: M1 Max, 2023). Its code is at github.com/gsarmaonline/golang-measurements."},
+	{Key: "B", Title: "“Golang: goroutines performance”, 2011", Details: "Atom D525, 2 cores, Go r60.3"},
+	{Key: "C", Title: "“Benchmarking Go Goroutines: Scaling From 10K to 1M Concurrent Routines”, Matthew Mattox, 2025", Details: "Apple M2 Pro, 8 cores, Go 1.21"},
+	{Key: "D", Title: "“Goroutine Worker Pools in Go”, goperf.dev", Details: "Apple M3 Max, 14 procs"},
+	{Key: "E", Title: "“How Goroutines Behave on CPU-Bound vs I/O-Bound Tasks”, HackerNoon, 2025", Details: "Apple M1 Pro, 8 cores"},
 }
 
 // Document returns the report on a results file of the lab. It uses nothing but
@@ -36,17 +36,23 @@ func Document(set *result.Set) *report.Document {
 	if set.Get(noiseB, probe.Time).Summary().Known() {
 		doc.Facts = append(doc.Facts, report.Fact{Name: "Noise", Value: percent(noise(set))})
 	}
-	var asides []report.Advice
+	if doc.Brief { // the list of all experiments tells nothing
+		doc.Facts = slices.DeleteFunc(doc.Facts, func(f report.Fact) bool { return f.Name == "Experiments" })
+	}
+	var first, asides []advice
 	for _, e := range experiments {
 		for _, c := range e.claims {
 			doc.Claims = append(doc.Claims, e.judge(c, p, set))
 		}
 		v := e.view(p, set)
 		doc.Sections = append(doc.Sections, v.Section)
-		doc.Advice, asides = append(doc.Advice, v.advice...), append(asides, v.asides...)
+		first, asides = append(first, v.advice...), append(asides, v.asides...)
 	}
-	doc.Advice = append(doc.Advice, asides...)
-	doc.Subtitle = fmt.Sprintf("Published claims about goroutines, measured again at the %s size with P=%d.", p.Size, p.Procs)
+	var vague []string
+	if doc.Advice, vague = usable(append(first, asides...)); len(vague) > 0 {
+		doc.Warnings = append(doc.Warnings, "the samples varied too much to give advice on "+strings.Join(vague, ", ")+"; a longer run on an idle machine may settle that")
+	}
+	doc.Subtitle = fmt.Sprintf("grain repeated published experiments at the %s size, with GOMAXPROCS (P for short) at %d.", p.Size, p.Procs)
 	return doc
 }
 
@@ -64,7 +70,7 @@ func (e *experiment) view(p Plan, set *result.Set) *view {
 			lost = append(lost, n.Name+" ("+n.Kind+")")
 		}
 	}
-	v.note(sentence("Left out, for the reasons among the warnings: %s.", strings.Join(lost, ", ")))
+	v.note(sentence("These cases are missing, and the warnings say why: %s.", strings.Join(lost, ", ")))
 	return v
 }
 
@@ -86,7 +92,7 @@ func losses(notes []result.Note) []string {
 	for _, cause := range causes {
 		text := describe(byCause[cause][0])
 		if others := len(byCause[cause]) - 1; others > 0 {
-			text += fmt.Sprintf(" (likewise %d more)", others)
+			text += fmt.Sprintf(" (and %d more like it)", others)
 		}
 		texts = append(texts, text)
 	}
@@ -101,7 +107,7 @@ func warnings(p Plan, experiments []*experiment, set *result.Set) []string {
 		}
 	}
 	if lost := p.runCoresLost(set); lost > crowded {
-		all = append(all, "other programs took "+percent(lost)+" of the cores during the run, so claims that need them are inconclusive and the advice on time is unreliable; run again when the machine is idle")
+		all = append(all, "other programs took "+percent(lost)+" of the CPU time during the run, so claims about speed are inconclusive and the times are unreliable; run the lab again when the machine is idle")
 	}
 	all = append(all, losses(set.Notes)...)
 	var sharing []string
@@ -111,10 +117,10 @@ func warnings(p Plan, experiments []*experiment, set *result.Set) []string {
 		}
 	}
 	if len(sharing) > 0 {
-		all = append(all, "client and server shared cores in "+strings.Join(sharing, ", ")+": rates are lower and latencies higher than between two machines")
+		all = append(all, "in the HTTP experiments ("+strings.Join(sharing, ", ")+"), client and server shared cores, so they ran slower than two machines would")
 	}
 	if p.Procs > p.Cores {
-		all = append(all, fmt.Sprintf("GOMAXPROCS is %d on %d cores: cases at that P are oversubscribed and decide no claim", p.Procs, p.Cores))
+		all = append(all, fmt.Sprintf("GOMAXPROCS is %d but there are only %d cores, so the cases that use it decide no claim", p.Procs, p.Cores))
 	}
 	known := Names()
 	if unknown := slices.DeleteFunc(slices.Clone(p.Experiments), func(name string) bool { return slices.Contains(known, name) }); len(unknown) > 0 {
@@ -126,16 +132,17 @@ func warnings(p Plan, experiments []*experiment, set *result.Set) []string {
 func method(p Plan, set *result.Set) []string {
 	s := p.schedule()
 	return []string{
-		fmt.Sprintf("Every sample is taken in a new process, which sets its own GOMAXPROCS (P) and collector. After a warm-up, cases run round by round in an order shuffled from the recorded seed. "+
-			"Those that a claim needs get %d rounds, and up to %d more in one second batch if the claim is still open and time allows. Other rows get fewer samples, and below six they have no interval. "+
-			"Every way of running the tasks returns a checksum, which must equal that of a plain loop.", s.Rounds, s.MoreRounds),
-		fmt.Sprintf("A rule's ratio is taken within each round. A claim holds or differs when the 97.5%% interval of the median of those ratios lies wholly on one side of the threshold, and the median clears it by more than the run's noise; "+
-			"two such looks keep 95%% confidence overall. Otherwise it is inconclusive. The noise, %s here, is how far from 1 that median came out for one case measured against itself. "+
-			"Tables and plots show medians with 95%% intervals.", percent(noise(set))),
-		fmt.Sprintf("Each round also counts the cores that the run can get. The share that other programs took is the margin when it exceeds the noise, and beyond %s a claim that depends on CPU time is inconclusive. "+
-			"A claim that the quick size judges on fewer tasks must clear its threshold by %s. In advice and notes a figure has its 95%% interval or is called rough, and a difference within the noise is called none.",
-			percent(crowded), percent(reducedMargin)),
-		"The articles seldom give a threshold: the rules are grain's reading of them. A claim that differs here may well have held on its author's machine and Go version. " +
-			"Compare ratios and orderings with the published figures, not times. A P above the number of cores is run and marked as oversubscribed, but decides no claim.",
+		fmt.Sprintf("A case is one way of running some tasks, and a sample is one measurement of a case. Each sample is taken in a new process, which sets its own GOMAXPROCS (P) and garbage collector. "+
+			"A round takes one sample of each case, in an order shuffled from the recorded seed. After a warm-up, the cases that a claim or a piece of advice needs get %d rounds. "+
+			"If the answer is still in doubt and time allows, they get a second batch of up to %d more. Other cases get fewer samples. "+
+			"Every case must return the same checksum as a plain loop.", s.Rounds, s.MoreRounds),
+		fmt.Sprintf("Each claim has a rule, which compares a figure with a threshold. The figure is worked out within each round, and the verdict rests on the median of the rounds. "+
+			"A claim holds or differs if the 97.5%% interval of that median lies on one side of the threshold, and the median is further from it than the noise. Otherwise it is inconclusive. "+
+			"Judging twice at 97.5%%, once after each batch, keeps 95%% confidence overall. The noise is the difference between two copies of one case, and was %s in this run.", percent(noise(set))),
+		fmt.Sprintf("Each round also measures how much CPU time other programs take. If that share is larger than the noise, the median must clear the threshold by that share. Above %s, every claim about speed is inconclusive. "+
+			"A claim that the quick size judges on fewer tasks must clear its threshold by %s.", percent(crowded), percent(reducedMargin)),
+		fmt.Sprintf("In the advice and the notes, a bare figure is known to within %s, and any other is called rough or given as a range. A difference within the noise is called none. Advice that is too vague to act on is left out.", percent(firm)),
+		"The articles seldom give a threshold, so the rules are grain's reading of them. A claim that differs here may well have held on its author's machine and Go version. " +
+			"Compare ratios and orderings with the published figures, and not times. A case with a P above the number of cores is marked as oversubscribed, and decides no claim.",
 	}
 }

@@ -37,7 +37,6 @@ func readFile(tb testing.TB, path string) []byte {
 
 func TestKeptResultsGiveTheSameVerdicts(t *testing.T) {
 	t.Run("edition 1", func(t *testing.T) { checkKept(t, keptResults, corrected.Replace(string(readFile(t, keptVerdicts)))) })
-	// This run is the one in docs/findings.md.
 	t.Run("edition 2", func(t *testing.T) {
 		checkKept(t, "testdata/edition2/results.txt", string(readFile(t, "testdata/edition2/verdicts.txt")))
 	})
@@ -135,4 +134,21 @@ func FuzzDocument(f *testing.F) {
 			t.Error(err)
 		}
 	})
+}
+
+func TestVerdictsStandUnderTheirArticles(t *testing.T) {
+	set, err := result.Load(keptResults)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, render := range []func(io.Writer, *report.Document) error{report.Terminal, report.Markdown, report.HTML} {
+		var out strings.Builder
+		if err := render(&out, Document(set)); err != nil {
+			t.Fatal(err)
+		}
+		// These two claims are of one experiment, and of two articles.
+		if !regexp.MustCompile(`(?s)goroutines performance.*takes 4 to 4.5 kB.*Mattox.*less than a kilobyte.*goperf`).MatchString(out.String()) {
+			t.Errorf("the claims are not under their articles:\n%s", &out)
+		}
+	}
 }

@@ -145,5 +145,5 @@ func timeOf(name string) verdict.Term { return term(name, probe.Time) }
 
 func term(name, unit string) verdict.Term { return verdict.Term{Case: name, Unit: unit} }
 
-// timeRatio is the measure "time of a / time of b".
+// timeRatio is the measure "time of a / time of b", for a label like "a takes {} as long as b".
 func timeRatio(label, a, b string) verdict.Measure { return verdict.Ratio(label, timeOf(a), timeOf(b)) }

@@ -55,8 +55,8 @@ func fastHTTP(p Plan) *experiment {
 		title:    "Why fasthttp is fast",
 		question: "Is fasthttp faster than net/http, and is its worker pool the reason?",
 		method: []string{"Each server runs in its own process with half the processors, and 16 clients in another have the rest. After a warm-up they send a fixed number of requests with four header fields and check every answer. " +
-			"The figures are the server's own: its user and system CPU time, and its allocations, per request. The real servers are judged with connections kept alive, and the worker pool with a new connection for each request, which is where it has work to do.",
-			"The small server is the lab's, and can switch on each of fasthttp's four techniques alone. Its kept-alive requests are pipelined 32 deep: no switch changes the cost of a system call, which would otherwise drown what they do change."},
+			"The figures are the server's CPU time (user and system) and its allocations, per request. The real servers are judged with connections kept alive. The worker pool is judged with a new connection for each request, because only then does it have work to do.",
+			"The small server is part of the lab, and can switch on each of fasthttp's four techniques alone. On kept-alive connections, 32 requests are pipelined at a time. Otherwise the cost of system calls, which no technique changes, would hide the differences."},
 		show:        showFastHTTP,
 		sharesCores: 2*p.halfProcs() > p.Cores,
 	}
@@ -79,17 +79,17 @@ func fastHTTP(p Plan) *experiment {
 
 	cpu := func(server, connections string) verdict.Term { return term(httpName(server, connections), serverCPU) }
 	e.claim("fasthttp-faster", "A", "fasthttp needs less CPU per request than net/http.",
-		verdict.Ratio("CPU time, net/http / fasthttp", cpu("nethttp", keptAlive), cpu("fasthttp", keptAlive)).Above(1))
+		verdict.Ratio("net/http needs {} as much CPU time as fasthttp", cpu("nethttp", keptAlive), cpu("fasthttp", keptAlive)).Above(1))
 	e.claim("net-http-allocates-20", "A", "net/http allocates 20 or more objects per request.",
-		verdict.Value("objects per request", term(httpName("nethttp", keptAlive), probe.Allocs)).Above(20))
+		verdict.Value("it allocates {} objects per request", term(httpName("nethttp", keptAlive), probe.Allocs)).Above(20))
 	e.claim("worker-pool-is-minor", "A", "The worker pool is a small part of fasthttp's gain.",
-		verdict.Formula("its share of the CPU time that all four techniques save on new connections", savedShare,
+		verdict.Formula("the pool alone brings {} of what all four of fasthttp's techniques save", savedShare,
 			// A round in which all four saved nothing must not turn the sign.
 			func(v []float64) float64 { return 100 * (v[0] - v[1]) / max(v[0]-v[2], v[0]/100) },
 			cpu(plainSmall, newConnection), cpu(workerPool, newConnection), cpu(allFour, newConnection)).Between(-15, 15)).
 		moot = func(v *view) string {
 		all := v.compareIn(serverCPU, httpName(allFour, newConnection), httpName(plainSmall, newConnection))
-		return when(all.Known() && all.outcome != better, "all four techniques show no gain on new connections, so there is none to share out")
+		return when(all.Known() && all.outcome != better, "fasthttp's four techniques together show no gain on new connections")
 	}
 	if !p.quick() {
 		e.feature(httpName(plainSmall, keptAlive), httpName(allFour, keptAlive))
@@ -140,9 +140,9 @@ func showFastHTTP(v *view) {
 		return v.compareIn(serverCPU, httpName(server, connections), httpName(plainSmall, connections)).saving(1)
 	}
 	plain := func(connections string) figure { return v.figure(httpName(plainSmall, connections), serverCPU) }
-	v.note(sentence("net/http allocates %s objects per request here, where A counts 20 or more; the number depends on the header fields that a request has.",
+	v.note(sentence("net/http allocates %s objects per request here, where article A counts 20 or more. The number depends on the header fields of the request.",
 		v.figure(httpName("nethttp", keptAlive), probe.Allocs)))
-	v.note(sentence("On a kept connection a request takes %s, and using all four techniques %s.", plain(keptAlive), saved(allFour, keptAlive)),
-		sentence("On a new connection it takes %s; using all four %s, and the worker pool alone %s. A worker pool can save only a goroutine's start, once per connection.",
+	v.note(sentence("On a kept-alive connection, a request takes %s, and using all four techniques %s.", plain(keptAlive), saved(allFour, keptAlive)),
+		sentence("On a new connection, a request takes %s. Using all four techniques %s, and the worker pool alone %s. All that a worker pool can save is the start of one goroutine per connection.",
 			plain(newConnection), saved(allFour, newConnection), saved(workerPool, newConnection)))
 }

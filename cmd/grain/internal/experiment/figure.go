@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/grain/grain/cmd/grain/internal/probe"
@@ -18,65 +19,100 @@ import (
 // savedShare is the unit of a percentage that is a loss when it is negative.
 const savedShare = "saved-%"
 
-// format is report.Format, with a word for the sign of a savedShare.
+// format is report.Format, with words for the sign of a savedShare.
 func format(v float64, unit string) string {
 	switch {
 	case unit != savedShare:
 		return report.Format(v, unit)
 	case v < 0:
-		return report.Format(-v, unit) + " lost"
+		return "a loss of " + report.Format(-v, unit)
 	}
-	return report.Format(v, unit) + " saved"
+	return "a gain of " + report.Format(v, unit)
+}
+
+// inWords is format for a sentence.
+func inWords(v float64, unit string) string {
+	text := format(v, unit)
+	if text == "1×" {
+		return "1.00 times"
+	}
+	return strings.Replace(text, "×", " times", 1)
 }
 
 func percent(share float64) string { return format(100*share, "%") }
 
-// A figure is written with its interval, or else is called rough.
+// A figure is a measured number that is written no more exactly than it is known.
 type figure struct {
 	result.Summary
-	unit string
+	unit  string
+	cases []string // that it was measured in, if more rounds of them can sharpen it
 }
 
-func fig(s result.Summary, unit string) figure { return figure{s, unit} }
+func fig(s result.Summary, unit string, cases ...string) figure { return figure{s, unit, cases} }
 
+const (
+	// firm is how far an interval may reach from a figure that is written bare.
+	firm = 0.1
+	// vagueSpan is the ratio of an interval's ends beyond which its median says little.
+	vagueSpan = 4
+)
+
+func (f figure) reach() float64 { return max(f.High-f.Median, f.Median-f.Low) / math.Abs(f.Median) }
+
+func (f figure) vague() bool { return f.HasInterval() && f.High > 0 && f.High > vagueSpan*f.Low }
+
+// String writes the figure for a sentence. The tables have its interval.
 func (f figure) String() string {
-	// A wide interval is seldom even, and ± would say that it is.
-	if reach := max(f.High-f.Median, f.Median-f.Low) / f.Median; f.HasInterval() && reach >= 0 && reach <= 0.3 && !strings.HasSuffix(f.unit, "%") {
-		return fmt.Sprintf("%s ±%.0f%%", format(f.Median, f.unit), math.Ceil(100*reach))
+	write := func(v float64) string {
+		if f.unit != "x" || math.Abs(v-1) > 0.2 { // near 1, the third digit is the point
+			v, _ = strconv.ParseFloat(strconv.FormatFloat(v, 'g', 2, 64), 64)
+		}
+		return inWords(v, f.unit)
 	}
-	return f.withEnds()
+	switch {
+	case f.vague():
+		return "between " + strings.TrimSuffix(write(f.Low), " times") + " and " + write(f.High)
+	case !f.HasInterval() || f.reach() > firm:
+		return "roughly " + write(f.Median)
+	}
+	return write(f.Median)
 }
 
-// withEnds writes the ends of the interval, for comparing with a threshold.
-func (f figure) withEnds() string {
+// headline writes the figure with its interval, unless that is too wide to act on.
+func (f figure) headline() headline {
 	median, low, high := format(f.Median, f.unit), format(f.Low, f.unit), format(f.High, f.unit)
 	switch {
+	case !f.Known():
+		return headline{}
 	case !f.HasInterval():
-		return "roughly " + median
-	case low == high:
-		return median + " ±0%"
+		return headline{text: "roughly " + median}
+	case f.vague():
+		return headline{open: f.cases}
+	case f.reach() <= 0.3: // a wider interval is seldom even, and ± would say that it is
+		return headline{text: fmt.Sprintf("%s ±%.0f%%", median, math.Ceil(100*f.reach()))}
 	}
-	// A unit that all three share is written once, so that a headline fits its line.
-	if _, unit, ok := strings.Cut(median, " "); ok && f.unit != savedShare && strings.HasSuffix(low, " "+unit) && strings.HasSuffix(high, " "+unit) {
-		low, high = strings.TrimSuffix(low, " "+unit), strings.TrimSuffix(high, " "+unit)
-	}
-	return fmt.Sprintf("%s (%s to %s)", median, low, high)
+	return headline{text: fmt.Sprintf("%s (%s to %s)", median, low, high)}
 }
 
 // An outcome is how one case fared against another.
 type outcome int
 
 const (
-	same outcome = iota // within the noise
+	same    outcome = iota // within the noise
+	unclear                // too few samples, or a difference that may be large but is not shown
 	better
 	worse
 )
 
-// plainRatio is a difference that is large enough to show without an interval.
-const plainRatio = 2
+const (
+	// plainRatio is a difference that is large enough to show without an interval.
+	plainRatio = 2
+	// slightRatio is the largest difference that is called none when the noise covers it.
+	slightRatio = 1.25
+)
 
 // A comparison sets a case against a base, round by round, in a unit of which
-// less is better. It is written to stand between their names, after "is".
+// less is better. It is written to stand between their names.
 type comparison struct {
 	outcome    outcome
 	factor     figure // the larger over the smaller
@@ -93,9 +129,13 @@ func (v *view) compareIn(unit, name, base string) comparison {
 		larger, smaller, c.outcome = smaller, larger, better
 	}
 	c.factor = fig(v.summary(verdict.Ratio("", larger, smaller)), "x")
-	c.difference = fig(v.summary(verdict.Formula("", unit, func(v []float64) float64 { return v[0] - v[1] }, larger, smaller)), unit)
-	if shown := v.over(c.factor, 1) || !c.factor.HasInterval() && c.factor.Median > plainRatio; !shown {
+	c.difference = fig(v.summary(verdict.Formula("", unit, func(v []float64) float64 { return v[0] - v[1] }, larger, smaller)), unit, name, base)
+	switch {
+	case v.over(c.factor, 1), !c.factor.HasInterval() && c.factor.Median > plainRatio:
+	case c.factor.HasInterval() && c.factor.Median <= slightRatio:
 		c.outcome = same
+	default:
+		c.outcome = unclear
 	}
 	return c
 }
@@ -104,20 +144,10 @@ func (v *view) compareIn(unit, name, base string) comparison {
 func (c comparison) Known() bool { return c.factor.Known() }
 
 func (c comparison) String() string {
-	return c.choose(fmt.Sprintf("%s as fast as", c.factor), fmt.Sprintf("%s as slow as", c.factor), "no different from", "not clearly different from")
-}
-
-// choose returns the words for the outcome. Without an interval, same is unclear.
-func (c comparison) choose(ifBetter, ifWorse, ifSame, ifUnclear string) string {
-	switch {
-	case c.outcome == better:
-		return ifBetter
-	case c.outcome == worse:
-		return ifWorse
-	case c.factor.HasInterval():
-		return ifSame
-	}
-	return ifUnclear
+	return map[outcome]string{
+		better: "is " + c.factor.String() + " as fast as", worse: "takes " + c.factor.String() + " as long as",
+		same: "is about as fast as", unclear: "is not clearly faster or slower than",
+	}[c.outcome]
 }
 
 // A saving is a comparison written as a verb and an amount.
@@ -130,15 +160,30 @@ func (c comparison) saving(n int) saving {
 }
 
 func (s saving) String() string {
-	return s.choose("saves "+s.difference.String(), "loses "+s.difference.String(), "makes no difference", "makes no clear difference")
+	return map[outcome]string{
+		better: "saves " + s.difference.String(), worse: "loses " + s.difference.String(),
+		same: "makes no difference", unclear: "makes no clear difference",
+	}[s.outcome]
 }
 
 // headline is the amount alone, for a topic that says "saves".
-func (s saving) headline() string {
-	if s.outcome == same {
-		return when(s.Known(), when(!s.factor.HasInterval(), "roughly ")+"none")
+func (s saving) headline() headline {
+	switch {
+	case !s.Known():
+		return headline{}
+	case s.outcome == same:
+		return headline{text: "none"}
+	case s.outcome == unclear && !s.factor.HasInterval():
+		return headline{text: "roughly none"}
+	case s.outcome == unclear:
+		return headline{open: s.difference.cases}
 	}
-	return when(s.outcome == worse, "a loss of ") + s.difference.String()
+	h := s.difference.headline()
+	if s.difference.vague() { // its direction is known, and that is what the advice turns on
+		h.text = "at least " + format(s.difference.Low, s.difference.unit)
+	}
+	h.text = when(s.outcome == worse, "a loss of ") + h.text
+	return h
 }
 
 // over reports whether a figure is above threshold by the standard of a verdict.
@@ -162,8 +207,10 @@ func sentence(format string, args ...any) string {
 }
 
 // paragraph joins the sentences that are not empty.
-func paragraph(sentences ...string) string {
-	return strings.Join(slices.DeleteFunc(sentences, func(s string) bool { return s == "" }), " ")
+func paragraph(sentences ...string) string { return join(" ", sentences...) }
+
+func join(separator string, parts ...string) string {
+	return strings.Join(slices.DeleteFunc(parts, func(s string) bool { return s == "" }), separator)
 }
 
 // when returns the sentence only if the measurements bear it out.

@@ -43,8 +43,8 @@ func fixedN(p Plan) *experiment {
 		name:     "fixed-n",
 		title:    "A fixed number of tasks",
 		question: "How long do N additions take when each answers on a channel, and does the cost per task depend on N?",
-		method: []string{"This is A's first method, which it withdrew for mixing the channel's cost with the goroutine's: the wall time of one cold run of N additions, each answered on a channel of 1,024 that is drained meanwhile. " +
-			"grain.For answers on that channel too. Two sizes, ten times apart, are repeated. The full size adds 100M and 1B, once each."},
+		method: []string{"A sample is the wall time of one cold run of N additions. Each answers on a channel that holds 1,024 values and is drained while the tasks run. This was article A's first method, which it withdrew because it mixes the cost of the channel with that of the goroutine. " +
+			"grain.For answers on that channel too. Two sizes, ten times apart, are measured in every round. The full size adds 100M and 1B, once each."},
 		show: func(v *view) { showFixedN(v, variants, sizes) },
 	}
 	for _, n := range sizes {
@@ -60,19 +60,19 @@ func fixedN(p Plan) *experiment {
 	// Runs of the quick size are mostly a cold start, whose cost is the very thing that fades with N.
 	most := max(large, 1_000_000)
 	perTaskGrowth := func(key, label string) verdict.Check {
-		return verdict.Formula(fmt.Sprintf("%s, cost per task at %s / at %s", label, count(most), count(most/10)), "x",
+		return verdict.Formula(fmt.Sprintf("%s costs {} as much at %s tasks as at %s", label, count(most), count(most/10)), "x",
 			func(v []float64) float64 { return v[0] / v[1] / 10 }, timeOf(fixedNName(key, most)), timeOf(fixedNName(key, most/10))).Within(0.25)
 	}
 	e.claim("linear-in-n", "A", "The cost per task does not depend on the number of tasks.",
-		perTaskGrowth(goroutineKey, "goroutine per task"), perTaskGrowth(fixedNPool, "pool of 10"))
+		perTaskGrowth(goroutineKey, "a goroutine"), perTaskGrowth(fixedNPool, "a task in a pool of 10"))
 	e.claim("pool-twice-as-fast", "A", "A pool of 10 is more than twice as fast as a goroutine per task.",
-		timeRatio("at "+count(large)+", goroutine per task / pool of 10", fixedNName(goroutineKey, large), fixedNName(fixedNPool, large)).Above(2)).reduced = p.quick()
+		timeRatio("the pool is {} as fast for "+count(large)+" tasks", fixedNName(goroutineKey, large), fixedNName(fixedNPool, large)).Above(2)).reduced = p.quick()
 	return e
 }
 
 func showFixedN(v *view, variants []variant, sizes []int) {
 	var series []report.Series
-	v.table("Wall time of N additions", "shape", "N", "time", "per task", "published (A)")
+	v.table("Wall time of N additions", "shape", "N", "time", "per task", "article A")
 	for _, s := range variants {
 		theirs := fixedNPublished[s.key]
 		perTask := func(n int) result.Summary { return v.time(fixedNName(s.key, n)).Scale(1 / float64(n)) }
@@ -86,6 +86,6 @@ func showFixedN(v *view, variants []variant, sizes []int) {
 		}
 	}
 	v.lines("Cost per task against the number of tasks", logarithmic("tasks", ""), linear("time per task", "ns"), series)
-	v.note(sentence("At %s a goroutine per task is %s the pool of 10; A found it 2.7× as slow at 1M. Both times include a send and a receive on the channel of answers: spawn separates that from the goroutine.",
+	v.note(sentence("For %s tasks, a goroutine per task %s the pool of 10. In article A it took 2.7 times as long for 1M. Both times include a send and a receive on a channel, which the spawn experiment measures separately.",
 		count(sizes[1]), v.compare(fixedNName(goroutineKey, sizes[1]), fixedNName(fixedNPool, sizes[1]))))
 }

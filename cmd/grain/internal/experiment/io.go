@@ -34,8 +34,8 @@ func ioBound(p Plan) *experiment {
 		name:     "io",
 		title:    "I/O-bound work",
 		question: "Do goroutines speed up HTTP requests, and do they need many cores for it?",
-		method: []string{"A run is 100 GETs of a hello-world net/http server in another process on loopback. The client is net/http's, keeps 100 idle connections, which a warm-up opens, and has its collector off. " +
-			"P is the client's. Every answer is checked. The second server sleeps 5 ms in its handler."},
+		method: []string{"A run is 100 GETs of a hello-world net/http server in another process on loopback. The client is that of net/http, with its garbage collector off. It keeps 100 idle connections, which a warm-up opens. " +
+			"P applies to the client. Every answer is checked. The second server sleeps 5 ms in its handler."},
 		show:        showIO,
 		sharesCores: 1+p.Procs > p.Cores,
 	}
@@ -62,9 +62,9 @@ func ioBound(p Plan) *experiment {
 	}
 	name := ioName(0)
 	e.claim("io-wins-on-one-core", "E", "Goroutines speed up I/O even on one core.",
-		timeRatio("at P=1, loop / goroutines", name(loopKey, 1), name(goroutineKey, 1)).Above(1))
+		timeRatio("goroutines are {} as fast as a loop", name(loopKey, 1), name(goroutineKey, 1)).Above(1))
 	e.claim("io-needs-few-cores", "E", "Beyond two cores, I/O gains little.",
-		timeRatio("goroutines, P=2 / P=4", name(goroutineKey, 2), name(goroutineKey, 4)).Below(1.2))
+		timeRatio("four cores are {} as fast as two", name(goroutineKey, 2), name(goroutineKey, 4)).Below(1.2))
 	return e
 }
 
@@ -110,6 +110,6 @@ func showIO(v *view) {
 	onOneCore := func(delay time.Duration) comparison {
 		return v.compare(ioName(delay)(goroutineKey, 1), ioName(delay)(loopKey, 1))
 	}
-	v.note(sentence("On one core goroutines are %s the loop when the server answers at once, and %s it when the server takes 5 ms.", onOneCore(0), onOneCore(ioSlowDelay)),
+	v.note(sentence("On one core, a goroutine per request %s the loop when the server answers at once. It %s the loop when the server takes 5 ms.", onOneCore(0), onOneCore(ioSlowDelay)),
 		when(slow(1).Median < fast(1).Median/plainRatio, "A hello-world request on loopback is mostly CPU work in the client, the server and the kernel. Goroutines gain by overlapping waits, so the gain grows with the wait."))
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/grain/grain/cmd/grain/internal/machine"
 	"github.com/grain/grain/cmd/grain/internal/result"
@@ -15,7 +16,7 @@ import (
 const SampleCommand = "lab-sample"
 
 // NewJob returns the plan as work for the runner. Between its two batches the
-// job calls load for the samples so far, to see which claims are still open.
+// job calls load for the samples so far, to see what is still open.
 func NewJob(p Plan, load func() (*result.Set, error)) runner.Job {
 	encoded, err := json.Marshal(p)
 	if err != nil {
@@ -35,7 +36,7 @@ func NewJob(p Plan, load func() (*result.Set, error)) runner.Job {
 			if err != nil {
 				return nil, err
 			}
-			return openClaims(p, set), nil
+			return openQuestions(p, set), nil
 		},
 	}
 	for _, e := range append([]*experiment{controls(p)}, p.build()...) {
@@ -44,15 +45,22 @@ func NewJob(p Plan, load func() (*result.Set, error)) runner.Job {
 	return job
 }
 
-// openClaims returns the cases of each inconclusive claim. The controls are part
-// of every verdict, so they are measured along with them.
-func openClaims(p Plan, set *result.Set) [][]string {
+// openQuestions returns the cases of each inconclusive claim, and of each piece of
+// advice that is in doubt. The controls are part of every verdict, so they are
+// measured along with them.
+func openQuestions(p Plan, set *result.Set) [][]string {
 	var open [][]string
 	for _, e := range p.build() {
 		for _, c := range e.claims {
 			hopeless := p.quick() && newView(p, set).ask(c.moot) != "" // in the few rounds that are left
 			if e.judge(c, p, set).Verdict == verdict.Inconclusive && !hopeless {
 				open = append(open, append(c.rule.Cases(), allCores))
+			}
+		}
+		v := e.view(p, set)
+		for _, a := range slices.Concat(v.advice, v.asides) {
+			if len(a.open) > 0 {
+				open = append(open, a.open)
 			}
 		}
 	}

@@ -54,37 +54,37 @@ func (e *experiment) judge(c *claim, p Plan, set *result.Set) report.Claim {
 		// A case that ran short of memory late keeps the verdict that it had
 		// earned. One that failed casts doubt on its earlier samples too.
 		if slices.Contains(c.rule.Cases(), n.Name) && (n.Kind == runner.Failed || n.Kind == runner.Skipped && !settling.Verdict.Decided()) {
-			return untested("Its case did not run; see the warnings.", describe(n))
+			return untested("Its case did not run, and the warnings say why.", describe(n))
 		}
 	}
 	if settling.Verdict == verdict.Untested {
-		return untested("Not measured.", "the run has no round with all the figures that it needs")
+		return untested("This was not measured.", "no round has all the figures that the rule needs")
 	}
 
 	var reasons []string
 	for _, f := range findings {
 		reasons = append(reasons, explain(f, margin))
 	}
-	judged.Verdict, judged.Figure = settling.Verdict, fmt.Sprintf("Here, %s: %s.", settling.Label, fig(settling.Summary, settling.Unit).withEnds())
+	judged.Verdict, judged.Figure = settling.Verdict, "Here, "+verdict.Fill(settling.Label, inWords(settling.Median, settling.Unit))+"."
 	leaveOpen := func(gist string) {
 		judged.Verdict, judged.Figure = verdict.Inconclusive, paragraph(judged.Figure, gist)
 	}
-	v := newView(p, set)
+	v, threshold := newView(p, set), strings.TrimSuffix(format(settling.Threshold, settling.Unit), "×")
 	switch moot := v.ask(c.moot); {
 	case lost > crowded:
-		leaveOpen("Cores were busy.")
+		leaveOpen("But the machine was busy.")
 		reasons = append(reasons, "other programs took "+percent(lost)+" of the cores that it needs")
 	case moot != "":
 		judged.Verdict, judged.Figure, reasons = verdict.Inconclusive, "Here, "+moot+".", []string{moot}
 	case c.understated != "" && judged.Verdict == verdict.Differs:
-		leaveOpen("This file understates it.")
+		leaveOpen("But this old run understates it.")
 		reasons = append(reasons, c.understated)
 	case !settling.HasInterval():
-		leaveOpen("Too few rounds.")
+		leaveOpen("There were too few samples to tell.")
 	case settling.TooNear:
-		leaveOpen("Within the " + percent(margin.share) + " margin of " + format(settling.Threshold, settling.Unit) + ".")
+		leaveOpen("That is too close to " + threshold + " to tell.")
 	case !judged.Verdict.Decided():
-		leaveOpen("Not clear of " + format(settling.Threshold, settling.Unit) + ".")
+		leaveOpen("Samples fell on both sides of " + threshold + ".")
 	}
 	judged.Reason = strings.Join(reasons, "; ")
 	if aside := v.ask(c.aside); aside != "" {
@@ -106,9 +106,9 @@ func (e *experiment) undecidable(c *claim, p Plan) (gist, reason string) {
 	for _, name := range c.rule.Cases() {
 		switch found := e.find(name); {
 		case found == nil:
-			return "Not in --" + string(p.Size) + ".", fmt.Sprintf("the %s size leaves out %s; a larger size runs it", p.Size, name)
+			return "A " + string(p.Size) + " run does not test this.", fmt.Sprintf("the %s size leaves out %s; a larger size runs it", p.Size, name)
 		case found.Procs > p.Cores:
-			return fmt.Sprintf("Needs %d cores.", found.Procs), fmt.Sprintf("needs %d cores and this machine has %d", found.Procs, p.Cores)
+			return fmt.Sprintf("Testing this takes %d cores.", found.Procs), fmt.Sprintf("the rule needs %d cores and this machine has %d", found.Procs, p.Cores)
 		}
 	}
 	return "", ""
@@ -141,19 +141,19 @@ func (c *claim) margin(set *result.Set, coresLost float64) margin {
 		margins = append(margins, margin{coresLost, "the %s of its cores that other programs took"})
 	}
 	if c.reduced {
-		margins = append(margins, margin{reducedMargin, "the %s that a run with fewer tasks can be off"})
+		margins = append(margins, margin{reducedMargin, "the %s by which a run with fewer tasks can be off"})
 	}
 	return slices.MaxFunc(margins, func(a, b margin) int { return cmp.Compare(a.share, b.share) })
 }
 
 func explain(f verdict.Finding, m margin) string {
-	found := f.Label + ": " + format(f.Median, f.Unit)
+	found := verdict.Fill(f.Label, format(f.Median, f.Unit))
 	if !f.HasInterval() {
-		return fmt.Sprintf("%s, but from only %d of the %d rounds that an interval needs", found, f.N, verdict.MinRounds)
+		return fmt.Sprintf("%s, but that rests on only %d of the %d rounds that a verdict needs", found, f.N, verdict.MinRounds)
 	}
-	found += fmt.Sprintf(" (%s to %s, %d rounds)", format(f.Low, f.Unit), format(f.High, f.Unit), f.N)
+	found += fmt.Sprintf(" (%s to %s over %d rounds)", format(f.Low, f.Unit), format(f.High, f.Unit), f.N)
 	if f.TooNear {
-		found += ", nearer the threshold than " + fmt.Sprintf(m.cause, percent(m.share))
+		found += ", which is closer to the threshold than " + fmt.Sprintf(m.cause, percent(m.share))
 	}
 	return found
 }

@@ -39,8 +39,8 @@ func memory(p Plan) *experiment {
 		name:     "memory",
 		title:    "Memory per goroutine",
 		question: "How much memory does a goroutine take while it waits?",
-		method: []string{"A new process parks N goroutines on one channel at once, with the collector off. The growth of its stacks, its heap and its resident memory is divided by N. The claims are about what a goroutine costs, so they are judged on resident bytes. " +
-			"C's method is shown beside them: the bytes allocated on the heap during the scale program, divided by N. grain.For gets the same N waiting tasks, and is measured when it has started as many as it will."},
+		method: []string{"A new process blocks N goroutines on one channel, with the garbage collector off. The growth of its stacks, its heap and its resident memory is divided by N. The claims are about what a goroutine costs, so they are judged on resident memory. " +
+			"Article C measured something else, which is shown too: the bytes that the scale experiment allocates on the heap, divided by N. grain.For gets the same N waiting tasks, and is measured once it has started as many as it will."},
 		show: func(v *view) { showMemory(v, counts) },
 	}
 	for _, n := range counts {
@@ -58,14 +58,14 @@ func memory(p Plan) *experiment {
 	}
 
 	resident := func(n int) verdict.Term { return term(memoryName(parkedKey, n), residentEach) }
-	each := verdict.Value("resident memory each, of 100K", resident(1e5))
+	each := verdict.Value("each takes {} of resident memory", resident(1e5))
 	largest := counts[len(counts)-1]
 	e.claim("four-kilobytes", "B", "A goroutine takes 4 to 4.5 kB.", each.Between(4000, 4608))
 	e.claim("million-in-five-gigabytes", "B", "A million goroutines fit in 5 GB.",
-		verdict.Formula("resident memory of 1M", "B", func(v []float64) float64 { return v[0] * 1e6 }, resident(1e6)).Below(5e9))
+		verdict.Formula("they take {}", "B", func(v []float64) float64 { return v[0] * 1e6 }, resident(1e6)).Below(5e9))
 	e.claim("under-a-kilobyte", "C", "A goroutine takes less than a kilobyte.", each.Below(1024))
 	e.claim("memory-linear", "C", "Memory grows in step with the number of goroutines.",
-		verdict.Ratio(fmt.Sprintf("resident memory each, of %s / of %s", count(largest), count(largest/10)), resident(largest), resident(largest/10)).Within(0.25))
+		verdict.Ratio(fmt.Sprintf("one of %s takes {} as much as one of %s", count(largest), count(largest/10)), resident(largest), resident(largest/10)).Within(0.25))
 	return e
 }
 
@@ -151,7 +151,7 @@ func showMemory(v *view, counts []int) {
 				report.Measured(v.get(name, residentEach).Scale(float64(n)), "B"))
 		}
 	}
-	v.table("C's method: heap allocated / goroutines started", "goroutines", "each", "published (C)", "most alive at once")
+	v.table("Article C's method: heap bytes allocated per goroutine started", "goroutines", "each", "article C", "most alive at once")
 	for _, n := range counts {
 		name := memoryName(cMethodKey, n)
 		v.row(name, count(n), report.Measured(cMethod(n), "B"), memoryPublished.cell(n, "B"), v.cell(name, peakGoroutines))
@@ -159,24 +159,23 @@ func showMemory(v *view, counts []int) {
 	v.lines("Bytes per goroutine, by what is counted", logarithmic("goroutines", ""), linear("memory each", "B"), []report.Series{
 		line("resident", counts, resident),
 		line("stack", counts, each(parkedKey, stackEach)),
-		line("C's method", counts, cMethod),
-		asPublished(line("C's method", []int{1e4, 1e5, 1e6}, memoryPublished.at)),
-	}, report.Mark{Label: "B: 4 kB", Value: 4000})
+		line("article C's method", counts, cMethod),
+		asPublished(line("article C's method", []int{1e4, 1e5, 1e6}, memoryPublished.at)),
+	}, report.Mark{Label: "article B: 4 kB", Value: 4000})
 
 	n := 100_000
 	stack := fig(each(parkedKey, stackEach)(n), "B")
-	v.note(sentence("C's method gives %s here, where a parked goroutine takes %s. It counts heap allocations, and the %s of stack is not one. It also divides by all 100K goroutines, of which %s were alive at the peak.",
+	v.note(sentence("Article C's method gives %s here, although a waiting goroutine takes %s. The method counts only heap allocations, so it misses the %s of stack. It also divides by all 100K goroutines, though at the peak %s were alive.",
 		fig(cMethod(n), "B"), fig(resident(n), "B"), stack, fig(each(cMethodKey, peakGoroutines)(n), "")))
-	v.note(when(v.under(stack, 4000), sentence("B's 4 kB is more than a whole goroutine's first stack today, which is %s.", stack)))
+	v.note(when(v.under(stack, 4000), sentence("A goroutine now starts with a stack of %s, which is less than article B's 4 kB.", stack)))
 	v.note(when(each(forKey, residentEach)(n).Known(), fmt.Sprintf("grain.For lets only %d of its tasks wait at once. The rest take no memory, as they have not started.", v.plan.forCeiling())))
-	v.advice = advice("Memory per goroutine", fig(resident(n), "B"), sentence("That is resident, and %s of it is stack. Deep calls add more.", stack))
+	v.advice = append(v.advice, advise("Memory per goroutine", v.figure(memoryName(parkedKey, n), residentEach).headline(),
+		sentence("That is the resident memory of a waiting goroutine, and %s of it is stack. Deep calls add more.", stack)))
 	tier := func(n int, rule string) string {
-		held := fig(resident(n).Scale(float64(n)), "B")
-		if !held.Known() {
-			return fmt.Sprintf("Up to %s, %s.", count(n), rule)
-		}
-		return fmt.Sprintf("Up to %s, %s: %s while they wait%s.", count(n), rule, held, sentence(", %s to run if short", v.figure(memoryName(cMethodKey, n), probe.Time)))
+		return fmt.Sprintf(rule, count(n)) + sentence(" (%s)", join(", ",
+			sentence("%s", fig(resident(n).Scale(float64(n)), "B")), sentence("%s", v.figure(memoryName(cMethodKey, n), probe.Time)))) + "."
 	}
-	v.asides = advice("How many goroutines", when(resident(1e4).Known(), "10K freely"),
-		tier(1e4, "freely"), tier(1e5, "watch memory"), tier(1e6, "set a bound"), "More is not advised.")
+	v.asides = append(v.asides, advise("How many goroutines", headline{text: when(resident(1e4).Known(), "10K without a limit")},
+		tier(1e4, "Start up to %s freely"), tier(1e5, "Watch memory up to %s"), tier(1e6, "Set a limit if there may be %s"), "More is not advised.",
+		"The figures are their memory while they wait, and the time to run that many short ones."))
 }

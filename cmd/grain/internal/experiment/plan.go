@@ -31,7 +31,8 @@ const (
 //
 // In edition 1, which files do not name, the quick size ran fewer tasks in
 // every case, and resident memory was a process's size and not its growth.
-const edition = 2
+// Before edition 3, spawn had no shape with a channel for each task.
+const edition = 3
 
 // A Plan is all that decides which cases a run has. It is stored in the results
 // file and passed to each child, so all of them build the same cases.

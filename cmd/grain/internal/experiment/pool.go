@@ -41,9 +41,9 @@ func pool(p Plan) *experiment {
 		title:    "Worker pools",
 		question: "When does a pool beat a goroutine per job, and how many workers should it have?",
 		method: []string{
-			"The hash job is the SHA-256 of fmt.Sprintf(\"payload-%d\", n). A run is 10,000 jobs; its pool and channel are made inside the timed part, as D has it. The sleeping job sleeps 1 ms; below the full size, small pools get fewer of those, and times are per job. " +
-				"The cache job reads every cache line of a 256 KiB buffer that belongs to its worker; grain.For gets its buffers from a Local.",
-			"Peak memory is the growth of resident memory over the idle process, while a producer makes 1 KiB jobs, of 5 µs for each processor, as fast as it can. The delay to start is taken with one job about every millisecond.",
+			"The hash job is the SHA-256 of fmt.Sprintf(\"payload-%d\", n). A run has 10,000 jobs. As in article D, the time includes making the pool and its channel. The sleeping job sleeps 1 ms. Below the full size, small pools get fewer sleeping jobs, so times are given per job. " +
+				"The cache job reads every cache line of a 256 KiB buffer that belongs to its worker. grain.For gets its buffers from a Local.",
+			"Peak memory is the growth of resident memory over the idle process, while a producer makes jobs as fast as it can. Each job holds 1 KiB and takes P times 5 µs. The delay to start is measured with one job about every millisecond.",
 			"For latency, jobs of 500 µs arrive at a fixed share of the capacity that the process has just measured. A job's latency runs from when it was due, not from when it was submitted. " +
 				"The bounded queues hold 16 jobs per worker and refuse the rest. Every job yields when it ends, so that arrivals stay on time while all processors are busy.",
 		},
@@ -60,24 +60,24 @@ func pool(p Plan) *experiment {
 		}
 	}
 	e.claim("pool-beats-unbounded", "D", "A pool of 10 beats a goroutine per job.",
-		timeRatio("goroutine each / pool of 10", sweepName(hashJob, goroutineKey), hash(10)).Above(1))
+		timeRatio("a goroutine per job takes {} as long as the pool", sweepName(hashJob, goroutineKey), hash(10)).Above(1))
 	e.claim("cores-are-best", "D", "For CPU work, a worker per core is about the best.",
-		verdict.RatioToLeast("on the hash job, P workers / the best other count", timeOf(hash(p.Procs)), sweep...).Below(1.1))
+		verdict.RatioToLeast("that pool takes {} as long as the best other size", timeOf(hash(p.Procs)), sweep...).Below(1.1))
 	e.claim("too-many-workers-hurt", "D", "Far too many workers slow CPU work down.",
-		timeRatio("on the hash job, 4,096 workers / P", hash(4096), hash(p.Procs)).Above(1.1))
+		timeRatio("4,096 workers take {} as long as "+count(p.Procs), hash(4096), hash(p.Procs)).Above(1.1))
 	e.claim("io-wants-more-workers", "D", "Work that waits wants more workers than cores.",
-		timeRatio("on the sleeping job, P workers / 16 P", sweepName(sleepJob, poolKey(p.Procs)), sweepName(sleepJob, poolKey(16*p.Procs))).Above(2))
-	peak, peakLabel := p.memoryUnit(peakGrowth, peakResident, "peak memory")
+		timeRatio(count(16*p.Procs)+" workers are {} as fast as "+count(p.Procs), sweepName(sleepJob, poolKey(p.Procs)), sweepName(sleepJob, poolKey(16*p.Procs))).Above(2))
+	peak, _ := p.memoryUnit(peakGrowth, peakResident, "peak memory")
 	bounds := e.claim("pool-bounds-memory", "D", "A pool keeps memory bounded when the producer outruns the workers.",
-		verdict.Ratio(peakLabel+", goroutine each / pool", term(floodName(goroutineKey), peak), term(floodName(plainPoolKey), peak)).Above(2))
+		verdict.Ratio("a goroutine per job takes {} as much memory", term(floodName(goroutineKey), peak), term(floodName(plainPoolKey), peak)).Above(2))
 	bounds.reduced, bounds.understated = p.quick(), when(peak == peakResident, "both figures include the idle process, which this file does not record")
-	steadies := e.claim("pool-steadies-latency", "D", "A pool keeps latency steady under overload.",
-		verdict.Ratio("at 120% of capacity, p99 of accepted jobs, goroutine each / pool", term(arrivalName(overload, goroutineKey), probe.P99), term(arrivalName(overload, plainPoolKey), probe.P99)).Above(1))
+	steadies := e.claim("pool-steadies-latency", "D", "A pool keeps latency steady at 120% load.",
+		verdict.Ratio("p99 latency is {} as high without a pool", term(arrivalName(overload, goroutineKey), probe.P99), term(arrivalName(overload, plainPoolKey), probe.P99)).Above(1))
 	steadies.reduced, steadies.aside = p.quick(), func(v *view) string {
-		return sentence("The pool refused %s.", v.figure(arrivalName(overload, plainPoolKey), refusedShare))
+		return sentence("The pool refused %s of the jobs.", v.figure(arrivalName(overload, plainPoolKey), refusedShare))
 	}
 	e.claim("pool-adds-delay", "D", "At light load a pool starts a job later than a new goroutine does.",
-		verdict.Ratio("median delay to start, pool / new goroutine", term(delayName(plainPoolKey), probe.P50), term(delayName(goroutineKey), probe.P50)).Above(1))
+		verdict.Ratio("the median delay is {} as long in the pool", term(delayName(plainPoolKey), probe.P50), term(delayName(goroutineKey), probe.P50)).Above(1))
 	return e
 }
 

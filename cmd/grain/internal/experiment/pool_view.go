@@ -17,7 +17,7 @@ func showPool(v *view) {
 }
 
 func showPublishedPool(v *view) {
-	v.table("10,000 hash jobs", "shape", "time", "memory", "allocations", "published (D)")
+	v.table("10,000 hash jobs", "shape", "time", "memory", "allocations", "article D")
 	for _, r := range []struct{ key, label, published string }{
 		{goroutineKey, "goroutine each", "2.5 ms, 639 kB, 39.8K"},
 		{poolKey(10), "pool of 10", "1.79 ms, 321 kB, 19.8K"},
@@ -26,7 +26,7 @@ func showPublishedPool(v *view) {
 		name := sweepName(hashJob, r.key)
 		v.row(name, r.label, v.cell(name, probe.Time), v.cell(name, probe.Bytes), v.cell(name, probe.Allocs), report.Text(r.published))
 	}
-	v.note(sentence("A goroutine each is %s the pool of 10; D found it 1.4× as slow.", v.compare(sweepName(hashJob, goroutineKey), sweepName(hashJob, poolKey(10)))),
+	v.note(sentence("A goroutine per job %s the pool of 10. In article D it took 1.4 times as long.", v.compare(sweepName(hashJob, goroutineKey), sweepName(hashJob, poolKey(10)))),
 		sentence("In a plain loop the job itself takes %s.", fig(v.time(sweepName(hashJob, loopKey)).Scale(1.0/poolJobs), "ns")))
 }
 
@@ -62,56 +62,66 @@ func showSweeps(v *view) {
 	against := func(job string, a, b int) comparison {
 		return v.compare(sweepName(job, poolKey(a)), sweepName(job, poolKey(b)))
 	}
-	v.note(sentence("With a 256 KiB buffer each, 256 workers are %s P.", against(cacheJob, 256, procs)),
+	v.note(sentence("When each worker has a 256 KiB buffer, a pool of 256 %s a pool of P.", against(cacheJob, 256, procs)),
 		when(v.under(fig(v.ratio(sweepName(cacheJob, poolKey(256)), sweepName(cacheJob, poolKey(procs))), "x"), 1.25),
-			"Locality matters little here: a worker keeps its processor for many jobs in a row, so few buffers are in use however many there are."))
+			"Cache locality matters little here. A worker keeps its processor for many jobs in a row, so only a few buffers are in use at any time."))
 
 	hashes := func(key string) comparison {
 		return v.compare(sweepName(hashJob, key), sweepName(hashJob, poolKey(procs)))
 	}
-	v.advice = slices.Concat(
-		advice("Workers for CPU work", v.fewestWorkers(hashJob, procs), "That is for jobs as short as a hash.",
-			sentence("4,096 are %s %d.", against(hashJob, 4096, procs), procs),
-			sentence("grain.For is %s a pool of %d.", hashes(forKey), procs),
-			when(hashes(loopKey).outcome != worse, sentence("Even a plain loop is %s that pool.", hashes(loopKey)))),
-		advice("Workers for waiting work", v.fewestWorkers(sleepJob, 1), "That is for 10K waits of 1 ms, flat out. Use your rate times the wait, if the other side can bear it.",
+	v.advice = append(v.advice,
+		advise("Workers for CPU work", v.fewestWorkers(hashJob, procs),
+			sentence("For jobs as short as one hash, a pool of 4,096 %s a pool of %d.", against(hashJob, 4096, procs), procs),
+			sentence("grain.For %s the pool of %d.", hashes(forKey), procs),
+			when(hashes(loopKey).outcome == better || hashes(loopKey).outcome == same, sentence("Even a plain loop %s that pool.", hashes(loopKey)))),
+		advise("Workers for waiting work", v.fewestWorkers(sleepJob, 1),
+			"That is for 10K waits of 1 ms. For your own work, multiply the calls per second by the wait in seconds, if the service that you call can take that many.",
 			fmt.Sprintf("grain stops at %d unless you raise MaxWorkers.", v.plan.forCeiling())))
 }
 
 // asGood is how much slower than the best a count may be and still be as good.
 const asGood = 1.1
 
-// fewestWorkers writes the smallest count that is as good as the best, or "".
+// fewestWorkers returns the smallest count that is as good as the best.
 //
-// Noise leaves a range: from the smallest count that is not shown to be worse,
-// to the smallest that is shown to be as good. Of those it takes the nearest to
-// usual, so that runs on one machine agree.
-func (v *view) fewestWorkers(job string, usual int) string {
+// So that runs on one machine agree, noise is resolved towards the usual count. A
+// smaller one must be shown to be as good. The usual one may seem slightly worse,
+// as long as that is not shown.
+func (v *view) fewestWorkers(job string, usual int) headline {
 	name := func(workers int) string { return sweepName(job, poolKey(workers)) }
 	counts := slices.DeleteFunc(v.plan.sleeperCounts(), func(workers int) bool { return !v.time(name(workers)).Known() })
 	if len(counts) < 2 {
-		return ""
+		return headline{}
 	}
 	best := slices.MinFunc(counts, func(a, b int) int { return cmp.Compare(v.time(name(a)).Median, v.time(name(b)).Median) })
-	behind := func(workers int) result.Summary { return v.ratio(name(workers), name(best)) }
+	var h headline
 	chosen, sure := 0, v.margin <= crowded
 	for _, workers := range counts {
-		r := behind(workers)
-		shownWorse := v.over(fig(r, "x"), asGood)
-		// The usual count is given up only on what would make cores-are-best differ.
-		seemsWorse := !r.Known() || r.Median > asGood && (!r.HasInterval() || workers != usual && v.over(fig(r, "x"), 1))
-		if !shownWorse && !seemsWorse {
-			if chosen = workers; workers >= usual || workers == best || r.HasInterval() && r.High <= asGood {
+		r := v.ratio(name(workers), name(best))
+		shownWorse, shownGood := v.over(fig(r, "x"), asGood), r.HasInterval() && r.High <= asGood
+		if r.HasInterval() && !shownWorse && !shownGood {
+			h.open = append(h.open, name(workers), name(best))
+		}
+		tolerance := asGood
+		if workers == usual && r.HasInterval() {
+			tolerance = slightRatio
+		}
+		// The table's medians must agree with the ratio within rounds.
+		if behind := max(r.Median, v.time(name(workers)).Median/v.time(name(best)).Median); behind <= tolerance && !shownWorse {
+			if chosen = workers; workers >= usual || workers == best || shownGood {
+				sure = sure && shownGood
 				break
 			}
 		}
 		sure = sure && shownWorse
 	}
-	text := count(chosen)
-	if r := behind(chosen); !r.HasInterval() || r.High > asGood || !sure {
-		text = "roughly " + text
+	switch h.text = count(chosen); {
+	case chosen == counts[len(counts)-1]:
+		h.text = "at least " + h.text
+	case !sure:
+		h.text = "roughly " + h.text
 	}
-	return when(chosen == counts[len(counts)-1], "at least ") + text
+	return h
 }
 
 func showService(v *view) {
@@ -137,10 +147,10 @@ func showService(v *view) {
 	}
 	v.bars("The slowest 1% of accepted jobs", logarithmic("p99 latency", "ns"), tails...)
 
-	v.note(sentence("At 120%% of capacity the pool's p99 is %s and a goroutine each has %s, but the pool refused %s of the jobs. No shape can do more than capacity: the excess either waits or is turned away.",
+	v.note(sentence("At 120%% of capacity, the p99 latency is %s in the pool and %s with a goroutine per job. However, the pool refused %s of the jobs. Jobs beyond capacity must either wait or be refused.",
 		v.figure(arrivalName(overload, plainPoolKey), probe.P99), v.figure(arrivalName(overload, goroutineKey), probe.P99), v.figure(arrivalName(overload, plainPoolKey), refusedShare)))
-	v.note(sentence("At light load a pool is %s a new goroutine to start a job.", v.compareIn(probe.P50, delayName(plainPoolKey), delayName(goroutineKey))))
+	v.note(sentence("To start a job at light load, a pool %s a new goroutine.", v.compareIn(probe.P50, delayName(plainPoolKey), delayName(goroutineKey))))
 	saved := v.compare(sweepName(hashJob, poolKey(10)), sweepName(hashJob, goroutineKey)).saving(poolJobs)
-	v.asides = advice("What a pool saves per job", saved.headline(), "Skip it for few jobs, a light load, or where none may queue.",
-		sentence("Use it for its bound: a fast producer added %s with it and %s without.", v.figure(floodName(plainPoolKey), peakGrowth), v.figure(floodName(goroutineKey), peakGrowth)))
+	v.asides = append(v.asides, advise("What a pool saves per job", saved.headline(), "Skip a pool if jobs are few, the load is light or no job may wait.",
+		sentence("Use one to bound memory: a fast producer took %s with a pool and %s without.", v.figure(floodName(plainPoolKey), peakGrowth), v.figure(floodName(goroutineKey), peakGrowth))))
 }

@@ -25,7 +25,7 @@ func procs(p Plan) *experiment {
 		name:     "procs",
 		title:    "More processors",
 		question: "How much faster does the scale program run with a larger GOMAXPROCS?",
-		method:   []string{sentence("The scale program, with %s goroutines that each sleep 1 µs. C ran a million, as the full size does, so compare the speed-ups and not the times.", count(n))},
+		method:   []string{sentence("This runs the program of the scale experiment, with %s goroutines that each sleep 1 µs. Article C ran a million, as the full size does, so compare the speed-ups and not the times.", count(n))},
 		show:     func(v *view) { showProcs(v, name, widest) },
 	}
 	for _, procs := range procsCounts {
@@ -42,7 +42,7 @@ func procs(p Plan) *experiment {
 		}
 	}
 	e.claim("sublinear-in-procs", "C", "More processors help, but by less than their number.",
-		timeRatio(fmt.Sprintf("P=1 / P=%d", widest), name(goroutineKey, 1), name(goroutineKey, widest)).Between(1, float64(widest))).reduced = p.unreduced().quick()
+		timeRatio(fmt.Sprintf("%d processors are {} as fast as one", widest), name(goroutineKey, 1), name(goroutineKey, widest)).Between(1, float64(widest))).reduced = p.unreduced().quick()
 	return e
 }
 
@@ -51,7 +51,7 @@ func showProcs(v *view, name func(shape string, procs int) string, widest int) {
 	theirs := func(procs int) result.Summary {
 		return result.Summary{Median: procsPublished[1] / procsPublished[procs]}
 	}
-	v.table("The same program at each P", "processors", "time", "speed-up", "published (C)", "its speed-up", forKey)
+	v.table("The same program at each P", "processors", "time", "speed-up", "article C", "its speed-up", forKey)
 	for _, procs := range procsCounts {
 		ours := name(goroutineKey, procs)
 		v.row(ours, v.procsLabel(procs), v.cell(ours, probe.Time), report.Measured(speedUp(procs), "x"),
@@ -63,7 +63,7 @@ func showProcs(v *view, name func(shape string, procs int) string, widest int) {
 	of := func(procs int, unit string) figure { return v.figure(name(goroutineKey, procs), unit) }
 	system, systemLabel := v.plan.memoryUnit(probe.SystemGrowth, probe.System, "memory from the system")
 	alive := v.compareIn(peakGoroutines, name(goroutineKey, widest), name(goroutineKey, 1))
-	v.note(sentence("At P=1 the most goroutines alive were %s (%s: %s); at P=%d, %s (%s).",
+	v.note(sentence("At P=1, %s goroutines were alive at the peak (%s: %s). At P=%d, %s were (%s).",
 		of(1, peakGoroutines), systemLabel, of(1, system), widest, of(widest, peakGoroutines), of(widest, system)),
 		when(alive.outcome == better, "More processors therefore also save work: goroutines finish sooner, and their stacks are used again."),
 		"One goroutine starts all the others, and no number of processors speeds that part up.")

@@ -64,7 +64,7 @@ func reuse(p Plan) *experiment {
 		title:    "Reusing goroutines or objects",
 		question: "Which saves more: reusing goroutines, or reusing what they allocate?",
 		method: []string{"Each task fills a 4 KiB buffer on the heap. It runs on a new goroutine behind a semaphore of P or in a pool of P, and its buffer is new or comes from a sync.Pool. " +
-			"Both savings start from the semaphore with allocation, so sync.Pool saves more exactly when it ends up the faster of the two. A and C give this advice without figures for it."},
+			"Both savings are measured from the case that reuses nothing, so the faster case is the one that saves more. Articles A and C give this advice without figures."},
 		show: func(v *view) { showReuse(v, rows) },
 	}
 	for _, r := range rows {
@@ -72,7 +72,7 @@ func reuse(p Plan) *experiment {
 	}
 	e.feature(reuseNeither, reuseLocal)
 	e.claim("object-reuse-matters-most", "A", "Reusing objects saves more time than reusing goroutines.",
-		timeRatio("worker pool alone / sync.Pool alone", reuseWorkers, reuseObjects).Above(1)).reduced = p.unreduced().quick()
+		timeRatio("a sync.Pool alone is {} as fast as a worker pool alone", reuseWorkers, reuseObjects).Above(1)).reduced = p.unreduced().quick()
 	return e
 }
 
@@ -85,12 +85,12 @@ func showReuse(v *view, rows []reuseRow) {
 	}
 	v.bars("Time per task", linear("time per task", "ns"), times)
 	saved := func(name string) saving { return v.compare(name, reuseNeither).saving(1) }
-	v.note(sentence("Of %s per task, sync.Pool alone %s, and the worker pool alone %s.", v.figure(reuseNeither, probe.Time), saved(reuseObjects), saved(reuseWorkers)),
-		sentence("The pair %s.", saved(reuseBoth)))
-	rule := "Allocate plainly, unless a profile says otherwise."
+	v.note(sentence("A task that reuses nothing takes %s. A sync.Pool alone %s, and a worker pool alone %s.", v.figure(reuseNeither, probe.Time), saved(reuseObjects), saved(reuseWorkers)),
+		sentence("Using both %s.", saved(reuseBoth)))
+	rule := "Allocate new buffers, unless a profile says otherwise."
 	if saved(reuseObjects).outcome == better {
-		rule = "Use a sync.Pool where that is a real share of a task."
+		rule = "Use a sync.Pool where this is a large part of a task's time."
 	}
-	v.asides = advice("What reusing 4 KiB saves per task", saved(reuseObjects).headline(), rule,
-		sentence("A worker pool alone %s.", saved(reuseWorkers)), sentence("grain.For with a Local %s.", saved(reuseLocal)))
+	v.asides = append(v.asides, advise("What reusing 4 KiB saves per task", saved(reuseObjects).headline(), rule,
+		sentence("A worker pool alone %s.", saved(reuseWorkers)), sentence("grain.For with a Local %s.", saved(reuseLocal))))
 }

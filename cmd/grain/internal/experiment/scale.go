@@ -52,8 +52,8 @@ func scale(p Plan) *experiment {
 		name:     "scale",
 		title:    "From ten thousand to a million",
 		question: "What happens to time, memory and the scheduler as the number of goroutines grows to a million?",
-		method: []string{"One cold run in a new process starts N goroutines. Each does its work and sends on a channel with room for N; when all are done the channel is drained. grain.For runs the same tasks with the same send. " +
-			"Every 64th task counts the goroutines alive. Collections, their share of the CPU time on offer, and the wait for a processor come from runtime/metrics. A million of fib(20), and grain.For's longest runs, are left to the full size."},
+		method: []string{"A sample is one cold run, in which a new process starts N goroutines. Each does its work and sends on a channel with room for N. When all are done, the channel is drained. grain.For runs the same tasks with the same send. " +
+			"Every 64th task counts the live goroutines. The number of garbage collections, their share of the available CPU time, and the wait for a processor come from runtime/metrics. Only the full size runs a million of fib(20), and the longest cases of grain.For."},
 		show: showScale,
 	}
 	for _, w := range scaleWorks {
@@ -75,13 +75,13 @@ func scale(p Plan) *experiment {
 		return term(scaleName(work, n, goroutineKey), unit)
 	}
 	peakOver := func(n int) verdict.Check {
-		return verdict.Ratio("goroutines per second at 100K / at "+count(n), of("sleep", 1e5, taskRate), of("sleep", n, taskRate)).Above(1)
+		return verdict.Ratio("it is {} as high at 100K as at "+count(n), of("sleep", 1e5, taskRate), of("sleep", n, taskRate)).Above(1)
 	}
 	e.claim("throughput-peaks-at-100k", "C", "Throughput is highest at about 100,000 goroutines.", peakOver(1e4), peakOver(1e6))
-	e.claim("million-alive", "C", "The million goroutines of C's program exist at the same time.",
-		verdict.Value("the most alive at once", of("sleep", 1e6, peakGoroutines)).Above(500_000))
+	e.claim("million-alive", "C", "The million goroutines of the article's program exist at the same time.",
+		verdict.Value("{} are alive at the peak", of("sleep", 1e6, peakGoroutines)).Above(500_000))
 	e.claim("work-hurts-scaling", "C", "Goroutines that do real work scale worse than empty ones.",
-		verdict.Formula("growth of time from 10K to 100K, with fib(20) / with no work", "x",
+		verdict.Formula("from 10K to 100K, time grows {} as much with work as without", "x",
 			func(v []float64) float64 { return (v[0] / v[1]) / (v[2] / v[3]) },
 			of("fib20", 1e5, probe.Time), of("fib20", 1e4, probe.Time), of("none", 1e5, probe.Time), of("none", 1e4, probe.Time)).Above(1))
 	return e
@@ -95,7 +95,7 @@ func showScale(v *view) {
 			}
 		}
 	}
-	v.table("Wall time", "tasks", "goroutine each", "per second", "published (C)", forKey)
+	v.table("Wall time", "tasks", "goroutine each", "per second", "article C", forKey)
 	eachRun(func(w scaleWork, n int, name, label string) {
 		v.row(name, label, v.cell(name, probe.Time), v.cell(name, taskRate), w.published.cell(n, "ms"), v.cell(scaleName(w.key, n, forKey), probe.Time))
 	})
@@ -104,7 +104,7 @@ func showScale(v *view) {
 		v.row(name, label, v.cell(name, peakGoroutines), v.cell(name, probe.Collections), v.cell(name, probe.CollectorCPU), v.cell(name, probe.WaitP50), v.cell(name, probe.WaitP99))
 	})
 	system, systemLabel := v.plan.memoryUnit(probe.SystemGrowth, probe.System, "from the system")
-	v.table("Memory, with the sleep", "tasks", "allocated", "published (C)", systemLabel, "published (C)")
+	v.table("Memory, with the sleep", "tasks", "allocated", "article C", systemLabel, "article C")
 	for _, n := range scaleCounts {
 		ours, grains := scaleName("sleep", n, goroutineKey), scaleName("sleep", n, forKey)
 		v.row(ours, count(n)+", goroutine each", v.cell(ours, probe.Bytes), scaleAllocated.cell(n, "MB"), v.cell(ours, system), scaleSystem.cell(n, "MB"))
@@ -126,10 +126,10 @@ func showScale(v *view) {
 
 	peak := fig(of("sleep", peakGoroutines)(1e6), "")
 	v.note(sentence("Of the million, %s were alive at the peak.", peak),
-		when(v.under(peak, 500_000), "The first finish while the last are still to be started, so this program measures turnover. The memory experiment holds a million at once."))
+		when(v.under(peak, 500_000), "The first goroutines finish before the last ones start, so this program measures turnover. The memory experiment holds a million at once."))
 	growth := func(work string) figure {
 		return fig(v.ratio(scaleName(work, 1e5, goroutineKey), scaleName(work, 1e4, goroutineKey)), "x")
 	}
-	v.note(sentence("Ten times the goroutines, from 10K to 100K, take %s the time with fib(20) and %s with no work; C found 9.9× and 6.8×.", growth("fib20"), growth("none")),
-		when(v.under(growth("none"), 9) && v.under(growth("fib20"), 11), "So work scales in step with the count. It is the empty run that looks better, as its one-off costs are spread over more goroutines."))
+	v.note(sentence("100K goroutines take %s as long as 10K when each computes fib(20), and %s as long when they do no work. Article C found 9.9 and 6.8 times.", growth("fib20"), growth("none")),
+		when(v.under(growth("none"), 9) && v.under(growth("fib20"), 11), "So the time for real work grows in step with the count. The empty run only looks better because its one-off costs are spread over more goroutines."))
 }

@@ -57,8 +57,8 @@ func server(p Plan) *experiment {
 		title:    "A server under many connections",
 		question: "What does net/http need to hold 10,000 busy connections?",
 		method: []string{"A net/http server whose handler sleeps 10 ms runs in one process, and the load in another. Each connection sends its next request as soon as the last is answered, and every answer is checked. " +
-			"Rate and latency are taken over a window that opens when every connection has had an answer; at the full size it lasts 30 s. Handlers count the goroutines. Memory is read after a collection at the end of the window, still under load, and is the growth over the same server at rest. " +
-			"By Little's law, rate × mean latency must equal the number of connections; every run is checked against it."},
+			"Rate and latency are taken over a window that opens when every connection has had an answer. At the full size, it lasts 30 s. The handlers count the goroutines. Memory is the growth over the same server at rest. It is read after a garbage collection at the end of the window, while the load goes on. " +
+			"By Little's law, rate × mean latency must equal the number of connections. Every run is checked against it."},
 		show:        func(v *view) { showServer(v, counts) },
 		sharesCores: 2*p.Procs > p.Cores,
 	}
@@ -72,10 +72,10 @@ func server(p Plan) *experiment {
 	}
 	// Only C's count can decide: with fewer, the cores keep up, and every connection is in its handler with a second goroutine.
 	e.claim("goroutine-per-connection", "C", "A server with 10,000 connections runs about one goroutine for each.",
-		verdict.Formula("peak goroutines / connections", "x",
+		verdict.Formula("there are {} as many goroutines as connections", "x",
 			func(v []float64) float64 { return v[0] / 10_000 }, term(serverName(10_000), peakGoroutines)).Between(0.9, 1.2))
 	e.claim("ten-thousand-in-42-mb", "C", "10,000 connections take about 42 MB of heap.",
-		verdict.Value("live heap at 10K connections", term(serverName(10_000), liveHeap)).Below(63e6))
+		verdict.Value("they take {} of live heap", term(serverName(10_000), liveHeap)).Below(63e6))
 	return e
 }
 
@@ -108,7 +108,7 @@ func showServer(v *view, counts []int) {
 	for _, n := range counts {
 		columns = append(columns, count(n))
 	}
-	v.table("net/http with a handler that sleeps 10 ms", append(columns, "published at 10K (C)")...)
+	v.table("net/http with a handler that sleeps 10 ms", append(columns, "article C, at 10K")...)
 	for _, r := range [][2]string{
 		{"requests", requestRate}, {"mean latency", probe.Mean}, {"p50", probe.P50}, {"p90", probe.P90}, {"p99", probe.P99}, {"errors", requestErrors},
 		{"rate × latency / connections", littleRatio}, {"peak goroutines", peakGoroutines}, {"live heap", liveHeap}, {"stacks", stackBytes}, {residentLabel, resident},
@@ -138,19 +138,19 @@ func showServer(v *view, counts []int) {
 	}
 	if len(little) > 0 {
 		low, high := slices.Min(little), slices.Max(little)
-		v.note(sentence("Little's law: over all %d runs, rate × mean latency came to between %s and %s the connections.", len(little), format(low, "x"), format(high, "x")),
-			when(low < 0.75 || high > 1.25, "A run that far from 1× was not in a steady state, so distrust its rate and latency."),
-			"C's figures miss it tenfold: 10,000 connections at 102 ms would make 98,000 requests a second, not 9,800, so only about 1,000 of them can have been busy.")
+		v.note(sentence("By Little's law, rate × mean latency equals the number of connections. In all %d runs, it came to between %s and %s that number.", len(little), format(low, ""), inWords(high, "x")),
+			when(low < 0.75 || high > 1.25, "A run that far off was not in a steady state, so distrust its rate and latency."),
+			"Article C's figures are off by a factor of ten. At 102 ms each, 10,000 connections would make 98,000 requests a second, not 9,800. So only about 1,000 of them can have been busy.")
 	}
 	n := counts[len(counts)-1]
-	each := func(unit string) figure { return fig(of(unit)(n).Scale(1/float64(n)), unit) }
-	v.note(sentence("At %s connections each has %s goroutines at the peak, %s of live heap and %s of stack.", count(n), each(peakGoroutines), each(liveHeap), each(stackBytes)),
+	each := func(unit string) figure { return fig(of(unit)(n).Scale(1/float64(n)), unit, serverName(n)) }
+	v.note(sentence("With %s connections, each has %s goroutines at the peak, %s of live heap and %s of stack.", count(n), each(peakGoroutines), each(liveHeap), each(stackBytes)),
 		when(each(peakGoroutines).Median > 1.2, "While a handler runs, net/http keeps a second goroutine reading the connection, to notice a client that leaves."))
 	cost := each(resident)
 	if resident == residentBytes { // the idle process cancels out between two counts
 		cost.Summary = v.summary(verdict.Formula("", resident, func(v []float64) float64 { return (v[0] - v[1]) / float64(n-counts[0]) },
 			term(serverName(n), resident), term(serverName(counts[0]), resident)))
 	}
-	v.asides = advice("Memory per busy connection", cost, sentence("Each of %s adds that to a net/http server's resident memory.", count(n)),
-		sentence("Size a server by it, not by the live heap: %s each.", each(liveHeap)))
+	v.asides = append(v.asides, advise("Memory per busy connection", cost.headline(), sentence("Each of %s connections added this much to the resident memory of a net/http server.", count(n)),
+		sentence("Size a server by this figure, because the live heap shows only %s of it.", each(liveHeap))))
 }

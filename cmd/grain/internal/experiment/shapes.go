@@ -164,6 +164,26 @@ func answering(s spread, room int, meanwhile bool) shape {
 	}
 }
 
+// onOwnChannels gives each task a goroutine, and a new channel to answer on. Like
+// onWaitGroup, it starts all the tasks before it waits for any.
+func onOwnChannels(n int, task workload.Task) (func(), func() uint64) {
+	var total uint64
+	answers := make([]chan uint64, n)
+	return func() {
+		for i := range answers {
+			answer := make(chan uint64, 1)
+			answers[i] = answer
+			go func() { answer <- task(i) }()
+		}
+		var sum uint64
+		for i, answer := range answers {
+			sum += <-answer
+			answers[i] = nil
+		}
+		total = sum
+	}, func() uint64 { return total }
+}
+
 // handSplit gives each of P goroutines an equal share, and each task a slot.
 func handSplit(n int, task workload.Task) (func(), func() uint64) {
 	slots, parts := make([]uint64, n), runtime.GOMAXPROCS(0)

@@ -15,6 +15,7 @@ import (
 const (
 	spawnSerial      = "Spawn/shape=serial"
 	spawnChannel     = "Spawn/shape=goroutine/answer=channel"
+	spawnOwnChannel  = "Spawn/shape=goroutine/answer=own-channel"
 	spawnWaitGroup   = "Spawn/shape=goroutine/answer=waitgroup"
 	spawnSemaphore   = "Spawn/shape=semaphore/limit=P"
 	spawnPoolP       = "Spawn/shape=pool/workers=P"
@@ -36,11 +37,12 @@ func spawn(p Plan) *experiment {
 	pool := func(workers int) shape { return onWaitGroup(sharedPool(workers, channelRoom)) }
 	rows := []spawnRow{
 		{variant{spawnSerial, "serial loop", serial}, []float64{0.23, 0, 0}},
-		{variant{spawnChannel, "goroutine each, channel", onChannel(goroutineEach)}, []float64{280, 160, 3}},
+		{variant{spawnOwnChannel, "goroutine each, own channel", onOwnChannels}, []float64{280, 160, 3}},
+		{variant{spawnChannel, "goroutine each, shared channel", onChannel(goroutineEach)}, nil},
 		{variant{spawnWaitGroup, "goroutine each, WaitGroup", onWaitGroup(goroutineEach)}, []float64{131, 56, 2}},
 		{variant{spawnSemaphore, "goroutine each, semaphore of P", onWaitGroup(behindSemaphore(p.Procs))}, nil},
 		{variant{spawnPoolP, "pool of P", pool(p.Procs)}, nil},
-		{variant{spawnPoolChannel, "pool of P, channel", onChannel(sharedPool(p.Procs, channelRoom))}, nil},
+		{variant{spawnPoolChannel, "pool of P, shared channel", onChannel(sharedPool(p.Procs, channelRoom))}, nil},
 		{variant{"Spawn/shape=pool/workers=P/queue=0", "pool of P, unbuffered", onWaitGroup(sharedPool(p.Procs, 0))}, nil},
 		{variant{"Spawn/shape=pool/workers=10", "pool of 10", pool(10)}, []float64{96, 0, 0}},
 		{variant{spawnPool100, "pool of 100", pool(100)}, []float64{193, 0, 0}},
@@ -59,27 +61,31 @@ func spawn(p Plan) *experiment {
 		name:     "spawn",
 		title:    "The cost of starting a goroutine",
 		question: "What does it cost to get one addition onto another goroutine, and its result back?",
-		method: []string{sentence("Each shape runs %s additions, all called through the same func value, again and again under testing.Benchmark. Workers live for the whole benchmark. "+
-			"A task answers with an atomic add and a WaitGroup unless its row says channel; the hand split and grain.For write each result to its own slot. "+
-			"A gives no channel sizes: ours hold 1,024, and answers are drained meanwhile. On A's machine the pool of 10 was the pool of P.", count(additions.n))},
+		method: []string{sentence("A shape is a way to run the tasks. Each shape runs %s additions, again and again under testing.Benchmark, and calls them all through the same func value. Workers live for the whole benchmark. "+
+			"A task reports its result with an atomic add and a WaitGroup, unless its row names a channel. The hand split gives each of P goroutines an equal share of the tasks. It and grain.For write each result to its own slot.", count(additions.n)),
+			"Article A gives no channel sizes. Our shared channels hold 1,024 values, and are drained while the tasks run. The article's channel shape allocates 160 B per task, which suggests a new channel for each task, so its claim is judged on that shape. " +
+				"On the article's machine, the pool of 10 had one worker per core. The three ways to bound the goroutines are the pool of P, the semaphore and the hand split."},
 		show: func(v *view) { showSpawn(v, rows) },
 	}
 	for _, r := range rows {
 		e.add(p.timed(r.key, additions, r.shape))
 	}
-	e.feature(spawnFor)
+	e.feature(spawnFor, spawnChannel)
 
-	e.claim("channel-dominates", "A", "Answering on a channel costs more than the goroutine itself.",
-		timeRatio("goroutine with channel / with WaitGroup", spawnChannel, spawnWaitGroup).Above(2))
+	channel := timeRatio("a channel per task takes {} as long as a WaitGroup", spawnOwnChannel, spawnWaitGroup)
+	if p.Edition < 3 {
+		channel = timeRatio("one shared channel takes {} as long as a WaitGroup", spawnChannel, spawnWaitGroup)
+	}
+	e.claim("channel-dominates", "A", "Answering on a channel costs more than the goroutine itself.", channel.Above(2))
 	e.claim("small-pool-wins", "A", "A pool with a worker per core beats a goroutine per task, and allocates nothing.",
-		timeRatio("goroutine with WaitGroup / pool of P", spawnWaitGroup, spawnPoolP).Above(1),
-		verdict.Value("the pool's allocations per task", term(spawnPoolP, probe.Allocs)).Below(0.01))
+		timeRatio("a goroutine per task takes {} as long as the pool", spawnWaitGroup, spawnPoolP).Above(1),
+		verdict.Value("the pool makes {} allocations per task", term(spawnPoolP, probe.Allocs)).Below(0.01))
 	e.claim("big-pool-loses", "A", "A pool of 1,000 is slower than a goroutine per task.",
-		timeRatio("pool of 1,000 / goroutine with WaitGroup", spawnPool1000, spawnWaitGroup).Above(1))
+		timeRatio("the pool takes {} as long as the goroutines", spawnPool1000, spawnWaitGroup).Above(1))
 	e.claim("per-worker-channel-wins", "A", "A channel per worker beats one shared channel.",
-		timeRatio("at 100 workers, shared / per-worker", spawnPool100, spawnPerWorker).Above(1))
+		timeRatio("100 workers take {} as long with a shared channel", spawnPool100, spawnPerWorker).Above(1))
 	e.claim("count-not-strategy", "A", "What matters is how many goroutines run, not how they are bounded.",
-		verdict.Formula("of pool, semaphore and hand split, slowest / fastest", "x",
+		verdict.Formula("the slowest of three ways takes {} as long as the fastest", "x",
 			func(v []float64) float64 { return slices.Max(v) / slices.Min(v) },
 			timeOf(spawnPoolP), timeOf(spawnSemaphore), timeOf(spawnSplit)).Below(1.5))
 	for _, c := range e.claims {
@@ -90,7 +96,7 @@ func spawn(p Plan) *experiment {
 
 func showSpawn(v *view, rows []spawnRow) {
 	ours, theirs := report.Series{Name: "time per task"}, report.Series{Name: "time per task", Style: report.Published}
-	v.table("One addition per task", "shape", "time", "memory", "allocations", "published (A)")
+	v.table("One addition per task", "shape", "time", "memory", "allocations", "article A")
 	for _, r := range rows {
 		var figures []string
 		for i, value := range r.published {
@@ -104,13 +110,15 @@ func showSpawn(v *view, rows []spawnRow) {
 	}
 	v.bars("Time per task, by shape", logarithmic("time per task", probe.Time), ours, theirs)
 
-	v.note(sentence("Changing one thing at a time: with a goroutine each, answering on a channel is %s a WaitGroup; in a pool it is %s one. When both use a WaitGroup, a goroutine each is %s a pool.",
-		v.compare(spawnChannel, spawnWaitGroup), v.compare(spawnPoolChannel, spawnPoolP), v.compare(spawnWaitGroup, spawnPoolP)),
-		sentence("A's channel shape allocated 160 B per task and ours, which shares one channel, %s.", v.figure(spawnChannel, probe.Bytes)))
-	v.note(sentence("grain.For is %s the pool of P, and %s the hand split.", v.compare(spawnFor, spawnPoolP), v.compare(spawnFor, spawnSplit)),
-		when(v.over(fig(v.ratio(spawnPoolP, spawnSplit), "x"), 1.5), "The pool hands over every task, and the other two whole shares."))
+	v.note(sentence("With a goroutine per task, a shared channel %s a WaitGroup.", v.compare(spawnChannel, spawnWaitGroup)),
+		sentence("In a pool, a shared channel %s a WaitGroup.", v.compare(spawnPoolChannel, spawnPoolP)),
+		sentence("When both use a WaitGroup, a goroutine per task %s a pool.", v.compare(spawnWaitGroup, spawnPoolP)))
+	v.note(sentence("Article A's channel shape allocated 160 B per task. Here, a shared channel allocates %s.", v.figure(spawnChannel, probe.Bytes)),
+		sentence("A channel per task allocates %s, and %s the shared one.", v.figure(spawnOwnChannel, probe.Bytes), v.compare(spawnOwnChannel, spawnChannel)))
+	v.note(sentence("grain.For %s the pool of P, and %s the hand split.", v.compare(spawnFor, spawnPoolP), v.compare(spawnFor, spawnSplit)),
+		when(v.over(fig(v.ratio(spawnPoolP, spawnSplit), "x"), 1.5), "The pool hands over tasks one by one, while the other two hand over many at once."))
 	addition := v.figure(spawnSerial, probe.Time)
-	v.note(when(addition.Median > 0.5, sentence("The serial addition takes %s here, through a func value that the compiler cannot remove. A's 0.23 ns is about one cycle, so its addition was probably optimised away.", addition)))
-	v.advice = advice("Cost of a goroutine", v.figure(spawnWaitGroup, probe.Time), "That is to start and await each of many.",
-		sentence("A task costs %s in a pool, and %s in grain.For.", v.figure(spawnPoolP, probe.Time), v.figure(spawnFor, probe.Time)))
+	v.note(when(addition.Median > 0.5, sentence("In a plain loop, an addition takes %s here, through a func value that the compiler cannot remove. Article A's 0.23 ns is about one cycle, so its addition was probably optimised away.", addition)))
+	v.advice = append(v.advice, advise("Cost of a goroutine", v.figure(spawnWaitGroup, probe.Time).headline(), "That is the time to start one of many goroutines and wait for it.",
+		sentence("A pool takes %s per task, and grain.For takes %s.", v.figure(spawnPoolP, probe.Time), v.figure(spawnFor, probe.Time))))
 }

@@ -33,13 +33,15 @@ func (t sizedTask) name(shape string, procs int) string {
 	return fmt.Sprintf("TaskSize/task=%s/n=%d/shape=%s/procs=%d", t.key, t.n, shape, procs)
 }
 
+func (t sizedTask) inFull() string { return strings.Replace(t.label, "root", "square root", 1) }
+
 // against is the measure "time in shape a / time in shape b" at one P.
 func (t sizedTask) against(label, a, b string, procs int) verdict.Measure {
 	return timeRatio(label, t.name(a, procs), t.name(b, procs))
 }
 
 func (t sizedTask) overhead() verdict.Measure {
-	return t.against("overhead at "+t.label, goroutineKey, loopKey, 1)
+	return t.against("for "+t.inFull()+" on one core, goroutines take {} as long as a loop", goroutineKey, loopKey, 1)
 }
 
 // bareKey is the shape that only calls the task: no signal, no collection.
@@ -107,10 +109,11 @@ func taskSize(p Plan) *experiment {
 		name:     "task-size",
 		title:    "How long a task must be",
 		question: "How long must a task be before a goroutine of its own pays?",
-		method: []string{"Each task signals on a channel with room for all, and is either called in a loop or given a goroutine. A collection ends each timed run. Overhead is goroutines / loop at P=1. " +
-			"From 45 µs up, where a few percent decide, the two take turns in one process, and the turn with the median ratio is the round's sample. " +
-			"B's tasks of 1,000 and 5,000 square roots took 45 µs and 230 µs and are far shorter today, so tasks calibrated to fixed lengths run beside them. A batch signals once, and grain.For writes each result to its own slot.",
-			"A break-even length is worked out from the longest calibrated task that is still on the wrong side, taking the cost of a goroutine to be the same for every length."},
+		method: []string{"Each task signals on a channel with room for all of them. It is either called in a loop or given a goroutine, and each timed run ends with a garbage collection. The overhead is the time with goroutines over the time of the loop, at P=1. " +
+			"For tasks of 45 µs and more, a few percent decide the verdict, so the two shapes take turns in one process. The turn with the median ratio is the sample for that round.",
+			"In article B, 1,000 and 5,000 square roots took 45 µs and 230 µs. They take far less today, so the lab also runs tasks that are calibrated to fixed lengths. A batch signals once, and grain.For writes each result to its own slot. " +
+				"Batches are judged on tasks of ten roots at P=1, and the task of 100 ns on all processors.",
+			"The break-even length is worked out from the longest calibrated task that is still too short, on the assumption that a goroutine costs the same at every length."},
 		show: showTaskSize,
 	}
 	add := func(t sizedTask, key string, s shape, procs int) {
@@ -152,7 +155,7 @@ func taskSize(p Plan) *experiment {
 		c.Procs = 1
 		e.add(c)
 	}
-	for _, length := range []time.Duration{time.Microsecond, 10 * time.Microsecond} { // the break-even lengths lie around these
+	for _, length := range []time.Duration{time.Microsecond, 10 * time.Microsecond, shortTask} { // the break-even lengths lie among these
 		t := p.calibratedTask(length)
 		for _, procs := range pick(p, []int{p.Procs}, []int{1, p.Procs}, []int{1, p.Procs}) {
 			e.feature(t.name(loopKey, procs), t.name(goroutineKey, procs))
@@ -160,25 +163,25 @@ func taskSize(p Plan) *experiment {
 	}
 
 	secondCore := func(t sizedTask) verdict.Check {
-		return timeRatio("goroutines of "+t.label+", P=2 / P=1", t.name(goroutineKey, 2), t.name(goroutineKey, 1)).Above(1)
+		return timeRatio("tasks of "+t.inFull()+" take {} as long on two cores as on one", t.name(goroutineKey, 2), t.name(goroutineKey, 1)).Above(1)
 	}
 	speedUp := func(t sizedTask) verdict.Check {
-		return t.against("at "+t.label+" and P=2, loop / goroutines", loopKey, goroutineKey, 2).Above(1.7)
+		return t.against("for tasks of "+t.label+", goroutines are {} as fast as a loop", loopKey, goroutineKey, 2).Above(1.7)
 	}
-	e.claim("ten-roots-is-enough", "B", "Ten square roots are enough work to keep a goroutine's overhead under 80%.", ten.overhead().Below(1.8)).reduced = p.quick()
-	e.claim("overhead-fades", "B", "The overhead is a few percent at most for tasks of 45 µs and more.", short.overhead().Below(1.05), long.overhead().Below(1.05))
+	e.claim("ten-roots-is-enough", "B", "A goroutine adds under 80% to a task of ten square roots.", ten.overhead().Below(1.8)).reduced = p.quick()
+	e.claim("overhead-fades", "B", "A goroutine adds only a few percent to a task of 45 µs or more.", short.overhead().Below(1.05), long.overhead().Below(1.05))
 	e.claim("count-independent", "B", "The overhead does not depend on the number of goroutines.",
-		verdict.Formula(fmt.Sprintf("at 45 µs, overhead with %s tasks / with %s", count(many.n), count(few.n)), "x",
+		verdict.Formula(fmt.Sprintf("it is {} as high for %s tasks of 45 µs as for %s", count(many.n), count(few.n)), "x",
 			func(v []float64) float64 { return (v[0] / v[1]) / (v[2] / v[3]) },
 			timeOf(many.name(goroutineKey, 1)), timeOf(many.name(loopKey, 1)), timeOf(few.name(goroutineKey, 1)), timeOf(few.name(loopKey, 1))).Within(0.1)).
-		aside = func(*view) string { return "B went to 700K." }
+		aside = func(*view) string { return "The article ran up to 700K." }
 	e.claim("batching-helps", "B", "Tiny tasks run much faster in batches.",
-		ten.against("at 10 roots and P=1, unbatched / batches of 100", goroutineKey, batchKey(100), 1).Above(1.5)).reduced = p.quick()
+		ten.against("batches of 100 are {} as fast as a goroutine per task", goroutineKey, batchKey(100), 1).Above(1.5)).reduced = p.quick()
 	e.claim("tiny-tasks-lose-on-two-cores", "B", "A second core makes tiny goroutines slower.", secondCore(one), secondCore(ten)).reduced = p.quick()
 	e.claim("large-tasks-scale", "B", "Long tasks run nearly twice as fast on two cores.", speedUp(short), speedUp(long)).
 		understated = when(p.unreduced().quick(), "its jobs were too short to hide the time that a second core takes to wake")
-	e.claim("microsecond-rule", "B", "A goroutine does not pay for well under a microsecond of work, and is free at a millisecond.",
-		tiny.against("at 100 ns and full P, goroutines / loop", goroutineKey, loopKey, p.Procs).Above(1),
+	e.claim("microsecond-rule", "B", "A goroutine is not worth it for 100 ns of work, and is free for 1 ms.",
+		tiny.against("for 100 ns, goroutines take {} as long as a loop", goroutineKey, loopKey, p.Procs).Above(1),
 		p.calibratedTask(time.Millisecond).overhead().Below(1.05))
 	return e
 }

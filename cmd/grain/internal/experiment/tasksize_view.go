@@ -22,7 +22,7 @@ func showTaskSize(v *view) {
 		return func(d time.Duration) result.Summary { return relative(p.calibratedTask(d), shape, procs) }
 	}
 
-	v.table("A goroutine per task / a loop, on one core", "task", "tasks", "loop", "goroutines", "overhead", "published (B)")
+	v.table("A goroutine per task against a loop, on one core", "task", "tasks", "loop", "goroutines", "overhead", "article B")
 	few, many := p.twoCounts()
 	for _, t := range append(p.sizedTasks(), few, many) {
 		v.row(t.name(loopKey, 1), t.label, report.Number(float64(t.n), ""), v.cell(t.name(loopKey, 1), probe.Time), v.cell(t.name(goroutineKey, 1), probe.Time),
@@ -34,7 +34,7 @@ func showTaskSize(v *view) {
 	for _, procs := range wider {
 		columns = append(columns, "goroutines, "+v.procsLabel(procs))
 	}
-	v.table("Time / the loop's time, on more cores", append(columns, forKey+", "+v.procsLabel(p.Procs))...)
+	v.table("Time as a multiple of the loop's, on more cores", append(columns, forKey+", "+v.procsLabel(p.Procs))...)
 	for _, t := range p.sizedTasks() {
 		var cells []report.Cell
 		for _, procs := range wider {
@@ -62,42 +62,75 @@ func showTaskSize(v *view) {
 	v.lines("Time against a plain loop, by task length", logarithmic("task length", "ns"), logarithmic("time / the loop's time", "x"), series,
 		report.Mark{Label: "as fast as the loop", Value: 1})
 
-	tenPercent := breakEven(byLength(goroutineKey, 1), 1, 1.10)
-	overhead := sentence("On one core its overhead falls under 10%% at %s and under 2%% at %s.", tenPercent, breakEven(byLength(goroutineKey, 1), 1, 1.02))
-	v.note(sentence("Ten roots take %s here, and 1,000 take %s against B's 45 µs, so the same number of roots hides far less of a goroutine's cost.",
+	tenPercent := v.breakEven(1, 1.10)
+	overhead := sentence("On one core, a goroutine adds less than 10%% once a task takes %s, and less than 2%% once it takes %s.", tenPercent, v.breakEven(1, 1.02))
+	v.note(sentence("Ten square roots take %s here. A thousand take %s, where they took 45 µs in article B, so the same work now hides far less of a goroutine's cost.",
 		v.figure(ten.name(bareKey, 1), probe.Time), v.figure(p.rootsTask(1000).name(bareKey, 1), probe.Time)))
-	v.note(sentence("On ten roots, a goroutine %s against the loop.", v.compare(ten.name(goroutineKey, 1), ten.name(loopKey, 1)).saving(1)))
-	batching := sentence("For tiny tasks, batches of 100 are %s a goroutine each.", v.compare(ten.name(batchKey(100), 1), ten.name(goroutineKey, 1)))
+	v.note(sentence("On a task of ten roots, a goroutine %s compared with the loop.", v.compare(ten.name(goroutineKey, 1), ten.name(loopKey, 1)).saving(1)))
+	batching := sentence("A batch of 100 tiny tasks %s a goroutine for each.", v.compare(ten.name(batchKey(100), 1), ten.name(goroutineKey, 1)))
 	const topic = "Shortest task worth a goroutine"
 	if cores := min(p.Procs, p.Cores); cores > 1 {
-		match := breakEven(byLength(goroutineKey, p.Procs), 1/float64(cores), 1)
-		v.note(sentence("Break-even: at P=%d a goroutine per task matches the loop at %s.", p.Procs, match), overhead)
-		v.advice = advice(topic, match, fmt.Sprintf("Below this a loop beats a goroutine each, even on %d cores: batch or stay serial.", cores), batching)
+		match := v.breakEven(p.Procs, 1)
+		v.note(sentence("At P=%d, a goroutine per task is as fast as the loop once a task takes %s.", p.Procs, match), overhead)
+		v.advice = append(v.advice, advise(topic, match.headline(), fmt.Sprintf("Run shorter tasks in a plain loop or in batches, even on %d cores.", cores), batching))
 	} else {
 		v.note(overhead)
-		v.advice = advice(topic, tenPercent, "Below this a goroutine adds over 10%, and on one core it never speeds up CPU work: batch or stay serial.", batching)
+		v.advice = append(v.advice, advise(topic, tenPercent.headline(), "A goroutine adds over 10% to a shorter task, and on one core it never speeds up CPU work. Use a plain loop or batches.", batching))
 	}
 }
 
-// breakEven writes the task length at which ratio falls to target, or "" if that
-// was not measured. Its interval is where the ends of the ratio's fall there.
-func breakEven(ratio func(time.Duration) result.Summary, floor, target float64) string {
+// A taskLength is a figure that is infinite outside the lengths that were measured.
+type taskLength struct{ figure }
+
+// Known reports whether it was measured.
+func (l taskLength) Known() bool { return !math.IsNaN(l.Median) }
+
+func (l taskLength) String() string {
+	switch {
+	case math.IsInf(l.Median, -1):
+		return "roughly " + duration(taskLengths[0]) + " or less"
+	case math.IsInf(l.Median, 1):
+		return "roughly " + duration(taskLengths[len(taskLengths)-1]) + " or more"
+	}
+	return l.figure.String()
+}
+
+func (l taskLength) headline() headline {
+	if math.IsInf(l.Median, 0) {
+		return headline{text: l.String()}
+	}
+	return l.figure.headline()
+}
+
+// breakEven returns the task length at which the time of a goroutine per task,
+// over that of the loop, falls to target. Its interval is where the ends of that
+// ratio's interval fall there.
+func (v *view) breakEven(procs int, target float64) taskLength {
+	var cases []string
+	ratios := map[time.Duration]result.Summary{}
+	for _, length := range taskLengths {
+		t := v.plan.calibratedTask(length)
+		ratios[length] = v.ratio(t.name(goroutineKey, procs), t.name(loopKey, procs))
+		if r := ratios[length]; r.HasInterval() && r.Low <= target && target < r.High || length == time.Microsecond {
+			cases = append(cases, t.name(goroutineKey, procs), t.name(loopKey, procs))
+		}
+	}
+	floor := 1 / float64(min(procs, v.plan.Cores))
 	along := func(value func(result.Summary) float64) float64 {
-		return crossing(func(length time.Duration) float64 { return value(ratio(length)) }, floor, target)
+		return crossing(func(length time.Duration) float64 { return value(ratios[length]) }, floor, target)
 	}
 	length := result.Summary{
 		Median: along(func(s result.Summary) float64 { return s.Median }),
 		Low:    along(func(s result.Summary) float64 { return s.Low }),
 		High:   along(func(s result.Summary) float64 { return s.High }),
-		N:      ratio(taskLengths[0]).N,
+		N:      ratios[taskLengths[0]].N,
 	}
-	switch {
-	case math.IsInf(length.Median, -1):
-		return "roughly " + duration(taskLengths[0]) + " or less"
-	case math.IsInf(length.Median, 1):
-		return "roughly " + duration(taskLengths[len(taskLengths)-1]) + " or more"
+	// An end beyond the lengths that have an interval makes this one wide, not unknown.
+	if math.IsNaN(length.High) && !math.IsNaN(length.Low) {
+		length.High = math.Inf(1)
 	}
-	return sentence("%s", fig(length, "ns"))
+	length.Low, length.High = max(length.Low, float64(taskLengths[0])), min(length.High, float64(taskLengths[len(taskLengths)-1]))
+	return taskLength{fig(length, "ns", cases...)}
 }
 
 // crossing takes ratio to be floor + cost/length, with the cost seen at the last

@@ -22,8 +22,8 @@ type view struct {
 	set    *result.Set
 	plan   Plan
 	margin float64 // by which a figure must clear a threshold
-	advice []report.Advice
-	asides []report.Advice // advice that goes after that of all experiments
+	advice []advice
+	asides []advice // advice that goes after that of all experiments
 }
 
 func newView(p Plan, set *result.Set) *view {
@@ -37,7 +37,7 @@ func (v *view) get(name, unit string) result.Summary { return v.set.Get(name, un
 
 func (v *view) time(name string) result.Summary { return v.get(name, probe.Time) }
 
-func (v *view) figure(name, unit string) figure { return fig(v.get(name, unit), unit) }
+func (v *view) figure(name, unit string) figure { return fig(v.get(name, unit), unit, name) }
 
 func (v *view) summary(m verdict.Measure) result.Summary { return m.Summary(v.set, result.Confidence) }
 
@@ -121,15 +121,6 @@ func (v *view) note(finding string, more ...string) {
 	if finding != "" {
 		v.Notes = append(v.Notes, paragraph(finding, paragraph(more...)))
 	}
-}
-
-// advice returns one piece of advice, or none if its headline was not measured.
-func advice(topic string, headline any, sentences ...string) []report.Advice {
-	figure, text := sentence("%v", headline), paragraph(sentences...)
-	if text == "" || figure == "" {
-		return nil
-	}
-	return []report.Advice{{Topic: topic, Figure: figure, Text: text}}
 }
 
 // procsLabel names a GOMAXPROCS, and marks one that has too few cores.

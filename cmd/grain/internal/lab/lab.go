@@ -67,7 +67,7 @@ func measure(ctx context.Context, job runner.Job, warnings []string, out *result
 	case ctx.Err() != nil:
 		return errors.Join(ctx.Err(), out.Note(result.Note{Kind: runner.Warning, Text: "the run was interrupted, so some cases have few samples or none"}))
 	case err == nil && failed > 0:
-		return fmt.Errorf("failed cases: %d; the report gives the reasons", failed)
+		return fmt.Errorf("%d of the cases failed; the warnings in the report say why", failed)
 	}
 	return err
 }

@@ -71,8 +71,8 @@ type Claim struct {
 // A Source is a publication that the report credits.
 type Source struct {
 	Key     string // "A"
-	Title   string
-	Machine string // what its figures were measured on
+	Title   string // with its author or site, and its year
+	Details string // what its figures were measured on, and where its code is
 }
 
 // A Section is one experiment or sweep. The terminal shows its question, tables

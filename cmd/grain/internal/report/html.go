@@ -32,13 +32,8 @@ type page struct {
 	Warnings []string
 	Tally    []verdictCount
 	Groups   []claimGroup
+	Anchors  map[string]string // of the sections that have claims, by ID
 	Sections []pageSection
-}
-
-// A claimGroup is the claims of one experiment.
-type claimGroup struct {
-	Title, Anchor string
-	Claims        []Claim
 }
 
 type pageSection struct {
@@ -119,19 +114,11 @@ func (p *page) addSections() error {
 }
 
 func (p *page) groupClaims() {
-	for i, c := range p.Claims {
-		at := slices.IndexFunc(p.Sections, func(s pageSection) bool { return s.ID == c.Experiment })
-		if i == 0 || c.Experiment != p.Claims[i-1].Experiment {
-			group := claimGroup{Title: c.Experiment}
-			if at >= 0 {
-				group = claimGroup{Title: p.Sections[at].Title, Anchor: p.Sections[at].Anchor}
-			}
-			p.Groups = append(p.Groups, group)
-		}
-		group := &p.Groups[len(p.Groups)-1]
-		group.Claims = append(group.Claims, c)
-		if at >= 0 {
+	p.Groups, p.Anchors = p.claimsBySource(), map[string]string{}
+	for _, c := range p.Claims {
+		if at := slices.IndexFunc(p.Sections, func(s pageSection) bool { return s.ID == c.Experiment }); at >= 0 {
 			p.Sections[at].Claims = append(p.Sections[at].Claims, c)
+			p.Anchors[c.Experiment] = p.Sections[at].Anchor
 		}
 	}
 }

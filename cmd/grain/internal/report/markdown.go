@@ -54,11 +54,13 @@ func markdownOf(doc *Document, abridged bool) string {
 		}
 	}
 	if len(doc.comparisons) == 0 {
-		t := Table{Title: "Verdicts", Columns: []string{"claim", "verdict", "measured here"}}
-		for _, c := range doc.Claims {
-			t.Rows = append(t.Rows, Row{Cells: []Cell{Text(cmp.Or(c.Statement, c.ID)), Text(string(c.Verdict)), Text(c.Reason)}})
+		for _, group := range doc.claimsBySource() {
+			t := Table{Title: cmp.Or(group.Title, "Verdicts"), Columns: []string{"claim", "verdict", "measured here"}}
+			for _, c := range group.Claims {
+				t.Rows = append(t.Rows, Row{Cells: []Cell{Text(cmp.Or(c.Statement, c.ID)), Text(string(c.Verdict)), Text(c.Reason)}})
+			}
+			m.table(t)
 		}
-		m.table(t)
 	}
 	if doc.Brief {
 		return m.String()

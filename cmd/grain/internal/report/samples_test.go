@@ -117,6 +117,6 @@ func awkwardDocument() *report.Document {
 			{},
 		},
 		Method:  []string{markup},
-		Sources: []report.Source{{Key: "A", Title: markup, Machine: long}},
+		Sources: []report.Source{{Key: "A", Title: markup, Details: long}},
 	}
 }

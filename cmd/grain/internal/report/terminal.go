@@ -55,11 +55,11 @@ func Terminal(w io.Writer, doc *Document) error {
 	s.facts(doc.Facts)
 	s.advice(cmp.Or(doc.AdviceTitle, "On this machine"), doc.Advice)
 	if len(doc.comparisons) == 0 { // a comparison has its own table of verdicts
-		s.claims(doc.Claims)
+		s.claims(doc)
 	}
 	if doc.Brief {
 		s.line("")
-		s.paragraph("", "The rules, tables and plots are in the page; --tables prints the rules and tables.", faint)
+		s.paragraph("", "The HTML report has the rules, tables and plots. Add --tables to print the rules and tables here.", faint)
 	} else {
 		for _, section := range doc.Sections {
 			s.section(section)
@@ -142,30 +142,34 @@ func (s *screen) section(section Section) {
 	}
 }
 
-func (s *screen) claims(claims []Claim) {
-	if len(claims) == 0 {
+func (s *screen) claims(doc *Document) {
+	if len(doc.Claims) == 0 {
 		return
 	}
 	var counts []string
-	for _, t := range tally(claims) {
+	for _, t := range tally(doc.Claims) {
 		counts = append(counts, fmt.Sprintf("%d %s", t.Count, t.Label))
 	}
-	s.heading("Verdicts: " + strings.Join(counts, ", "))
-	for i, c := range claims {
-		if !s.brief && (i == 0 || c.Experiment != claims[i-1].Experiment) {
-			s.paragraph(indent, c.Experiment, bold)
+	s.heading("Verdicts on the published claims: " + strings.Join(counts, ", "))
+	for _, group := range doc.claimsBySource() {
+		s.paragraph("", group.Title, bold)
+		for _, c := range group.Claims {
+			s.claim(c)
 		}
-		lead := indent + s.styled(padRight(string(c.Verdict), len(verdict.Inconclusive)), verdictStyles[c.Verdict]) + gutter
-		statement := cmp.Or(c.Statement, c.ID)
-		if s.brief {
-			s.paragraph(lead, statement+" "+cmp.Or(c.Figure, c.Reason), nil)
-			continue
-		}
-		s.paragraph(lead, statement, nil)
-		margin := strings.Repeat(" ", ansi.StringWidth(lead))
-		s.paragraph(margin, c.Reason, nil)
-		s.paragraph(margin, c.ID+" holds if: "+cmp.Or(c.Rule, missing), faint)
 	}
+}
+
+func (s *screen) claim(c Claim) {
+	lead := indent + s.styled(padRight(string(c.Verdict), len(verdict.Inconclusive)), verdictStyles[c.Verdict]) + gutter
+	statement := cmp.Or(c.Statement, c.ID)
+	if s.brief {
+		s.paragraph(lead, statement+" "+cmp.Or(c.Figure, c.Reason), nil)
+		return
+	}
+	s.paragraph(lead, statement, nil)
+	margin := strings.Repeat(" ", ansi.StringWidth(lead))
+	s.paragraph(margin, c.Reason, nil)
+	s.paragraph(margin, "The claim ("+c.ID+") holds if "+cmp.Or(c.Rule, missing)+".", faint)
 }
 
 func (s *screen) advice(title string, advice []Advice) {

@@ -69,3 +69,22 @@ func tally(claims []Claim) []verdictCount {
 	}
 	return counts
 }
+
+// A claimGroup is the claims of one source.
+type claimGroup struct {
+	Title  string // empty for claims whose source is not listed
+	Claims []Claim
+}
+
+// claimsBySource groups the claims, in the order of the sources.
+func (d *Document) claimsBySource() []claimGroup {
+	groups := make([]claimGroup, len(d.Sources)+1)
+	for i, s := range d.Sources {
+		groups[i+1].Title = s.Key + ". " + s.Title
+	}
+	for _, c := range d.Claims {
+		group := &groups[1+slices.IndexFunc(d.Sources, func(s Source) bool { return s.Key == c.Source })]
+		group.Claims = append(group.Claims, c)
+	}
+	return slices.DeleteFunc(groups, func(g claimGroup) bool { return len(g.Claims) == 0 })
+}

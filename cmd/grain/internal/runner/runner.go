@@ -130,7 +130,7 @@ func (r *run) takeRounds(ctx context.Context, first, last int) error {
 		}
 		stage := fmt.Sprintf("round %d of %d", round, last)
 		if r.planned {
-			stage = fmt.Sprintf("round %d, for open claims", round)
+			stage = fmt.Sprintf("round %d, for results still in doubt", round)
 		}
 		if err := r.takeRound(ctx, round, stage, order); err != nil {
 			return err

@@ -3,7 +3,6 @@
 package verdict
 
 import (
-	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -14,7 +13,8 @@ import (
 // A Term is one figure of one case.
 type Term struct{ Case, Unit string }
 
-// A Measure is a figure that is worked out within each round.
+// A Measure is a figure that is worked out within each round. Its label is a
+// clause with {} where the figure goes: "a pool takes {} as long as a loop".
 type Measure struct {
 	label string
 	unit  string // for a Formatter
@@ -110,12 +110,15 @@ func (c Check) describe(write Formatter) string {
 	low, high := write(c.low, c.unit), write(c.high, c.unit)
 	switch {
 	case math.IsInf(c.high, 1):
-		return fmt.Sprintf("%s > %s", c.label, low)
+		return Fill(c.label, "more than "+low)
 	case math.IsInf(c.low, -1):
-		return fmt.Sprintf("%s < %s", c.label, high)
+		return Fill(c.label, "less than "+high)
 	}
-	return fmt.Sprintf("%s is between %s and %s", c.label, low, high)
+	return Fill(c.label, "between "+low+" and "+high)
 }
+
+// Fill puts a figure into the label of a measure.
+func Fill(label, figure string) string { return strings.Replace(label, "{}", figure, 1) }
 
 // A Rule holds when all its checks do.
 type Rule []Check
