@@ -1,5 +1,5 @@
-// Package grainbench measures whether a function is worth running in parallel,
-// on how many workers and in what batches.
+// Package grainbench measures whether a function is worth running in parallel.
+// It also finds the best number of workers and the best batch size.
 //
 // Call [Sweep] from a benchmark:
 //
@@ -7,8 +7,8 @@
 //		grainbench.Sweep(b, len(images), func(ctx context.Context, i int) error { return resize(ctx, images[i]) })
 //	}
 //
-// "go test -bench ." then prints the figures, and "grain tune ." turns them
-// into advice.
+// Then run "go test -bench ." to see the figures, or "grain tune ." to get
+// advice.
 package grainbench
 
 import (
@@ -21,27 +21,32 @@ import (
 	"github.com/grain/grain/internal/sweep"
 )
 
-// Sweep runs fn over the items 0 to n-1 in each of these sub-benchmarks, where
-// P is GOMAXPROCS:
+// Sweep measures several ways to call fn for the items 0 to n-1. Each way is a
+// sub-benchmark. In their names below, P stands for GOMAXPROCS.
 //
 //	shape=serial                  a plain loop
 //	shape=goroutines              a goroutine for each item
-//	shape=pool/workers=W/batch=1  W workers on one channel, from 1 to well past P
-//	shape=pool/workers=P/batch=B  the same, with 4, 16, 64… items in each send
+//	shape=pool/workers=W/batch=1  W workers on one channel, for W from 1 to well past P
+//	shape=pool/workers=P/batch=B  P workers that receive 4, 16, 64 or more items at a time
 //	shape=grain                   grain.For with default options
 //
-// One operation is a pass over the items, with the starting of its workers.
-// Besides time and allocations for a pass, each sub-benchmark reports the
-// elapsed time (ns/item) and CPU time (cpu-ns/item) for one item, and how far
-// the process's memory grew, stacks included (peak-B). Where a pass would be
-// slow, "grain tune" has it take a sample from all over the list.
+// One benchmark operation runs all the items once, and includes starting the
+// workers. Besides the usual time and allocations, each sub-benchmark reports:
 //
-// fn is called many times for each i, and concurrently for different ones. If
-// it returns an error, the context of the other calls is cancelled and the
-// benchmark fails. It must report failure that way, not by calling b.Fatal.
+//	ns/item      the elapsed time for one item
+//	cpu-ns/item  the CPU time for one item
+//	peak-B       how much the process's memory grew, including stacks
 //
-// A benchmark may call Sweep once. To sweep several functions or sizes, give
-// each its own b.Run.
+// If running all the items would be slow, "grain tune" runs a sample of them,
+// taken from all over the list.
+//
+// Sweep calls fn many times for each item, and concurrently for different items.
+// If fn returns an error, Sweep cancels the context of the other calls and fails
+// the benchmark. To report a failure, fn must return an error and not call
+// b.Fatal.
+//
+// A benchmark may call Sweep only once. To measure several functions or sizes,
+// give each its own b.Run.
 func Sweep(b *testing.B, n int, fn func(ctx context.Context, i int) error) {
 	b.Helper()
 	plan, err := sweep.ParsePlan(os.Getenv(sweep.PlanVariable))

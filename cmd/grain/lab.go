@@ -23,23 +23,24 @@ func newLabCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "lab [EXPERIMENT...]",
 		Short: "Rerun five studies of goroutine cost and judge their claims",
-		Long: `Lab reruns the experiments of five articles on what goroutines cost, judges
-each published claim by a stated rule, and says what to do on this machine.
+		Long: `Lab repeats the experiments from five articles about what goroutines cost. It
+tells you which of their claims hold on this machine, and what to do about it.
 
-It runs all experiments unless you name some. On two cores that takes about
-five minutes; close other programs first. Advice and verdicts go to standard
-output, followed by the tables if you name experiments or give --tables. The
-samples (results.txt) and a page with everything (report.html) go to a new
-folder. Ctrl-C stops the run and reports what it has measured.
+It runs every experiment unless you name some. That takes about five minutes on
+two cores. Close other programs first.
 
-The exit code is 1 if a case failed, 2 for a usage error and 130 after Ctrl-C.
-A claim that differs is no failure.`,
-		Example: `  grain lab --quick               all experiments, small sizes, under a minute
-  grain lab                       the usual sizes, with a million goroutines
-  grain lab spawn memory          only these two
-  grain lab server --full         the published sizes; says how long it will take
-  grain lab --quick --json --out results > verdicts.json
-  grain lab --list                the experiments and their questions`,
+It prints advice and verdicts. It also prints tables if you name experiments or
+add --tables. It saves the samples (results.txt) and a full report (report.html)
+in a new folder. If you press Ctrl-C, it reports what it has measured so far.
+
+The exit code is 1 if a measurement failed, 2 for a usage error, and 130 after
+Ctrl-C. A claim that does not hold is not a failure.`,
+		Example: `  grain lab --quick          run every experiment at small sizes, in under a minute
+  grain lab                  run them at the usual sizes, up to a million goroutines
+  grain lab spawn memory     run only these two
+  grain lab server --full    run one at the published size
+  grain lab --list           list the experiments
+  grain lab --quick --json --out results > verdicts.json`,
 		ValidArgs: experiment.Names(),
 		Args:      func(_ *cobra.Command, names []string) error { return experiment.Check(names) },
 		RunE: func(cmd *cobra.Command, names []string) error {
@@ -61,8 +62,8 @@ A claim that differs is no failure.`,
 	flags := cmd.Flags()
 	flags.BoolVar(&quick, "quick", false, "run at small sizes, in under a minute")
 	flags.BoolVar(&full, "full", false, "run at the published sizes, which takes an hour or more")
-	flags.BoolVar(&list, "list", false, "list the experiments and run none")
-	flags.BoolVar(&out.Tables, "tables", false, "print each experiment's rules and tables too, as when experiments are named")
+	flags.BoolVar(&list, "list", false, "list the experiments without running them")
+	flags.BoolVar(&out.Tables, "tables", false, "also print the rule for each claim, and each experiment's tables")
 	flags.BoolVar(&out.JSON, "json", false, "print one JSON object instead of the tables")
 	flags.StringVar(&out.Dir, "out", "", "write the results to `DIR` (default: a new dated folder under "+outdir.Parent+")")
 	return cmd

@@ -31,13 +31,12 @@ func main() {
 func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "grain",
-		Short: "Measure what goroutines cost on this machine",
-		Example: `  grain lab --quick     every experiment at small sizes, in under a minute
-  grain lab spawn pool  two experiments at their usual sizes
-  grain diagnose .      what is wrong with this program's goroutines
-  grain tune .          the best concurrency for this package's sweeps
-  grain report old new  what changed between two runs
-  grain help lab        more about one command`,
+		Short: "Measure, diagnose and tune concurrent Go programs",
+		Example: `  grain lab --quick     measure what goroutines cost here, in under a minute
+  grain diagnose .      find what is wrong with this program's goroutines
+  grain tune .          find the best number of workers for a function
+  grain report old new  show what changed between two benchmark runs
+  grain help lab        read more about one command`,
 		Version:       versionLine(),
 		SilenceErrors: true,
 		SilenceUsage:  true,

@@ -28,20 +28,20 @@ func newReportCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "report FILE...",
 		Short: "Report on saved results, or compare runs",
-		Long: `Report prints tables and writes report.html from results that were saved earlier.
+		Long: `Report summarises saved results. It prints tables and writes report.html.
 
-FILE is a folder or results.txt that grain lab or grain tune wrote, which gives the
-same verdicts and advice again, or any output of go test -bench, also with -json or
-from a CI log. A FILE of - is standard input.
+FILE can be the output of go test -bench, with or without -json, or a CI log that
+contains it. It can also be a folder or results.txt from grain lab or grain tune,
+which gives the same verdicts and advice again. Use - for standard input.
 
-With several files, each later one is compared with the first: which figures changed
-significantly, for better or worse, and, for lab runs, which verdicts. With --by, the
-values of a key are compared instead.
+If you name several files, report compares each later one with the first. It shows
+which figures became better or worse and, for lab runs, which verdicts changed.
 
-A KEY is that of a "key: value" line, such as commit, or of a name: /impl in
-BenchmarkSort/impl=heap. Keys and filters are written as for benchstat.
+With --by, it compares the values of a key instead of files. A key comes from a
+"key: value" line, such as commit, or from a benchmark's name, such as /impl in
+BenchmarkSort/impl=heap. Keys and filters have the same syntax as in benchstat.
 
-Nothing is overwritten: beside an earlier report.html, the page is report-2.html.`,
+Report never overwrites a file. If report.html exists, it writes report-2.html.`,
 		Example: `  grain report grain-results/2026-03-01-142500
   go test -run '^$' -bench . -count 10 | grain report -
   grain report old.txt new.txt --markdown --fail-over 5
@@ -80,7 +80,7 @@ Nothing is overwritten: beside an earlier report.html, the page is report-2.html
 	flags := cmd.Flags()
 	flags.StringVar(&query.By, "by", "", "compare the values of `KEY`, each with the first one seen")
 	flags.StringVar(&query.Filter, "filter", "", "keep only the results that match `EXPR`")
-	flags.StringVar(&query.Ignore, "ignore", "", "pool samples that differ only in these `KEYS`, separated by commas")
+	flags.StringVar(&query.Ignore, "ignore", "", "combine samples that differ only in these `KEYS`, separated by commas")
 	flags.Var(&failOver, "fail-over", "exit with 3 if a benchmark is worse by more than `PCT` percent, and with 1 if that cannot be judged")
 	flags.StringVar(&out.Dir, "out", "", "write report.html in `DIR` (default: a new dated folder under "+outdir.Parent+")")
 	flags.BoolVar(&out.JSON, "json", false, "print one JSON object instead of the tables")
@@ -111,7 +111,7 @@ func publishReport(doc *report.Document, out report.Output) error {
 	case saveErr == nil:
 		fmt.Fprintf(out.Stderr, "Report: %s\n", path)
 	case out.Dir == "":
-		fmt.Fprintf(out.Stderr, "grain: the page was not saved: %v; --out names another folder\n", saveErr)
+		fmt.Fprintf(out.Stderr, "grain: report.html was not saved: %v; use --out to name another folder\n", saveErr)
 		saveErr = nil
 	}
 	return errors.Join(saveErr, printErr)

@@ -41,14 +41,14 @@ With a PACKAGE, tune runs each of its benchmarks that calls grainbench.Sweep:
       grainbench.Sweep(b, len(items), func(ctx context.Context, i int) error { return work(ctx, items[i]) })
   }
 
-and says what a task costs, whether parallel pays, on how many workers and in
-what batches, and the line of Go to write.
+Such a benchmark is called a sweep. Tune tells you whether the function is faster
+in parallel, how many workers and what batch size to use, and what code to write.
 
-With a URL, it sends more and more requests at once, until throughput stops
-rising or errors rise, and says what limit to set. That is real load: a host
-other than loopback needs --allow-remote.
+With a URL, tune sends more and more requests at once, until throughput stops
+rising or errors rise. It then tells you what limit or rate to set. This is real
+load, so any host other than loopback needs --allow-remote.
 
-Both save results.txt and report.html, also after Ctrl-C.`,
+Tune saves results.txt and report.html, even if you press Ctrl-C.`,
 		Example: `  grain tune .
   grain tune ./thumbs --bench Resize --json
   grain tune http://localhost:8080/search?q=go
@@ -98,7 +98,7 @@ func runTune(ctx context.Context, subject tune.Subject, out report.Output) error
 	}
 	meter.Clear()
 	if ctx.Err() != nil {
-		err = errors.Join(err, w.Note(result.Note{Kind: tune.NoteWarning, Text: "the run was interrupted, so this rests on the part that was measured"}))
+		err = errors.Join(err, w.Note(result.Note{Kind: tune.NoteWarning, Text: "the run was interrupted, so this report covers only what was measured until then"}))
 	}
 	err = errors.Join(err, w.Close())
 

@@ -53,11 +53,11 @@ func (f *tuneFlags) register(cmd *cobra.Command) {
 	flags.SortFlags = false
 	flags.StringVar(&f.out, "out", "", "save the results in `DIR` (default: a new folder under grain-results)")
 	flags.BoolVar(&f.json, "json", false, "print one JSON object instead of tables")
-	flags.IntVarP(&f.concurrency, "concurrency", "c", 0, "never run more than `N` calls or requests at once (default: 256, but a sweep also tries no limit)")
+	flags.IntVarP(&f.concurrency, "concurrency", "c", 0, "never run more than `N` calls or requests at once (default 256, though a sweep then also tries no limit)")
 	flags.VarP(&f.duration, "duration", "z", "spend `TIME` on each sweep (default 20s), or on each step of a URL (default 1s)")
 	flags.VarP(&f.timeout, "timeout", "t", "give up on a case of a sweep (default 2m) or a request (default 10s) after `TIME`")
 
-	flags.StringVar(&f.bench, "bench", "", "package: only the top-level benchmarks that match `REGEXP`")
+	flags.StringVar(&f.bench, "bench", "", "package: run only the top-level benchmarks that match `REGEXP`")
 
 	flags.StringVarP(&f.request.Method, "request", "X", "", "URL: the HTTP `METHOD` (default GET, or POST with --data)")
 	flags.StringVarP(&f.request.Method, "method", "m", "", "URL: the same as -X `METHOD`")
@@ -67,7 +67,7 @@ func (f *tuneFlags) register(cmd *cobra.Command) {
 	flags.BoolVarP(&f.insecure, "insecure", "k", false, "URL: accept any TLS certificate")
 	flags.StringVar(&f.cacert, "cacert", "", "URL: trust the certificate authorities in the PEM `FILE`")
 	flags.BoolVar(&f.http1, "http1.1", false, "URL: speak HTTP/1.1 even where HTTP/2 is offered")
-	flags.BoolVar(&f.request.AllowRemote, "allow-remote", false, "URL: load a host that is not loopback; only one that is yours to load")
+	flags.BoolVar(&f.request.AllowRemote, "allow-remote", false, "URL: allow a host other than loopback; make sure that you may put load on it")
 }
 
 // check finds flags that are out of range, or of no use with this kind of subject.

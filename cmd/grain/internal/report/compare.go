@@ -90,9 +90,9 @@ func (l lineup) document(title string, warnings []string) *Document {
 		Title: title, Subtitle: strings.Join(summaries, " "), Warnings: warnings,
 		Sections: slices.Concat([]Section{l.overview()}, l.details()),
 		Method: []string{
-			"A change is that of the median. It is significant when the Mann-Whitney U test gives p < 0.05, which takes four " +
-				"samples in each run; otherwise the table shows ~. Of benchmarks that did not change, about one in twenty " +
-				"will pass that test by chance, and more if the machine was busier during one run.",
+			"A change is the difference between two medians. It is significant if the Mann-Whitney U test gives p < 0.05, which takes at least four " +
+				"samples in each run. Otherwise the table shows ~. About one unchanged benchmark in twenty " +
+				"looks significant by chance, and more do if the machine was busier during one run.",
 			"A geomean is the geometric mean of the medians that are above zero in both runs. Its change is not tested for significance.",
 		},
 		comparisons: l.comparisons,
@@ -120,7 +120,7 @@ func (c comparison) nothingInCommon() error {
 			side = set.Source + " starts with " + seriesName(set.Series[0], set.ManyPackages())
 		}
 		if len(set.Failures) > 0 {
-			side += " and tells of a failure (" + set.Failures[0] + ")"
+			side += " and reports a failure (" + set.Failures[0] + ")"
 		}
 		sides = append(sides, side)
 	}
@@ -142,7 +142,7 @@ func (c comparison) ignoreHint() string {
 		return ""
 	}
 	slices.Sort(keys)
-	return fmt.Sprintf("; samples that differ in %[1]s are kept apart, and --ignore %[1]s pools them", strings.Join(slices.Compact(keys), ","))
+	return fmt.Sprintf("; samples that differ in %[1]s are kept apart, and --ignore %[1]s combines them", strings.Join(slices.Compact(keys), ","))
 }
 
 // seriesName names a series in full, for a sentence.
@@ -214,7 +214,7 @@ func (c comparison) warnings() []string {
 			benchmarkName(c.Changes[at].Before, true), c.before.Set.Source, benchmarkName(c.Changes[at].After, true), c.after.Set.Source))
 	}
 	if at := slices.IndexFunc(c.Changes, func(ch result.Change) bool { return ch.Before.Name != ch.After.Name }); at >= 0 {
-		warnings = append(warnings, fmt.Sprintf("the number that ends a name is taken for GOMAXPROCS: %s in %s is matched with %s in %s",
+		warnings = append(warnings, fmt.Sprintf("the number at the end of a name is read as GOMAXPROCS, so %s in %s is matched with %s in %s",
 			c.Changes[at].Before.Name, c.before.Set.Source, c.Changes[at].After.Name, c.after.Set.Source))
 	}
 	if slices.ContainsFunc(c.Changes, func(ch result.Change) bool { return ch.TooFew }) {

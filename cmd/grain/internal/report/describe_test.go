@@ -129,5 +129,5 @@ func TestGateJudgesEachUnit(t *testing.T) {
 	if want := []string{"A (MB/s) in input: 100 MB/s to 80 MB/s, -20%", "A (B/op) in input: 0 B to 8 B, from 0"}; !slices.Equal(worse, want) {
 		t.Errorf("worse are %q, want %q", worse, want)
 	}
-	mustContain(t, strings.Join(doc.Warnings, "\n"), "input: Once (ns/op)", "which way is better: A (hits)", "missing from input: Gone")
+	mustContain(t, strings.Join(doc.Warnings, "\n"), "input: Once (ns/op)", "whether the change is good: A (hits)", "missing from input: Gone")
 }

@@ -123,7 +123,7 @@ func (g *Gate) judge(c comparison, worse map[*result.Series]bool) []omission {
 	case c.empty():
 		obstacle("%s, because it has no benchmark in common with %s%s", after.Source, before.Source, c.ignoreHint())
 	case judged == 0:
-		obstacle(`%s, because no unit is known to be better high or low: add a line such as "Unit NAME better=lower"`, after.Source)
+		obstacle(`%s, because it is not known whether higher or lower is better for any of its units: add a line such as "Unit NAME better=lower"`, after.Source)
 	case len(suspect) > 0:
 		obstacle("%s, because figures that look worse have too few samples (%s): %s%s", after.Source, c.someNames(suspect), moreSamples, c.ignoreHint())
 	}
@@ -134,10 +134,10 @@ func (g *Gate) judge(c comparison, worse map[*result.Series]bool) []omission {
 
 	const notJudged = "not judged by --fail-over, "
 	return []omission{
-		{notJudged + "too few samples in " + before.Source + " and " + after.Source, tooFew},
-		{notJudged + `changed, but no line such as "Unit NAME better=lower" says which way is better`, undirected},
-		{notJudged + "missing from " + after.Source, c.OnlyOld},
-		{notJudged + "missing from " + before.Source, c.OnlyNew},
+		{notJudged + "because of too few samples in " + before.Source + " and " + after.Source, tooFew},
+		{notJudged + `because no line such as "Unit NAME better=lower" says whether the change is good`, undirected},
+		{notJudged + "because it is missing from " + after.Source, c.OnlyOld},
+		{notJudged + "because it is missing from " + before.Source, c.OnlyNew},
 		{fmt.Sprintf("possibly worse by more than %v%% in %s, but it takes more samples to rule out chance", g.Percent, after.Source), unsettled},
 	}
 }

@@ -22,7 +22,7 @@ func Markdown(w io.Writer, doc *Document) error {
 			text = markdownOf(doc, true)
 		}
 		text = text[:strings.LastIndexByte(text[:min(len(text), maxMarkdown)], '\n')+1]
-		text += "\nRows are left out to fit a comment; the page and --json have more.\n"
+		text += "\nRows are left out to fit a comment. The HTML report and --json have more.\n"
 	}
 	_, err := io.WriteString(w, text)
 	return err

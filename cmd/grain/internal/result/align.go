@@ -42,7 +42,7 @@ func Align(runs []*Set) []*Set {
 			}
 		}
 		for _, key := range pooled {
-			out.Warnings = append(out.Warnings, fmt.Sprintf("samples that differ only in %s are pooled, because the runs do not share its values", shorten(key)))
+			out.Warnings = append(out.Warnings, fmt.Sprintf("samples that differ only in %s are combined, because the runs have no value of it in common", shorten(key)))
 		}
 		out.settle()
 		aligned[i] = out

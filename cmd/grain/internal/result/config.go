@@ -171,7 +171,7 @@ func (s *Set) settle() {
 	if len(s.variantKeys) > 0 {
 		keys := shorten(strings.Join(s.variantKeys, ","))
 		s.Warnings = append(s.Warnings, fmt.Sprintf(
-			"runs that differ in %s are kept apart: --by %s compares them, and --ignore %s pools them", keys, s.variantKeys[0], keys))
+			"runs that differ in %s are kept apart: --by %s compares them, and --ignore %s combines them", keys, s.variantKeys[0], keys))
 	}
 	for _, key := range wellKnownKeys {
 		switch values := s.values(key); {

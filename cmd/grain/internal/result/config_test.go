@@ -80,7 +80,7 @@ func TestQuery(t *testing.T) {
 	}
 
 	all, _, err := Query{By: "day"}.Split(old, old.FirstRun())
-	if err != nil || !slices.ContainsFunc(all.Warnings, func(w string) bool { return strings.Contains(w, "several files are pooled") }) {
+	if err != nil || !slices.ContainsFunc(all.Warnings, func(w string) bool { return strings.Contains(w, "several files are combined") }) {
 		t.Errorf("pooling two files: %v, and no warning", err)
 	}
 }

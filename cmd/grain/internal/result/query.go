@@ -158,7 +158,7 @@ func (q Query) Split(sets ...*Set) (all *Set, runs []*Set, err error) {
 		}
 	}
 	if pooled {
-		all.Warnings = append(all.Warnings, "samples of one name and configuration from several files are pooled")
+		all.Warnings = append(all.Warnings, "samples from several files are combined where they have the same name and configuration")
 	}
 	warnings := all.Warnings
 	all.settle()

@@ -60,22 +60,22 @@ func TestChoosingACount(t *testing.T) {
 		says    []string
 	}{
 		"within 5%":                 {lines(loop, 200) + lines(two, 104) + lines(four, 100), 2, []string{"One task takes 200 ns.", "provisional"}},
-		"past 5%":                   {lines(loop, 200) + lines(two, steady(107)...) + lines(four, steady(100)...), 4, []string{"still gaining"}},
+		"past 5%":                   {lines(loop, 200) + lines(two, steady(107)...) + lines(four, steady(100)...), 4, []string{"still rising"}},
 		"past 5% in noise":          {lines(loop, 200) + lines(two, shaky(107)...) + lines(four, shaky(100)...), 2, []string{"varied widely"}},
 		"past 10% in noise":         {lines(loop, 200) + lines(two, shaky(112)...) + lines(four, shaky(100)...), 4, nil},
 		"serial within 5%":          {lines(loop, 104) + lines(two, 100), 1, nil},
-		"a gain within the noise":   {lines(loop, 100, 140, 90, 130, 125, 95) + lines(two, 110, 85, 100, 90, 95, 105), 1, []string{"No gain is shown", "decide whether parallel pays"}},
+		"a gain within the noise":   {lines(loop, 100, 140, 90, 130, 125, 95) + lines(two, 110, 85, 100, 90, 95, 105), 1, []string{"No gain is shown", "decide whether running it in parallel pays"}},
 		"a small gain, once":        {lines(loop, 120) + lines(two, 100), 1, []string{"No gain is shown"}},
-		"a small gain, steadily":    {lines(loop, steady(120)...) + lines(two, steady(100)...), 2, []string{"1.2× as fast"}},
+		"a small gain, steadily":    {lines(loop, steady(120)...) + lines(two, steady(100)...), 2, []string{"1.2 times as fast"}},
 		"a large gain with a stall": {lines(loop, steady(190)...) + lines(two, 100, 100, 100, 100, 100, 300), 2, nil},
-		"a loss within the noise":   {lines(loop, 200) + lines(two, 100) + lines("X/shape=goroutines-4", 120), 2, []string{"took about 1.2× as long, which may be noise"}},
+		"a loss within the noise":   {lines(loop, 200) + lines(two, 100) + lines("X/shape=goroutines-4", 120), 2, []string{"took about 1.2 times as long, which may be noise"}},
 		"memory": {lines(loop, 200) + "Benchmark" + two + " 1 100 ns/item 20000 peak-B\nBenchmarkX/shape=goroutines-4 1 100 ns/item 9000 items/op 25e6 peak-B\n", 2,
-			[]string{"A goroutine for each task is as good", "20 kB (pool of 2), against about 25 MB with a goroutine for each of 9000 tasks"}},
+			[]string{"A goroutine for each task is just as good", "20 kB with the advised way (pool of 2), and by about 25 MB with a goroutine for each of 9000 tasks"}},
 		"different parts of a list": {"Benchmark" + loop + " 1 200 ns/item 4 items/op 100 all-items\n" + lines(two, 100), 2, []string{"different parts of the list"}},
 		"one worker is serial":      {lines(loop, 100) + lines("X/shape=pool/workers=1/batch=1-4", 80) + lines(two, 100), 1, nil},
 		"only grain pays":           {lines(loop, 100) + lines(two, 120) + lines("X/shape=grain-4", 50), 4, []string{"only with grain.For", "grain.For(ctx, n, fn)"}},
 		"batches beat grain": {lines(loop, 4) + lines(four, 60) + lines("X/shape=pool/workers=4/batch=64-4", 1) + lines("X/shape=grain-4", 2), 4,
-			[]string{"batches of 64", "60× as long", "grain.Chunks"}},
+			[]string{"batches of 64", "60 times as long", "grain.Chunks"}},
 	} {
 		t.Run(name, func(t *testing.T) { tunetest.WantAdvice(t, Document(read(t, test.text)), test.workers, test.says...) })
 	}
@@ -114,9 +114,9 @@ func TestRunsOfDifferentConfigurationsAreNotMixed(t *testing.T) {
 
 func TestLittlesLawCanFail(t *testing.T) {
 	service := read(t, "BenchmarkURL/concurrency=1 1 1e6 ns/op 1000 req/s\nBenchmarkURL/concurrency=8 1 1e6 ns/op 4000 req/s\n")
-	tunetest.WantText(t, tunetest.Prose(Document(service)), "does not hold at every step (4 at 8)")
+	tunetest.WantText(t, tunetest.Prose(Document(service)), "does not hold at every step (it gives 4 at 8)")
 
-	for busy, want := range map[int]string{1e6: "workers were idle", 2e6: "figures agree", 3e6: "cannot be", 10: "not checked"} {
+	for busy, want := range map[int]string{1e6: "were idle", 2e6: "figures agree", 3e6: "is impossible", 10: "not checked"} {
 		text := lines("X/shape=serial", 2e6) + fmt.Sprintf("BenchmarkX/shape=pool/workers=2/batch=1 1 1e6 ns/item %d busy-ns/item\n", busy)
 		tunetest.WantText(t, tunetest.Prose(Document(read(t, text))), want)
 	}

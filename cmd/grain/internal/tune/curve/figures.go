@@ -44,5 +44,5 @@ func Sentences(parts ...string) string {
 // Nanos writes a time.
 func Nanos(v float64) string { return report.Format(v, "ns") }
 
-// Times writes a ratio.
-func Times(v float64) string { return report.Format(v, "x") }
+// Times writes a ratio for a sentence.
+func Times(v float64) string { return report.Format(v, "") + " times" }

@@ -84,22 +84,22 @@ func solveUSL(c Curve, terms []int) (usl, bool) {
 
 // DescribeUSL says what the law makes of a curve, and whether to believe it.
 func DescribeUSL(c Curve) string {
-	const law = "Universal Scalability Law: "
+	const law = "The Universal Scalability Law "
 	u, ok := fitUSL(c)
 	switch {
 	case len(c) < minFitPoints:
-		return fmt.Sprintf(law+"not fitted, as it needs %d points and there are %d.", minFitPoints, len(c))
+		return fmt.Sprintf(law+"was not fitted, because it needs %d points and there are %d.", minFitPoints, len(c))
 	case !ok:
-		return law + "no curve of its kind fits these points."
+		return law + "does not fit these points."
 	case u.miss > poorFit:
-		return fmt.Sprintf(law+"the fit is poor, missing a point by %.0f%%, so do not predict from it. "+
-			"A hard limit, such as a number of cores or slots, bends the curve more sharply than the law can; noise spoils it too.", 100*u.miss)
+		return fmt.Sprintf(law+"fits poorly and misses a point by %.0f%%, so do not use it to predict. "+
+			"A hard limit, such as a number of cores or slots, bends the curve more sharply than the law can. Noise also spoils the fit.", 100*u.miss)
 	}
 	text := fmt.Sprintf(law+"fits every point within %.0f%%, with contention σ = %.3g and coherence κ = %.2g. ", math.Ceil(100*u.miss), u.sigma, u.kappa)
 	// A peak far past the last point would rest on a κ that is mostly noise.
 	switch peak := math.Sqrt((1 - u.sigma) / u.kappa); {
 	case u.sigma*closeEnough >= 1:
-		return text + "By it, concurrency gains nothing."
+		return text + "According to the fit, concurrency gains nothing."
 	case peak > 2*float64(c[len(c)-1].Count):
 		return text + "It has no peak near the range measured."
 	default:

@@ -43,5 +43,5 @@ func TestDescribeUSL(t *testing.T) {
 	tunetest.WantText(t, DescribeUSL(curveOf(64, smooth)), "σ = 0.1 ", "κ = 0.001", "peaks at 30")
 	tunetest.WantText(t, DescribeUSL(curveOf(8, smooth)), "no peak")
 	tunetest.WantText(t, DescribeUSL(curveOf(6, smooth)), "needs 6 points and there are 5")
-	tunetest.WantText(t, DescribeUSL(curveOf(64, func(n float64) float64 { return min(n, 12) })), "the fit is poor")
+	tunetest.WantText(t, DescribeUSL(curveOf(64, func(n float64) float64 { return min(n, 12) })), "fits poorly")
 }

@@ -41,22 +41,22 @@ func (s measuredService) advice(sound curve.Curve) report.Advice {
 
 	var failure string
 	if onset, ok := s.onset(); ok {
-		failure = fmt.Sprintf("Errors rose with the load at %d, where %s of requests failed, which ended the climb.", onset.clients, report.Format(100*onset.tally().share(), "%"))
+		failure = fmt.Sprintf("Errors rose with the load at %d requests at once, where %s of them failed, so tune went no higher.", onset.clients, report.Format(100*onset.tally().share(), "%"))
 	}
 	var text string
 	switch {
 	case knee.clients < top.clients:
-		text = fmt.Sprintf("The knee is at a concurrency of %d: %s. More only wait: %d get %s, with a median latency of %s. %s",
+		text = fmt.Sprintf("Throughput stops rising at %d requests at once, where it is %s. Further requests only wait: at %d, throughput is %s and the median latency is %s. %s",
 			knee.clients, figures, top.clients, rate(top), latency(top, 50), curve.Sentences(failure, fmt.Sprintf("Set the limit to %d.", knee.clients)))
 	case failure != "":
-		text = fmt.Sprintf("A concurrency of %d gets %s. %s Set the limit to %[1]d.", knee.clients, figures, failure)
+		text = fmt.Sprintf("At a concurrency of %d, throughput is %s. %s Set the limit to %[1]d.", knee.clients, figures, failure)
 	default:
-		text = fmt.Sprintf("No knee was found: the highest concurrency tried, %d, did best, and gets %s. The service takes at least that many, and a higher --concurrency may find its limit.", knee.clients, figures)
+		text = fmt.Sprintf("Throughput was still rising at %d requests at once, which is the most that tune tried. There it is %s. The service can take at least that many, and a higher --concurrency may find its limit.", knee.clients, figures)
 	}
 	return report.Advice{
 		Topic:  s.name,
 		Figure: fmt.Sprint(knee.clients, " at once"),
-		Text: text + fmt.Sprintf(" A queue of %d takes bursts, and adds up to about %s of waiting before requests are refused.",
+		Text: text + fmt.Sprintf(" A queue of %d absorbs bursts. A request waits in it for up to about %s, and is refused if the queue is full.",
 			queue, curve.Nanos(1e9*float64(queue)/sound.Knee().Rate.Median)),
 		Code: fmt.Sprintf("handler = grainhttp.Limit(handler, grain.NewLimiter(grain.Workers(%d), grain.Queue(%d)))", knee.clients, queue),
 	}
@@ -76,8 +76,8 @@ func (s measuredService) addQuota(doc *report.Document) (workers int, limited bo
 		doc.Advice = append(doc.Advice, report.Advice{
 			Topic: s.name, Figure: "a rate of " + report.Format(rate, unitThroughput),
 			Text: fmt.Sprintf("The service has a rate limit. Once its burst is spent, it accepts about %s and refuses the rest. "+
-				"At an even %s, it refused %.0f of %.0f requests. Limit the rate in its callers, with one limiter that they all share. "+
-				"At today's latency, that keeps about %d under way at once.",
+				"When tune sent an even %s, the service refused %.0f of %.0f requests. Limit the rate in its callers, with one limiter that they all share. "+
+				"At the measured latency, about %d requests will then run at once.",
 				report.Format(s.quota.Median(unitAccepted), unitThroughput), report.Format(rate, unitThroughput), s.quota.Total(unitErrors), s.quota.Total(unitRequests), workers),
 			Code: "limiter := grain.NewLimiter(" + option + ")",
 		})
@@ -115,7 +115,7 @@ func (s measuredService) strayErrors() []string {
 	if sum.errors <= 0 {
 		return nil
 	}
-	text := fmt.Sprintf("%.0f of %.0f requests (%s) failed without a sign that the load was the cause, so they do not set the limit",
+	text := fmt.Sprintf("%.0f of %.0f requests (%s) failed, but the load does not seem to be the cause, so they do not affect the advice",
 		sum.errors, sum.requests, report.Format(100*sum.share(), "%"))
 	if worst.causes != "" {
 		text += fmt.Sprintf("; at concurrency %d: %s", worst.clients, worst.causes)

@@ -18,8 +18,8 @@ const (
 	enoughErrors = 10
 )
 
-const errorsRule = "Errors bound the limit only if they rise with the load: at every visit to a step, their share is over 1.25 times that of the steps below, " +
-	"with p < 0.01 in Fisher's exact test. Such a step is visited twice, with a return to the step below in between."
+const errorsRule = "Errors affect the advice only if they rise with the load. Their share must be over 1.25 times that of the lower steps, with p < 0.01 in Fisher's exact test. " +
+	"tune then goes back one step and tries again, and the errors must rise the second time too."
 
 // A tally counts the requests that have ended, and those of them that failed.
 type tally struct{ requests, errors float64 }

@@ -43,7 +43,7 @@ func faulty(seed uint64, fails func(moment) bool) workload.Backend {
 }
 
 func TestErrorsCountWhenTheyRiseWithTheLoad(t *testing.T) {
-	const stray, rising = "do not set the limit", "Errors rose with the load"
+	const stray, rising = "do not affect the advice", "Errors rose with the load"
 	for name, test := range map[string]struct {
 		fails       func(moment) bool
 		least, most int
@@ -57,8 +57,8 @@ func TestErrorsCountWhenTheyRiseWithTheLoad(t *testing.T) {
 		"one in five":           {func(m moment) bool { return m.call%5 == 0 }, 16, 16, stray},
 		"3% past 8":             {func(m moment) bool { return m.held > 8 && m.chance < 0.03 }, 8, 8, rising},
 		"5%, then 30% past 8":   {func(m moment) bool { return m.chance < 0.05 || m.held > 8 && m.chance < 0.3 }, 8, 8, rising},
-		"10% from some time on": {func(m moment) bool { return m.since > 1450*ms && m.call%10 == 0 }, 16, 16, "went on back at"},
-		"a crash":               {func(m moment) bool { return m.since > 1450*ms }, 4, 4, "went on back at 4"},
+		"10% from some time on": {func(m moment) bool { return m.since > 1450*ms && m.call%10 == 0 }, 16, 16, "went back to"},
+		"a crash":               {func(m moment) bool { return m.since > 1450*ms }, 4, 4, "went back to 4"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			for seed := range uint64(3) {

@@ -11,9 +11,9 @@ import (
 )
 
 var method = []string{
-	"At each step that many clients send the request, each sending again as soon as it has read an answer. " +
-		"After a warm-up, a step is cut into up to 6 windows, each a sample of throughput and mean latency; percentiles and errors cover the whole step. " +
-		"Only 2xx answers count as throughput or have their latency recorded. A request that the server drops is an error, and is not sent again.",
+	"Each step runs a fixed number of clients, and each client sends its next request as soon as it has read an answer. " +
+		"After a warm-up, the step is cut into up to 6 windows. Each window gives one sample of throughput and mean latency. Percentiles and errors cover the whole step. " +
+		"Only 2xx answers count towards throughput and latency. A request that the server drops counts as an error, and is not sent again.",
 	errorsRule,
 	"Clients that wait for an answer slow down with the service, so these latencies are lower than those of an overloaded service whose requests keep arriving. " +
 		"On one machine, the clients also take CPU time from the service.",
@@ -31,7 +31,7 @@ func Describe(doc *report.Document, set *result.Set) {
 		s.addTo(doc)
 	}
 	if len(services) > 0 {
-		doc.Subtitle = "How many requests at once the service takes before it only gets slower."
+		doc.Subtitle = "This report says how many requests the service can take at once before it only gets slower."
 		doc.Method = append(doc.Method, method...)
 	}
 }
@@ -79,7 +79,7 @@ func (s measuredService) addLimit(doc *report.Document) (limit int, notes []stri
 // the number of clients.
 func (s measuredService) littleNote(sound curve.Curve) string {
 	knee := s.at(sound.Knee().Count)
-	text := fmt.Sprintf("Little's law: at concurrency %d, %s × %s mean latency = %s under way. ", knee.clients,
+	text := fmt.Sprintf("As a check on concurrency %d, Little's law says that %s at a mean latency of %s means %s requests at once. ", knee.clients,
 		report.Format(knee.Median(unitThroughput), unitThroughput), curve.Nanos(knee.Median(unitLatency)), report.Format(knee.underWay(), ""))
 	var off []string
 	for _, p := range sound {
@@ -88,9 +88,9 @@ func (s measuredService) littleNote(sound curve.Curve) string {
 		}
 	}
 	if len(off) == 0 {
-		return text + fmt.Sprintf("It holds within %.0f%% at every step.", 100*curve.LittleTolerance)
+		return text + fmt.Sprintf("The law holds within %.0f%% at every step.", 100*curve.LittleTolerance)
 	}
-	return text + fmt.Sprintf("It does not hold at every step (%s): there the clients were short of CPU time, or spent it on requests that failed, or the step was too short to settle.", strings.Join(off, ", "))
+	return text + fmt.Sprintf("The law does not hold at every step (it gives %s). There, the clients lacked CPU time or spent it on failed requests, or the step was too short.", strings.Join(off, ", "))
 }
 
 func (s measuredService) table(limit int) report.Table {

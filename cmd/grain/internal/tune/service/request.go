@@ -38,7 +38,7 @@ func NewRequest(rawURL string, opts RequestOptions) (*Request, error) {
 		return nil, err
 	}
 	if !loopback && !opts.AllowRemote {
-		return nil, fmt.Errorf("%s is not a loopback address, and tuning loads a service until it slows down: if it is yours to load, add --allow-remote", u.Hostname())
+		return nil, fmt.Errorf("%s is not a loopback address, and tuning loads a service until it slows down: if you may put load on it, add --allow-remote", u.Hostname())
 	}
 
 	header := http.Header{"User-Agent": {"grain-tune"}}

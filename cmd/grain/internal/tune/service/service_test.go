@@ -45,14 +45,14 @@ func TestServiceFindsKnownAnswers(t *testing.T) {
 		says    []string
 	}{
 		"12 slots of 5 ms": {func() workload.Backend { return workload.Queueing(12, 5*ms) }, 12,
-			[]string{"knee is at a concurrency of 12: 2,400/s", "latency of 5 ms", "grain.Workers(12)", "holds within 15% at every step"}},
+			[]string{"stops rising at 12 requests at once, where it is 2,400/s", "latency of 5 ms", "grain.Workers(12)", "holds within 15% at every step"}},
 		"10 slots, off the ladder": {func() workload.Backend { return workload.Queueing(10, 5*ms) }, 10, nil},
 		"slower than a step":       {func() workload.Backend { return workload.Queueing(12, 2*time.Second) }, 12, []string{"longer --duration"}},
 		"one slot":                 {func() workload.Backend { return workload.Queueing(1, 5*ms) }, 1, []string{"concurrency gains nothing"}},
 		"collapse past 8":          {func() workload.Backend { return workload.Collapsing(8, 5*ms) }, 8, nil},
 		"refusals past 8": {func() workload.Backend { return workload.Refusing(8, 5*ms) }, 8,
 			[]string{"Errors rose with the load at 12", workload.ErrRefused.Error()}},
-		"no limit":              {func() workload.Backend { return workload.Sleeping(10 * ms) }, 64, []string{"No knee was found"}},
+		"no limit":              {func() workload.Backend { return workload.Sleeping(10 * ms) }, 64, []string{"Throughput was still rising"}},
 		"a passing disturbance": {func() workload.Backend { return disturbed(2100*ms, 3000*ms) }, 12, nil},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -210,8 +210,8 @@ func (s *stepper) backOff(ctx context.Context, clients int) error {
 			return err
 		}
 		if try == recoveries {
-			text := fmt.Sprintf("errors began at a concurrency of %d and went on back at %d (%s): "+
-				"the service may be ailing or down, or have a quota or a rate limit, so a limit on concurrency may not prevent them", clients, below, l.commonCauses())
+			text := fmt.Sprintf("errors began at a concurrency of %d and continued when tune went back to %d (%s): "+
+				"the service may be unhealthy or down, or have a quota or a rate limit, so a limit on concurrency may not prevent them", clients, below, l.commonCauses())
 			if err := s.w.Note(result.Note{Kind: noteCaveat, Text: text}); err != nil || !l.tally().mostlyFailed() {
 				return err
 			}

@@ -13,7 +13,7 @@ import (
 const computesAbove, waitsBelow = 0.7, 0.25
 
 func (c choice) advice() report.Advice {
-	figure := "stay serial"
+	figure := "use a plain loop"
 	if c.workers > 1 {
 		figure = fmt.Sprint(c.workers, " workers")
 	}
@@ -45,11 +45,11 @@ func (c choice) task() string {
 	case math.IsNaN(share):
 		return fmt.Sprintf("One task takes %s.", cost)
 	case share >= computesAbove:
-		kind = "computes"
+		kind = "mostly computes"
 	case share <= waitsBelow:
-		kind = "waits"
+		kind = "mostly waits"
 	}
-	return fmt.Sprintf("One task takes %s, and it %s (on a CPU %.0f%% of that time).", cost, kind, 100*share)
+	return fmt.Sprintf("One task takes %s. It %s, and uses a CPU for %.0f%% of that time.", cost, kind, 100*share)
 }
 
 func (c choice) payoff() string {
@@ -57,23 +57,23 @@ func (c choice) payoff() string {
 	speedUp := about(curve.Times(task*c.chosen.rate.Median/1e9), exact)
 	switch {
 	case c.undecided():
-		return fmt.Sprintf("No gain is shown: the best pool was %s as fast as a plain loop, which may be noise.", curve.Times(c.best.rate.Median/c.loop.rate.Median))
+		return fmt.Sprintf("No gain is shown. The best pool was %s as fast as a plain loop, but that may be noise.", curve.Times(c.best.rate.Median/c.loop.rate.Median))
 	case c.chosen.Case == serial:
-		return "Parallel does not pay: no pool, with or without batches, clearly beats a plain loop."
+		return "Running it in parallel does not pay. No pool clearly beats a plain loop, with or without batches."
 	case c.chosen.Case == selfSized:
-		return fmt.Sprintf("Parallel pays only with grain.For, which batches tasks by itself and is %s as fast as a plain loop; no channel pool clearly beats the loop.", speedUp)
+		return fmt.Sprintf("Running it in parallel pays only with grain.For, which batches tasks by itself and is %s as fast as a plain loop. No channel pool clearly beats the loop.", speedUp)
 	}
-	text := fmt.Sprintf("Parallel pays: %d workers are %s as fast as a plain loop", c.workers, speedUp)
+	text := fmt.Sprintf("Running it in parallel pays: %d workers are %s as fast as a plain loop", c.workers, speedUp)
 	if c.skewed() {
-		text += ", by an estimate for the whole list"
+		text += " (an estimate for the whole list)"
 	}
 	switch {
 	case !c.stillRising():
-		return text + ", and are the fewest tried that come close to the best."
+		return text + ". That is the smallest pool that came close to the best."
 	case c.failed:
-		return text + ", and are the most that ran without a failure."
+		return text + ". That is the largest pool that ran without a failure."
 	}
-	return text + ". That is the most that were tried and it was still gaining, so the best count is at least that."
+	return text + ". That is the largest pool that was tried, and the speed was still rising, so the best count is at least that."
 }
 
 // ceiling tells of a failure that too many calls at once may have caused.
@@ -92,13 +92,13 @@ func (c choice) batch() string {
 	case 0:
 		return ""
 	case 1:
-		return "No batching is needed: the batch size is 1."
+		return "No batching is needed."
 	}
 	text := fmt.Sprintf("Hand tasks over in batches of %d", c.chosen.Batch)
 	if single, ok := c.find(pool(c.workers, 1)); ok {
-		text += fmt.Sprintf(": one at a time takes %s as long", c.slowdown(single))
+		text += fmt.Sprintf(", because handing them over one at a time takes %s as long", c.slowdown(single))
 	}
-	return text + ". grain.For needs no batch size, as it picks its own."
+	return text + ". grain.For needs no batch size, because it picks its own."
 }
 
 // slowdown writes how many times as long as the chosen case another takes.
@@ -114,11 +114,11 @@ func (c choice) compared(other protocol.Case, name string) string {
 	case !ok || other == c.chosen.Case || c.skewed() || c.undecided():
 		return ""
 	case m.beats(c.chosen):
-		return fmt.Sprintf("%s is better still: %s as fast.", name, curve.Times(c.chosen.cost()/m.cost()))
+		return fmt.Sprintf("%s is better still, and runs %s as fast.", name, curve.Times(c.chosen.cost()/m.cost()))
 	case m.keepsUpWith(c.chosen):
-		return name + " is as good."
+		return name + " is just as good."
 	case c.chosen.beats(m):
-		return fmt.Sprintf("%s loses: it takes %s as long.", name, c.slowdown(m))
+		return fmt.Sprintf("%s is slower, and takes %s as long.", name, c.slowdown(m))
 	default:
 		return fmt.Sprintf("%s took %s as long, which may be noise.", name, c.slowdown(m))
 	}
@@ -129,7 +129,7 @@ func (c choice) bound() string {
 	if !c.defaultWillDo() || c.workers <= c.procs {
 		return ""
 	}
-	return fmt.Sprintf("So the line sets no count; add grain.Workers(%d) if more at once would do harm.", c.workers)
+	return fmt.Sprintf("The code below therefore sets no limit. Add grain.Workers(%d) if more calls at once would do harm.", c.workers)
 }
 
 func (c choice) memory() string {
@@ -137,14 +137,14 @@ func (c choice) memory() string {
 		if bytes := m.Median(protocol.UnitMemory); bytes > 0 {
 			return "about " + report.Format(bytes, "B")
 		}
-		return "none"
+		return "nothing"
 	}
 	if !c.chosen.Summary(protocol.UnitMemory).Known() {
 		return ""
 	}
-	text := fmt.Sprintf("Extra memory: %s (%s)", grew(c.chosen), label(c.chosen.Case))
+	text := fmt.Sprintf("Memory grew by %s with the advised way (%s)", grew(c.chosen), label(c.chosen.Case))
 	if each, ok := c.find(goroutines); ok && !each.outrun {
-		text += fmt.Sprintf(", against %s with a goroutine for each of %.0f tasks", grew(each), each.items())
+		text += fmt.Sprintf(", and by %s with a goroutine for each of %.0f tasks", grew(each), each.items())
 	}
 	return text + "."
 }
@@ -152,7 +152,7 @@ func (c choice) memory() string {
 // sample says what the advice rests on, unless that is the whole list.
 func (c choice) sample() string {
 	if items, all := c.chosen.items(), c.chosen.allItems(); items < all && !c.mixedItems() {
-		return fmt.Sprintf("The cases were compared on the same %.0f of the %.0f items; a longer --duration takes more.", items, all)
+		return fmt.Sprintf("The cases were compared on the same %.0f of the %.0f items. A longer --duration covers more of them.", items, all)
 	}
 	return ""
 }
@@ -174,25 +174,25 @@ func (c choice) code() string {
 // littleNote checks the chosen pool's throughput against the time that its
 // workers spent in the function, which was measured apart from it.
 func (c choice) littleNote() string {
-	const law, shortestTimed = "Little's law: ", 1000 // ns; the clock itself takes about 30
+	const law, shortestTimed = "Little's law ", 1000 // ns; the clock itself takes about 30
 	m := c.chosen
 	if m.Shape != protocol.Pool {
 		m, _ = c.find(pool(c.procs, 1))
 	}
 	busy := m.Median(protocol.UnitBusy)
 	if !(busy*float64(m.Batch) >= shortestTimed) {
-		return law + "not checked, as the tasks are too short to time one by one."
+		return law + "was not checked, because the tasks are too short to time one by one."
 	}
 	underWay := curve.Little(m.passRate.Median, busy)
-	text := fmt.Sprintf(law+"%s × %s in the function = %s under way, on %s. ",
+	text := fmt.Sprintf(law+"says that %s, at %s for each task, keeps %s running at once. The pool has %s. ",
 		report.Format(m.passRate.Median, "tasks/s"), curve.Nanos(busy), report.Format(underWay, ""), workerCount(m.Workers))
 	switch {
 	case curve.ObeysLittle(underWay, m.Workers):
 		return text + "The figures agree."
 	case underWay < float64(m.Workers):
-		return text + "The workers were idle for the rest: starting, waiting for a core or the channel, or out of items."
+		return text + "They were idle for the rest of the time, while they started, waited for a core or the channel, or had no items left."
 	default:
-		return text + "That cannot be, so the timed tasks were not typical: treat these figures with care."
+		return text + "That is impossible, so the timed tasks were not typical. Treat these figures with care."
 	}
 }
 

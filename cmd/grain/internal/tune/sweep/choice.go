@@ -118,7 +118,7 @@ func (c choice) doubts() []string {
 	}
 	switch rate := c.chosen.rate; {
 	case c.undecided():
-		doubts = append(doubts, c.name+" has too few or too noisy samples to decide whether parallel pays: repeat it on a quieter machine, or for longer")
+		doubts = append(doubts, c.name+" has too few or too noisy samples to decide whether running it in parallel pays: repeat it on a quieter machine, or for longer")
 	case rate.N < minRounds:
 		doubts = append(doubts, fmt.Sprintf("%s has fewer than %d samples of a case, so its advice is provisional: repeat it for longer", c.name, minRounds))
 	case curve.Noisy(rate):

@@ -30,7 +30,7 @@ func listCost(c protocol.Case, value func(unit string) float64) float64 {
 // largeGain is a ratio of times that is believed without an interval.
 const largeGain = 1.5
 
-const beatsRule = "One case beats another if the 95% interval of their ratio, taken round by round, shows it over 10% faster. " +
+const beatsRule = "Two cases are compared within each round. One beats the other if the 95% interval of their ratio shows that it is over 10% faster. " +
 	"Failing that, it must be 1.5 times as fast in the median round, and 10% faster in three rounds of four."
 
 // beats reports whether c is faster than other by more than noise; see beatsRule.

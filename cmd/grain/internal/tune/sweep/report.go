@@ -11,12 +11,12 @@ import (
 )
 
 var method = []string{
-	"Each case of a sweep is a Go benchmark that runs the function over the items, pass after pass. A pass includes starting its workers. " +
-		"A pool is workers that take batches of items from one buffered channel. Time per task is elapsed time divided by tasks done.",
-	"Under grain tune, a first round adds workers until they have long stopped gaining, and later rounds repeat the cases that are not far behind, " +
-		"in shuffled order, each round in a new process. Cases are compared on the same items: the whole list or, where that would be slow, one sample from all over it. " +
-		"A case that took over 2.5 times as long as the best on a smaller sample keeps that result, which is shown with its number of items and is never advised.",
-	"Memory is how much more the Go runtime held after a case than before it, stacks and garbage included. The runtime gives memory back slowly, so that is close to the peak.",
+	"A sweep runs the function in several ways, called cases. Each case is a Go benchmark that runs the function over the items again and again, and its time includes starting the workers. " +
+		"A pool is a set of workers that take batches of items from one buffered channel. The time per task is the elapsed time divided by the number of tasks done.",
+	"A round runs each case once, in a new process. Under grain tune, the first round adds workers until well after the gains stop. Later rounds repeat the cases that are not far behind, in shuffled order. " +
+		"All cases run the same items. That is the whole list or, if that would be slow, one sample taken from all over it. " +
+		"A case that took over 2.5 times as long as the best on a smaller sample is not run again. Its row gives its number of items, and it is never advised.",
+	"Memory is how much more the Go runtime held after a case than before it, including stacks and garbage. The runtime gives memory back slowly, so that is close to the peak.",
 	beatsRule,
 }
 
@@ -32,7 +32,7 @@ func Describe(doc *report.Document, set *result.Set) {
 		s.addTo(doc)
 	}
 	if len(sweeps) > 0 {
-		doc.Subtitle = "Whether to run each function in parallel, on how many workers and in what batches."
+		doc.Subtitle = "This report says whether to run each function in parallel, on how many workers, and in what batches."
 		doc.Method = append(doc.Method, method...)
 	}
 }
@@ -52,7 +52,7 @@ func (s measuredSweep) addTo(doc *report.Document) {
 		section.Notes = []string{curve.DescribeUSL(s.byWorkers(false)), c.littleNote()}
 		doc.Warnings = append(doc.Warnings, c.doubts()...)
 	} else {
-		doc.Warnings = append(doc.Warnings, s.name+" gets no advice: that takes results for the serial loop and for a pool of 2 or more")
+		doc.Warnings = append(doc.Warnings, s.name+" gets no advice, because that needs results for the plain loop and for a pool of 2 or more")
 	}
 	section.Tables = []report.Table{s.table(c.chosen.Case, task)}
 	section.Plots = []report.Plot{s.workersPlot(c.workers, task), s.casesPlot(c.chosen.Case)}
@@ -114,7 +114,7 @@ func (c measuredCase) perItem(unit string) float64 {
 
 func (s measuredSweep) workersPlot(advised int, task float64) report.Plot {
 	plot := s.byWorkers(false).Plot("workers", "tasks", advised)
-	plot.Caption = "Channel pools that hand over one task at a time. On a sample, the wait for the last item counts once for the whole list."
+	plot.Caption = "These pools hand over one task at a time. If only a sample of the items was run, the wait for its last item is counted once for the whole list."
 	if outrun := s.byWorkers(true); len(outrun) > 0 {
 		plot.Series = append(plot.Series, outrun.Series("on fewer items"))
 	}

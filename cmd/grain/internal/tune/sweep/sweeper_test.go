@@ -139,19 +139,19 @@ func TestSweepFindsKnownAnswers(t *testing.T) {
 		says    []string
 	}{
 		"2 ns, few items": {model{n: 1000, procs: 2, task: 2}, 1,
-			[]string{"it computes", "Parallel does not pay", "A goroutine for each task loses", "for i := range n"}},
+			[]string{"It mostly computes", "in parallel does not pay", "A goroutine for each task is slower", "for i := range n"}},
 		"2 ns, many items": {model{n: 1e9, procs: 4, task: 2}, 4,
-			[]string{"in batches of 4096", "A goroutine for each task loses", "err := grain.For(ctx, n, fn)"}},
+			[]string{"in batches of 4096", "A goroutine for each task is slower", "err := grain.For(ctx, n, fn)"}},
 		"50 µs of CPU": {model{n: 10_000, procs: 2, task: 50 * time.Microsecond}, 2,
-			[]string{"it computes", "2 workers are", "batch size is 1", "err := grain.For(ctx, n, fn)"}},
+			[]string{"It mostly computes", "2 workers are", "No batching is needed", "err := grain.For(ctx, n, fn)"}},
 		"50 µs on 10 cores":  {model{n: 10_000, procs: 10, task: 50 * time.Microsecond}, 10, nil},
 		"50 µs on one core":  {model{n: 1000, procs: 1, task: 50 * time.Microsecond}, 1, nil},
 		"12 slots, 60 items": {model{n: 60, procs: 2, task: 5 * ms, slots: 12}, 12, nil},
 		"12 slots of 5 ms": {model{n: 1e6, procs: 2, task: 5 * ms, slots: 12}, 12,
-			[]string{"it waits", "A goroutine for each task is as good", "default options is as good", "add grain.Workers(12)", "err := grain.For(ctx, n, fn)", "the same 192 of the 1000000 items", "the fit is poor", "on 12 workers. The figures agree"}},
+			[]string{"It mostly waits", "A goroutine for each task is just as good", "default options is just as good", "Add grain.Workers(12)", "err := grain.For(ctx, n, fn)", "the same 192 of the 1000000 items", "fits poorly", "has 12 workers. The figures agree"}},
 		"20 slots, off the ladder": {model{n: 1e6, procs: 2, task: 5 * ms, slots: 20}, 20, nil},
-		"one slot":                 {model{n: 1000, procs: 8, task: 5 * ms, slots: 1}, 1, []string{"it waits", "does not pay"}},
-		"no limit":                 {model{n: 1e6, procs: 2, task: 20 * ms, slots: 1e6}, 256, []string{"still gaining", "default options loses", "fn, grain.Workers(256))"}},
+		"one slot":                 {model{n: 1000, procs: 8, task: 5 * ms, slots: 1}, 1, []string{"It mostly waits", "does not pay"}},
+		"no limit":                 {model{n: 1e6, procs: 2, task: 20 * ms, slots: 1e6}, 256, []string{"still rising", "default options is slower", "fn, grain.Workers(256))"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			for seed := range uint64(5) {
