@@ -37,8 +37,6 @@ type answer struct {
 
 	header http.Header // the handler's own, if it cannot safely use w's
 
-	left func() // set once the handler has given up its slot, to be called when it returns
-
 	progress
 }
 
@@ -103,20 +101,9 @@ func isEventStream(header http.Header) bool {
 }
 
 // leave gives up the slot of a handler that now runs for as long as its client stays.
-func (a *answer) leave() {
-	if a.left == nil {
-		a.left = limiter.Leave(a.ctx)
-	}
-}
+func (a *answer) leave() { limiter.Leave(a.ctx) }
 
-// end is called within the limiter, when the handler has returned or panicked.
-func (a *answer) end() {
-	if a.left != nil {
-		a.left()
-	}
-}
-
-// finish is called after end, when the slot is free.
+// finish is called when the handler has returned or panicked, and its slot is free.
 func (a *answer) finish(r *http.Request) {
 	panicked := a.status == 0 && !a.hijacked
 	if panicked && a.http1 && a.body.pending() {

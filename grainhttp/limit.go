@@ -84,7 +84,6 @@ func Limit(next http.Handler, l *grain.Limiter) http.Handler {
 			inner := handlerRequest(ctx, r, body)
 			defer passBack(inner, r)
 			a = &answer{w: w, ctx: ctx, body: body, header: body.privateHeader(), http1: r.ProtoMajor == 1, method: r.Method}
-			defer a.end()
 			next.ServeHTTP(a.writer(), inner)
 			return a.outcome(wait.pastWriteTimeout())
 		})

@@ -153,7 +153,7 @@ func (l *Limiter) release(h *hold, err error) {
 // Leave gives up the slot of a task that goes on running, but mostly idles from
 // now on. ctx is the context that Do passed to the task. If the user has given
 // the limiter a size, that is a hard cap, and the task keeps its slot.
-func Leave(ctx context.Context) func() {
+func Leave(ctx context.Context) {
 	s, _ := ctx.Value(task.SizedKey{}).(*Slot)
 	l, h := s.limiter, s.live()
 	l.lock()
@@ -162,7 +162,6 @@ func Leave(ctx context.Context) func() {
 		h.left = true
 		l.end(h)
 	}
-	return func() {}
 }
 
 // end gives back what h took, and the rest to the nearest lender that still
