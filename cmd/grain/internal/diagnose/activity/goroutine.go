@@ -27,12 +27,12 @@ type goroutine struct {
 
 	created, blockedAt *stack.Summary // the stacks of its go statement, and of its last wait
 
-	syscallAt *stack.Place  // the line of its last system call
-	stall     stall         // a recent one
-	behind    Holder        // who it last waited behind, for a lock,
-	lockedAt  time.Duration // and when it got that lock
-	slot      *Wait         // where it last got through a channel,
-	slotAt    instant       // and when
+	syscallAt *stack.Summary // the stack of its last system call
+	stall     stall          // a recent one
+	behind    Holder         // who it last waited behind, for a lock,
+	lockedAt  time.Duration  // and when it got that lock
+	slot      *Wait          // where it last got through a channel,
+	slotAt    instant        // and when
 
 	parent   *goroutine
 	sentTo   *goroutine   // the last that it woke by sending
@@ -193,7 +193,7 @@ func (r *Recorder) group(site *Site, entry string, call stack.Call) *Group {
 }
 
 func (g *goroutine) noteSyscall(s *stack.Summary) {
-	g.outside, g.syscallAt, g.ranAtContact = true, s.Inner, g.Running
+	g.outside, g.syscallAt, g.ranAtContact = true, s, g.Running
 	g.reads = g.reads || s.Has(stack.ReadingFile)
 	if s.Has(stack.Accepting) {
 		g.serving, g.accepted = true, perRequest

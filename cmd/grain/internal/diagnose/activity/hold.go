@@ -1,6 +1,8 @@
 package activity
 
 import (
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/grain/grain/cmd/grain/internal/diagnose/stack"
@@ -9,7 +11,15 @@ import (
 // A Holder is the goroutines that release a lock at one line.
 type Holder struct {
 	Place  stack.Place
-	Inside bool // the line calls a library, which has the lock
+	Inside string // the library function that the line calls, if that has the lock
+}
+
+// HolderOf returns who releases the lock on a stack, which has a line of the user's.
+func HolderOf(s *stack.Summary) Holder {
+	if i := slices.Index(s.Frames, *s.Inner); i > 0 && strings.HasPrefix(s.Frames[i-1].Function, "sync.(*Map).") {
+		return Holder{*s.Inner, s.Frames[i-1].Function}
+	}
+	return Holder{*s.Inner, s.Call.Inside}
 }
 
 // A Hold is the time for which a Holder had a lock that others were waiting for.
@@ -17,7 +27,39 @@ type Hold struct {
 	Count int
 	Time  time.Duration
 	// Stalls is how much of that it was blocked or in a system call, by the line.
-	Stalls map[Stall]time.Duration
+	Stalls map[Stall]Stalled
+}
+
+// Add adds another hold to h.
+func (h *Hold) Add(other *Hold) {
+	h.Count += other.Count
+	h.Time += other.Time
+	for at, s := range other.Stalls {
+		h.stall(at, s)
+	}
+}
+
+func (h *Hold) stall(at Stall, s Stalled) {
+	if h.Stalls == nil {
+		h.Stalls = map[Stall]Stalled{}
+	}
+	h.Stalls[at] = Stalled{h.Stalls[at].Time + s.Time, s.Stack}
+}
+
+// LongestStall returns the stall that takes the most time, or zero values.
+func (h *Hold) LongestStall() (at Stall, longest Stalled) {
+	for stall, s := range h.Stalls {
+		if s.Time > longest.Time {
+			at, longest = stall, s
+		}
+	}
+	return at, longest
+}
+
+// Stalled is the time spent in a Stall, and one of the stacks that it had.
+type Stalled struct {
+	Time  time.Duration
+	Stack *stack.Summary
 }
 
 // A Stall is a wait or a system call at a line of the user's.
@@ -28,7 +70,7 @@ type Stall struct {
 
 // A stall is one of those, in one goroutine.
 type stall struct {
-	place    *stack.Place
+	stack    *stack.Summary
 	op       stack.Op
 	from, to time.Duration
 }
@@ -36,7 +78,7 @@ type stall struct {
 // noteStall keeps the stall that would best explain a hold that ended now: the
 // latest, unless a much longer one came just before it.
 func (g *goroutine) noteStall(s stall) {
-	if kept := g.stall.to - g.stall.from; s.place != nil && (4*(s.to-s.from) >= kept || s.to-g.stall.to > kept) {
+	if kept := g.stall.to - g.stall.from; s.stack.Inner != nil && (4*(s.to-s.from) >= kept || s.to-g.stall.to > kept) {
 		g.stall = s
 	}
 }
@@ -55,12 +97,12 @@ func (r *Recorder) unlock(g, waker *goroutine, s *stack.Summary, still time.Dura
 	from := max(start, waker.lockedAt)
 	own, inherited := r.now.time-from, from-start
 
-	g.behind = Holder{*s.Inner, s.Call.Inside != ""}
+	g.behind = HolderOf(s)
 	hold := g.wait.hold(g.behind)
 	hold.Count++
 	hold.Time += own
 	if overlap := waker.stall.to - max(waker.stall.from, from); overlap > 0 {
-		hold.Stalls[Stall{*waker.stall.place, waker.stall.op}] += overlap
+		hold.stall(Stall{*waker.stall.stack.Inner, waker.stall.op}, Stalled{overlap, waker.stall.stack})
 	}
 	if waker.behind == (Holder{}) {
 		return
@@ -78,7 +120,7 @@ func (w *Wait) hold(by Holder) *Hold {
 		w.Holds = map[Holder]*Hold{}
 	}
 	if w.Holds[by] == nil {
-		w.Holds[by] = &Hold{Stalls: map[Stall]time.Duration{}}
+		w.Holds[by] = new(Hold)
 	}
 	return w.Holds[by]
 }

@@ -198,3 +198,63 @@ func TestMemoryDoesNotGrowWithTheTrace(t *testing.T) {
 	}
 	runtime.KeepAlive(tr)
 }
+
+func TestWhatTheRuntimeBlocksOn(t *testing.T) {
+	const poll = "internal/poll.(*pollDesc).wait"
+	for _, test := range []struct {
+		want   stack.Op
+		reason string
+		frames []string
+	}{
+		{stack.Network, "network", []string{poll, "internal/poll.spliceDrain", "internal/poll.Splice", "net.spliceFrom"}},
+		{stack.Network, "network", []string{poll, "internal/poll.SendFile", "net.sendFile"}},
+		{stack.Network, "network", []string{poll, "internal/poll.(*FD).RawRead", "net.(*rawConn).Read"}},
+		{stack.File, "network", []string{poll, "internal/poll.(*FD).Read", "os.(*File).Read"}},
+		{stack.Lock, "sync", []string{"internal/sync.(*HashTrieMap[...]).Swap", "sync.(*Map).Store"}},
+	} {
+		tr := tracetest.New(2)
+		g := tr.Go(mainG, "main.worker:20", "main.main:5")
+		tr.Block(g, test.reason, append(test.frames, "main.worker:21")...)
+		tr.Pass(ms)
+		if blocked := tr.Finish().Sites[0].Blocked; blocked[test.want] != ms {
+			t.Errorf("%v is not blocked on %v: %v", test.frames, test.want, blocked)
+		}
+	}
+}
+
+func TestACoreInCIsInUse(t *testing.T) {
+	for function, want := range map[string]time.Duration{
+		"main._Cfunc_compute _cgo_gotypes.go:1":     2 * ms,
+		"net._C2func_getaddrinfo _cgo_gotypes.go:1": ms,
+		"syscall.read": ms,
+	} {
+		tr := tracetest.New(4)
+		g := tr.Go(mainG, "main.worker:20", "main.main:5")
+		tr.Call(g, function, "main.worker:21")
+		tr.Proc(0, trace.ProcRunning, trace.ProcIdle) // the runtime takes the proc back
+		tr.Pass(ms)
+		if busy := tr.Finish().Busy; busy != want {
+			t.Errorf("%s: busy for %v, want %v", function, busy, want)
+		}
+	}
+}
+
+func TestProcsOfATraceThatDoesNotStateThem(t *testing.T) {
+	tr := tracetest.New(0)
+	tr.Proc(3, trace.ProcIdle, trace.ProcRunning)
+	tr.Proc(1, trace.ProcIdle, trace.ProcRunning)
+	tr.Pass(ms)
+	if a := tr.Finish(); a.Procs != 4 || !a.ProcsGuessed || a.Busy != ms {
+		t.Errorf("%d procs (guessed: %t), busy for %v", a.Procs, a.ProcsGuessed, a.Busy)
+	}
+}
+
+func TestAStackThatIsCutDoesNotPlaceAGoroutine(t *testing.T) {
+	tr := tracetest.New(2)
+	g := tr.Old(trace.GoRunning)
+	tr.Syscall(g, slices.Repeat([]string{"main.walk:40"}, 128)...)
+	tr.Block(g, "sleep", "time.Sleep", "main.worker:23")
+	if got := sites(tr.Finish()); !slices.Equal(got, []string{"main.go:23 0/1/1"}) {
+		t.Errorf("got %v", got)
+	}
+}

@@ -79,7 +79,7 @@ func (r *Recorder) wake(g, waker *goroutine, s *stack.Summary) {
 		waker = nil
 	}
 	if w.Op != stack.Lock {
-		g.noteStall(stall{g.place, w.Op, g.since.time, r.now.time})
+		g.noteStall(stall{g.blockedAt, w.Op, g.since.time, r.now.time})
 	}
 	end := g.endOfWait(waker, s)
 	g.sawClose = end == Signal && w.Op.Channel() && w.By == stack.User

@@ -36,17 +36,10 @@ const (
 )
 
 // All has every check.
-var All = []Check{
+var All = slices.Concat([]Check{
 	leak,
-
-	tinyGoroutines,
-	handoffs,
-	unbounded,
-	oversubscribed,
-	tooFewWorkers,
-	serialWaits,
-	contention,
-}
+	{Name: "exhausted", Doc: "Callers wait for a pool that is too small.", Needs: Trace, Run: findSmallPools},
+}, slowChecks)
 
 // A Result is what the checks say of one run of a program.
 type Result struct {

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/grain/grain/cmd/grain/internal/diagnose/activity"
-	"github.com/grain/grain/cmd/grain/internal/diagnose/source"
 	"github.com/grain/grain/cmd/grain/internal/diagnose/stack"
 )
 
@@ -25,12 +24,15 @@ const (
 var contention = Check{
 	Name:  "contention",
 	Doc:   "Goroutines spend much of their time waiting for one lock.",
-	Needs: Trace,
+	Needs: Waits,
 	Run:   findContention,
 }
 
 func findContention(e *Evidence) (found []Finding) {
 	a := e.Activity
+	if !e.has(Trace) {
+		return findContentionInProfiles(e)
+	}
 	locks := waits(a, func(w *activity.Wait) bool {
 		return w.Op == stack.Lock && w.Line > 0 && w.By != stack.Grain && w.By != stack.Pool &&
 			w.Group.Site != nil && !tiny(w.Group) && !assists(w) &&
@@ -38,40 +40,45 @@ func findContention(e *Evidence) (found []Finding) {
 	})
 	// A lock is released in the function that took it.
 	for _, set := range linked(locks, func(p stack.Place) string { return p.Function }) {
-		w, use := set[0], useOf(set)
+		use := useOf(set)
 		share, capacity := ratio(use.waited, use.working), a.Duration*time.Duration(min(a.Procs, use.goroutines))
 		if use.times < manyLockWaits {
 			continue
 		}
-		summary := fmt.Sprintf("Up to %s goroutines wait for a lock %s %s times, for %s in all, which is %s of their working time.",
-			count(use.goroutines), here(w.Call), count(use.times), span(use.waited), percent(share))
 
 		// A lock costs what idle procs could have done meanwhile, or what spinning wastes.
-		cost, spinning := ratio(use.idle, capacity), ratio(use.running, capacity)/2
-		between := use.running / time.Duration(use.times)
+		idle, spinning := ratio(use.idle, capacity), ratio(use.running, capacity)/2
+		cost, between := idle, use.running/time.Duration(use.times)
+		hot := use.times >= minRepeats && between < hotLock && 2*use.times > use.readied
 		switch {
-		case source.Sharded(w.File, w.Line):
-			if min(share, cost) < lockShare {
-				continue
-			}
-		case use.times >= minRepeats && between < hotLock && 2*use.times > use.readied:
+		case hot:
 			cost = max(cost, spinning)
-			summary += fmt.Sprintf(" They run for only %s between two waits, and that includes spinning for the lock.", span(between))
 		case share < lockShare:
 			continue
 		case use.times >= lockRounds*use.goroutines:
 			cost = max(cost, share*spinning)
 		}
-		found = append(found, Finding{
-			Place:   w.Place,
-			Cost:    cost,
-			Summary: summary + others(set),
-			Advice:  "Hold the lock for less: do the work before taking it, or shard the data. For totals, let each worker keep its own and merge them at the end, as grain.Local and grain.Reduce do.",
-			Code: `result := work(item) // outside the lock
-mu.Lock()
-results[key] = result
-mu.Unlock()`,
-		})
+		if cost < MinCost { // not worth loading the source for
+			continue
+		}
+		h := longestHolder(e, set)
+		if h.lock.Sharded() {
+			if cost, hot = idle, false; min(share, cost) < lockShare {
+				continue
+			}
+		}
+
+		f := h.finding(e, hot)
+		f.Cost = cost
+		f.Summary += fmt.Sprintf(" Up to %s goroutines wait for it %s times, for %s in all, which is %s of their working time.",
+			count(use.goroutines), count(use.times), span(use.waited), percent(share))
+		if hot {
+			f.Summary += fmt.Sprintf(" They run for only %s between two waits, and that includes spinning for the lock.", span(between))
+		}
+		for _, w := range set {
+			f.relate(w.Place, "Goroutines wait for the lock here, for "+span(w.Time)+" in all.")
+		}
+		found = append(found, f)
 	}
 	return found
 }
@@ -99,7 +106,7 @@ func useOf(set []*activity.Wait) (use lockUse) {
 			use.goroutines += g.Peak
 			use.readied += g.Readied
 			use.running += g.Running
-			use.working += g.Running + g.Runnable + g.Syscall + g.Blocked[stack.Lock] + ioWaits(g).Time
+			use.working += g.Running + g.Runnable + g.Syscall + g.Blocked[stack.Lock] + ioWaits(g, onTicker).Time
 		}
 	}
 	return use

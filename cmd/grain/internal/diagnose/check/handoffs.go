@@ -1,21 +1,21 @@
 package check
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
 	"github.com/grain/grain/cmd/grain/internal/diagnose/activity"
+	"github.com/grain/grain/cmd/grain/internal/diagnose/idiom"
 	"github.com/grain/grain/cmd/grain/internal/diagnose/stack"
 )
 
-const (
-	// switchCost is the least that an item costs more when it blocks: the lab's
-	// pool takes 543 ns without a buffer, and 134 ns (±30%) with one.
-	switchCost = 350 * time.Nanosecond
-	// handoffWork is the most work between two blocks that counts as too little.
-	// A channel without a buffer blocks for every second item, on each side.
-	handoffWork = 4 * switchCost
-)
+// handoffWork is the most work between two blocks that counts as too little. A
+// channel without a buffer blocks for every second item, on each side.
+const handoffWork = 3 * switchCost
+
+// batchSize is enough items that the cost of one switch vanishes among them.
+const batchSize = 256
 
 var handoffs = Check{
 	Name:  "handoffs",
@@ -27,7 +27,7 @@ var handoffs = Check{
 func findHandoffs(e *Evidence) (found []Finding) {
 	a := e.Activity
 	quick := waits(a, func(w *activity.Wait) bool {
-		return submitter(w).Line > 0 && w.By != stack.Std && w.By != stack.Grain && !amongTiny(w) &&
+		return submitter(w).Line > 0 && w.By != stack.Std && w.By != stack.Grain && !amongTiny(w) && !w.Group.InBubble &&
 			w.Work.Weight() >= minRepeats && w.Work.Percentile(75) < int64(handoffWork)
 	})
 	for _, set := range linked(quick, func(p stack.Place) stack.Place { return p }) {
@@ -39,17 +39,28 @@ func findHandoffs(e *Evidence) (found []Finding) {
 		for _, side := range set {
 			n += int(side.Work.Below(int64(handoffWork)))
 		}
-		found = append(found, Finding{
-			Place: submitter(w),
-			Cost:  overheadShare(a, n, switchCost),
-			Summary: fmt.Sprintf("Goroutines block on a channel %s %s times, and between two blocks each side works for %s. A switch costs about %s.%s",
-				where, count(n), work(time.Duration(w.Work.Percentile(50))), span(switchCost), others(set)),
-			Advice: "Give the channel a buffer, or send batches, which gains far more. grain.Pipe batches by itself.",
-			Code: `batches := make(chan []Item, 4)
-for batch := range slices.Chunk(items, 256) {
-	batches <- batch
-}`,
-		})
+		f := Finding{Place: submitter(w), Cost: overheadShare(a, n, switchCost)}
+		if f.Cost < MinCost { // not worth loading the source for
+			continue
+		}
+		channel, known := idiom.At(e.Source, w.Place).Channel()
+		f.Summary = fmt.Sprintf("Goroutines block on %s %s %s times, and between two blocks each side works for %s. A switch costs about %s.",
+			cmp.Or(channel.Name, "a channel"), where, count(n), work(time.Duration(w.Work.Percentile(50))), span(switchCost))
+		switch name := cmp.Or(channel.Name, "the channel"); {
+		case w.By != stack.User:
+			f.Advice = "Hand over many items at a time."
+		case known && channel.Buffered:
+			f.Advice, f.Code = fmt.Sprintf("Send many items at a time on %s. grain.Pipe batches by itself.", name), channel.InBatches(batchSize)
+		default:
+			f.Advice = fmt.Sprintf("Give %s a buffer, or send many items at a time, which gains far more. grain.Pipe batches by itself.", name)
+			if known {
+				f.Code = channel.WithRoom(batchSize)
+			}
+		}
+		for _, side := range set {
+			f.relate(side.Place, "The other side blocks here.")
+		}
+		found = append(found, f)
 	}
 	return found
 }

@@ -79,6 +79,6 @@ func TestALeakComesFirst(t *testing.T) {
 	}
 	replay(t, 0, play, []scenario[time.Duration]{
 		{"a short run", nil, "leak:31 tiny-goroutines:10"},
-		{"a long run", func(rest *time.Duration) { *rest = 200 * ms }, "leak:31 tiny-goroutines:10"},
+		{"a long run", func(rest *time.Duration) { *rest = 150 * ms }, "leak:31 tiny-goroutines:10"},
 	})
 }

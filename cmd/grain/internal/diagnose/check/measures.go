@@ -4,28 +4,28 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/grain/grain/cmd/grain/internal/diagnose/activity"
+	"github.com/grain/grain/cmd/grain/internal/diagnose/idiom"
 	"github.com/grain/grain/cmd/grain/internal/diagnose/stack"
 	"github.com/grain/grain/cmd/grain/internal/report"
 )
 
-// What several kinds go by. The costs are the lab's, from docs/findings.md.
+// What several kinds go by.
 const (
-	goroutineBytes = 2780 // resident, with the smallest stack
-	minRepeats     = 1000 // of something that takes under a microsecond, before it is a pattern
-	minIdle        = 0.75 // the share of the procs that must be unused for cores to count as idle
+	minRepeats = 1000 // of something that takes under a microsecond, before it is a pattern
+	minIdle    = 0.75 // the share of the procs that must be unused for cores to count as idle
 )
 
 const testLoadDoubt = "Tests make up their load. Diagnose the program or a benchmark to see whether this costs as much in real use."
 
 // chosen returns the groups whose number is up to the user: not the standard
-// library's own, and not a server's one for each connection or request.
+// library's own, not a server's one for each connection or request, and not those
+// whose waits a test's clock skips.
 func chosen(a *activity.Activity) []*activity.Group {
 	return slices.DeleteFunc(slices.Clone(a.Groups), func(g *activity.Group) bool {
-		return g.Site == nil || g.By == stack.Std || 2*g.Serving > g.Started+g.Old
+		return g.Site == nil || g.InBubble || g.By == stack.Std || 2*g.Serving > g.Started+g.Old
 	})
 }
 
@@ -64,7 +64,7 @@ func linked[K comparable](all []*activity.Wait, key func(stack.Place) K) [][]*ac
 	}
 	var sets [][]*activity.Wait
 	index := map[K]int{}
-	for _, w := range slices.SortedStableFunc(slices.Values(all), func(a, b *activity.Wait) int { return cmp.Compare(b.Time, a.Time) }) {
+	for _, w := range longestFirst(all) {
 		k := find(key(w.Place))
 		if _, ok := index[k]; !ok {
 			index[k], sets = len(sets), append(sets, nil)
@@ -72,6 +72,10 @@ func linked[K comparable](all []*activity.Wait, key func(stack.Place) K) [][]*ac
 		sets[index[k]] = append(sets[index[k]], w)
 	}
 	return sets
+}
+
+func longestFirst(all []*activity.Wait) []*activity.Wait {
+	return slices.SortedStableFunc(slices.Values(all), func(a, b *activity.Wait) int { return cmp.Compare(b.Time, a.Time) })
 }
 
 // overheadShare returns the share of the run that n operations would take at
@@ -130,17 +134,22 @@ func startHere(g *activity.Group) string {
 	return "start " + here(g.Call)
 }
 
-// others names the places of a set of linked waits, but for the first.
-func others(set []*activity.Wait) string {
-	const most = 3
-	var places []string
-	for _, w := range set[1:] {
-		if w.Line > 0 && w.Place != set[0].Place && len(places) < most && !slices.Contains(places, w.String()) {
-			places = append(places, w.String())
-		}
+// relate adds a line that has a part in a finding, unless it is there or there are enough.
+func (f *Finding) relate(at stack.Place, message string) {
+	const most = 4
+	same := func(r Related) bool { return r.WithoutFunction() == at.WithoutFunction() }
+	if at.Line > 0 && len(f.Related) < most && !same(Related{Place: f.Place}) && !slices.ContainsFunc(f.Related, same) {
+		f.Related = append(f.Related, Related{at, message})
 	}
-	if len(places) == 0 {
-		return ""
+}
+
+// each names what goroutines run, if the source says it.
+func each(s idiom.Spawn) string {
+	switch {
+	case s.Task != "":
+		return " for " + s.Task
+	case s.Over != "":
+		return " for the loop over " + s.Over
 	}
-	return " That includes the waits at " + strings.Join(places, ", ") + "."
+	return ""
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/grain/grain/cmd/grain/internal/diagnose/activity"
+	"github.com/grain/grain/cmd/grain/internal/diagnose/idiom"
 	"github.com/grain/grain/cmd/grain/internal/diagnose/stack"
 )
 
@@ -14,9 +15,7 @@ const (
 	queuePerProc = 16
 	// timeSlice is how long the scheduler lets one run. Shorter delays happen to
 	// any program that uses all its procs.
-	timeSlice = 10 * time.Millisecond
-	// computing is the run time from which a goroutine's own overhead is under 2%.
-	computing = 71 * time.Microsecond
+	timeSlice = activity.TimeSlice
 
 	// Goroutines that delay only each other do little harm, so it takes a longer
 	// queue, of longer ones, through more of the run.
@@ -53,18 +52,13 @@ func findOversubscribed(e *Evidence) (found []Finding) {
 		if delay > timeSlice {
 			summary += fmt.Sprintf(" Goroutines that answer to timers or the network wait up to %s behind them.", span(delay))
 		}
+		spawn := idiom.At(e.Source, g.Site.Place).Spawn()
 		found = append(found, Finding{
 			Place:   g.Site.Place,
 			Cost:    cost,
 			Summary: summary,
-			Advice:  "Run GOMAXPROCS workers, as grain.For does for tasks that compute. The job gets little faster, but each task finishes sooner, and other goroutines get their turn.",
-			Code: `for range runtime.GOMAXPROCS(0) {
-	wg.Go(func() {
-		for item := range items { // a channel
-			work(item)
-		}
-	})
-}`,
+			Advice:  fmt.Sprintf("Run at most GOMAXPROCS goroutines%s at once, as grain.For does for tasks that compute. The job gets little faster, but each task finishes sooner, and other goroutines get their turn.", each(spawn)),
+			Code:    spawn.Bounded("runtime.GOMAXPROCS(0)"),
 		})
 	}
 	return found
@@ -86,6 +80,6 @@ func bystanderDelay(a *activity.Activity, g *activity.Group) (delay time.Duratio
 // waitsOutside reports whether a group's goroutines spend enough time on I/O and
 // timers that they need to outnumber the procs.
 func waitsOutside(g *activity.Group) bool {
-	outside := g.Syscall + g.Blocked[stack.Network] + g.Blocked[stack.File] + ioWaits(g).Time
+	outside := g.Syscall + g.Blocked[stack.Network] + g.Blocked[stack.File] + ioWaits(g, onTicker).Time
 	return outside > g.Running/2
 }

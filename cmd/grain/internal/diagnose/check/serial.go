@@ -7,7 +7,12 @@ import (
 	"time"
 
 	"github.com/grain/grain/cmd/grain/internal/diagnose/activity"
+	"github.com/grain/grain/cmd/grain/internal/diagnose/idiom"
+	"github.com/grain/grain/cmd/grain/internal/diagnose/stack"
 )
+
+// callsAtOnce is a bound that most servers can take.
+const callsAtOnce = 16
 
 var serialWaits = Check{
 	Name:  "serial-waits",
@@ -41,19 +46,50 @@ func findSerialWaits(e *Evidence) (found []Finding) {
 		if !alone || replies.Count < activity.ManyReplies || ratio(w.Longest, replies.Time) > 0.5 {
 			continue
 		}
-		found = append(found, Finding{
+		f := Finding{
 			Place: w.Place,
 			Cost:  min(ratio(inTurn.Time, a.Duration), 1) * idleShare(a, inTurn),
 			Summary: fmt.Sprintf("%s %s for %s replies in turn, %s each. "+share+" waiting for replies, while the procs are %s idle.",
 				who, here(w.Call), count(replies.Count), span(mean(replies)), span(inTurn.Time), span(a.Duration), percent(idleShare(a, inTurn))),
-			Advice: "If the calls are independent, run them together, under a bound that the other side can take. errgroup and grain.Map also collect the errors.",
-			Code: `slots := make(chan struct{}, 16)
-for i, item := range items {
-	slots <- struct{}{}
-	wg.Go(func() { replies[i], errs[i] = call(item); <-slots })
-}
-wg.Wait()`,
-		})
+		}
+		adviseOnLoop(e, &f, w.Stack)
+		found = append(found, f)
 	}
 	return found
+}
+
+// adviseOnLoop finds the loop that makes the calls. They are only a suspect unless
+// its source shows that no call needs the reply to the one before.
+func adviseOnLoop(e *Evidence, f *Finding, s *stack.Summary) {
+	f.Advice = "If the calls do not need each other's replies, run them together, under a bound that the other side can take."
+	seen := map[string]bool{}
+	for i, frame := range s.Frames {
+		if s.Owners[i] != stack.User {
+			continue
+		}
+		line := idiom.At(e.Source, frame)
+		if line == nil {
+			f.Doubt = "Each call may need the reply to the one before. The source would show that: run grain in the program's module."
+			return
+		}
+		for _, loop := range line.Loops() {
+			switch {
+			case loop.Carried != "":
+				f.relate(loop.Place, fmt.Sprintf("This loop takes %s from each reply into its next round.", loop.Carried))
+				f.Advice = "Ask for more in each call, or work on one reply while the next is on its way."
+				f.Doubt = fmt.Sprintf("Each call seems to need %s from the reply before it, so the calls cannot run together.", loop.Carried)
+				return
+			case loop.Items:
+				f.relate(loop.Place, "This loop waits for each reply before it makes the next call.")
+				f.Advice = fmt.Sprintf("Run the calls of %s together, under a bound that the other side can take, unless their order matters. errgroup and grain.Map also collect the errors.", loop.Call)
+				f.Code, f.Doubt = loop.Together(callsAtOnce), ""
+				return
+			}
+			f.Doubt = fmt.Sprintf("The loop at %s has no list of things to ask for, so it may not know its next call before the reply to the last.", loop.Place)
+		}
+		if seen[frame.Function] {
+			f.Doubt = "The calls are recursive, so each may need the reply to the one before."
+		}
+		seen[frame.Function] = true
+	}
 }

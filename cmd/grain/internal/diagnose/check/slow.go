@@ -9,4 +9,5 @@ var slowChecks = []Check{
 	tooFewWorkers,
 	serialWaits,
 	contention,
+	spin,
 }

@@ -13,7 +13,10 @@ import (
 
 	"golang.org/x/exp/trace"
 
+	"github.com/grain/grain/cmd/grain/internal/diagnose/activity"
 	"github.com/grain/grain/cmd/grain/internal/diagnose/check"
+	"github.com/grain/grain/cmd/grain/internal/diagnose/source"
+	"github.com/grain/grain/cmd/grain/internal/diagnose/stack"
 	"github.com/grain/grain/cmd/grain/internal/diagnose/tracetest"
 )
 
@@ -26,7 +29,7 @@ const (
 )
 
 // A scenario is a program, and the findings that it must get: each as
-// "KIND:LINE", and after a "|" a phrase of the first.
+// "KIND:LINE", with a "?" for a suspect, and after a "|" a phrase of the first.
 type scenario[P any] struct {
 	name   string
 	change func(*P)
@@ -43,10 +46,14 @@ func replay[P any](t *testing.T, base P, play func(P, *tracetest.Trace), scenari
 				s.change(&p)
 			}
 			play(p, tr)
-			found := check.Run(&check.Evidence{Activity: tr.Finish()}, check.MinCost).Findings
+			e := &check.Evidence{Activity: tr.Finish(), Source: source.Open(filepath.Dir(tr.File), nil)}
+			result := check.Run(e, check.MinCost)
+			found := slices.DeleteFunc(slices.Concat(result.Findings, result.Suspects), func(f check.Finding) bool {
+				return f.Suspect() && (f.Kind == "leak" || f.Kind == "deadlock") // the programs stop in the middle
+			})
 			var got []string
 			for _, f := range found {
-				got = append(got, fmt.Sprintf("%s:%d", f.Kind, f.Line))
+				got = append(got, fmt.Sprintf("%s:%d%s", f.Kind, f.Line, map[bool]string{true: "?"}[f.Suspect()]))
 				if _, err := parser.ParseFile(token.NewFileSet(), "", "package p; func _() {\n"+f.Code+"\n}", 0); err != nil {
 					t.Errorf("the code to write is not Go: %v\n%s", err, f.Code)
 				}
@@ -55,20 +62,25 @@ func replay[P any](t *testing.T, base P, play func(P, *tracetest.Trace), scenari
 			if !slices.Equal(got, strings.Fields(want)) {
 				t.Fatalf("got %v, want [%s]\n%+v", got, want, found)
 			}
-			if phrase != "" && !strings.Contains(found[0].Summary+found[0].Advice, phrase) {
-				t.Errorf("no %q in: %s %s", phrase, found[0].Summary, found[0].Advice)
+			if phrase != "" && !strings.Contains(fmt.Sprint(found[0].Summary, found[0].Advice, found[0].Doubt, found[0].Related), phrase) {
+				t.Errorf("no %q in: %s %s %v", phrase, found[0].Summary, found[0].Advice, found[0].Related)
 			}
 		})
 	}
 }
 
-// withSource makes a file that has text from the given line on.
+// withSource makes a module whose file has text from the given line on. The
+// function that it is in has the name that the stacks give to that line.
 func withSource(t *testing.T, line int, text string) string {
-	path := filepath.Join(t.TempDir(), "main.go")
-	if err := os.WriteFile(path, []byte("package main; func _() {"+strings.Repeat("\n", line-1)+text+"\n}"), 0o666); err != nil {
-		t.Fatal(err)
+	const head = `package main; import ("sync"; "time"); var (jobs, results, done chan int; job int; d time.Duration; quota *time.Ticker; shards [4]sync.Mutex); `
+	function := map[int]string{12: "main", 21: "worker", 22: "worker", 29: "get"}[line]
+	dir := t.TempDir()
+	for name, text := range map[string]string{"go.mod": "module app\ngo 1.26\n", "main.go": head + "func " + function + "() {" + strings.Repeat("\n", line-1) + text + "\n}"} {
+		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o666); err != nil {
+			t.Fatal(err)
+		}
 	}
-	return path
+	return filepath.Join(dir, "main.go")
 }
 
 func start(tr *tracetest.Trace, n int) (all []trace.GoID) {
@@ -112,10 +124,10 @@ func TestTinyGoroutines(t *testing.T) {
 	replay(t, program{n: 1000, work: 500 * ns, from: []string{"main.main:10"}, parent: mainG}, play, []scenario[program]{
 		{"within the tracer's cost", nil, "tiny-goroutines:10|within what the tracer itself adds"},
 		{"just too short", func(p *program) { p.work = 2000 * ns }, "tiny-goroutines:10|runs for about 1.6"},
-		{"long enough", func(p *program) { p.work = 2200 * ns }, ""},
+		{"long enough", func(p *program) { p.work = 2300 * ns }, ""},
 		{"too few", func(p *program) { p.n = 999 }, ""},
-		{"4% of the run", func(p *program) { p.rest = 12 * ms }, "tiny-goroutines:10"},
-		{"2% of the run", func(p *program) { p.rest = 25 * ms }, ""},
+		{"4% of the run", func(p *program) { p.rest = 7 * ms }, "tiny-goroutines:10"},
+		{"2% of the run", func(p *program) { p.rest = 15 * ms }, ""},
 		{"sends its result", waits("chan send", mainG, "runtime.chanrecv1", "main.main:12"), "tiny-goroutines:10"},
 		{"sleeps", waits("sleep", nobody), ""},
 		{"waits for a timer", waits("select", nobody), ""},
@@ -154,7 +166,7 @@ func TestHandoffs(t *testing.T) {
 		}
 	}
 	replay(t, program{n: 1100, producer: 500 * ns, consumer: 600 * ns, worker: []string{"main.worker:21"}, submit: "chan send"}, play, []scenario[program]{
-		{"one finding for both sides", nil, "handoffs:11|the waits at main.go:21"},
+		{"one finding for both sides", nil, "handoffs:11|main.go:21"},
 		{"just too little work", func(p *program) { p.producer = 1700 * ns }, "handoffs:21"},
 		{"the consumer works", func(p *program) { p.consumer = 1900 * ns }, ""},
 		{"the producer works", func(p *program) { p.producer = 1900 * ns }, ""},
@@ -268,7 +280,7 @@ func TestTooFewWorkers(t *testing.T) {
 			p.submit, p.file = "select", withSource(t, 12, "select {\ncase <-done:\ncase jobs <- job:\n}")
 		}, "too-few-workers:10"},
 		{"a select that receives", func(p *program) {
-			p.submit, p.file = "select", withSource(t, 12, "select {\ncase <-done:\ncase r := <-results:\n}")
+			p.submit, p.file = "select", withSource(t, 12, "select {\ncase <-done:\ncase <-results:\n}")
 		}, ""},
 		{"a timer each", func(p *program) { p.wait, p.file = "chan receive", withSource(t, 22, "<-time.After(d)") }, "too-few-workers:10"},
 		{"a ticker in a select", func(p *program) {
@@ -311,7 +323,7 @@ func TestSerialWaits(t *testing.T) {
 		}
 	}
 	replay(t, program{clients: 1, calls: 10, asks: true, read: "internal/poll.(*FD).Read"}, play, []scenario[program]{
-		{"ten calls in turn", nil, "serial-waits:22|10 replies in turn, 10 ms each"},
+		{"ten calls in turn", nil, "serial-waits:22?|10 replies in turn, 10 ms each"},
 		{"nine", func(p *program) { p.calls = 9 }, ""},
 		{"a poller", func(p *program) { p.pause = 11 * ms }, ""},
 		{"several at once", func(p *program) { p.clients = 2 }, ""},
@@ -351,10 +363,10 @@ func TestSerialWaitsOverHTTP(t *testing.T) {
 	}
 	const serve = "net/http.(*conn).serve"
 	replay(t, program{requests: 1, calls: 10, root: "main.crawl:20", header: 10 * ms}, play, []scenario[program]{
-		{"slow headers", nil, "serial-waits:30"},
-		{"slow bodies", func(p *program) { p.chunks, p.body = 3, 10*ms }, "serial-waits:31|10 replies in turn, 30 ms each"},
+		{"slow headers", nil, "serial-waits:30?|The source would show"},
+		{"slow bodies", func(p *program) { p.chunks, p.body = 3, 10*ms }, "serial-waits:31?|10 replies in turn, 30 ms each"},
 		{"one long body", func(p *program) { p.calls, p.chunks, p.body = 1, 100, 10*ms }, ""},
-		{"a handler with a loop of calls", func(p *program) { p.root, p.requests = serve, 3 }, "serial-waits:30|HTTP handlers wait"},
+		{"a handler with a loop of calls", func(p *program) { p.root, p.requests = serve, 3 }, "serial-waits:30?|HTTP handlers wait"},
 		{"a handler with a few", func(p *program) { p.root, p.requests, p.calls = serve, 30, 9 }, ""},
 	})
 }
@@ -393,9 +405,9 @@ func TestSerialWaitsForGoroutines(t *testing.T) {
 		}
 	}
 	replay(t, program{together: 1}, play, []scenario[program]{
-		{"one started for each call", nil, "serial-waits:12"},
+		{"one started for each call", nil, "serial-waits:12?"},
 		{"rounds of several", func(p *program) { p.together = 5 }, ""},
-		{"by a service that was asked", func(p *program) { p.service, p.asks = true, true }, "serial-waits:12"},
+		{"by a service that was asked", func(p *program) { p.service, p.asks = true, true }, "serial-waits:12?"},
 		{"by a source of events", func(p *program) { p.service = true }, ""},
 	})
 }
@@ -420,14 +432,14 @@ func TestContention(t *testing.T) {
 			tr.Run(waiter, p.beside)
 			// The two take the lock at different lines.
 			tr.Block(waiter, "sync", "sync.(*Mutex).Lock", []string{"main.get:30", "main.set:40"}[i%2])
-			tr.Pass(p.held + p.stall + time.Duration(1-i%2))
+			tr.Pass(p.held + p.stall + time.Duration(i%2))
 			p.stall = 0
 			tr.Wake(waiter, holder, "sync.(*Mutex).Unlock", []string{"main.set:42", "main.get:32"}[i%2])
 		}
 	}
-	sharded := withSource(t, 29, "s := &m.shards[i]\ns.mu.Lock()")
+	sharded := withSource(t, 29, "s := &shards[0]\ns.Lock()\n\ns.Unlock()")
 	replay(t, program{rounds: 100, held: ms, file: "/app/main.go"}, play, []scenario[program]{
-		{"one finding for one lock", nil, "contention:30|the waits at main.go:40"},
+		{"one finding for one lock", nil, "contention:30|main.go:40"},
 		{"a third of their time", func(p *program) { p.beside = ms / 2 }, "contention:30|33% of their working time"},
 		{"a fifth of their time", func(p *program) { p.beside = 3 * ms / 2 }, ""},
 		{"a few times", func(p *program) { p.rounds = 18 }, ""},
@@ -456,6 +468,109 @@ func TestContentionBehindAnOwner(t *testing.T) {
 	}
 	replay(t, 1, play, []scenario[int]{
 		{"its flusher", nil, ""},
-		{"many readers", func(waiters *int) { *waiters = 8 }, "contention:21"},
+		{"many readers", func(waiters *int) { *waiters = 8 }, "contention:32|main.go:21"},
 	})
+}
+
+// The readers wake each other too, and each has waited as long as the first.
+func TestContentionNamesTheHolder(t *testing.T) {
+	play := func(chain bool, tr *tracetest.Trace) {
+		writer, readers := tr.Go(mainG, "main.refresh:30", "main.main:5"), start(tr, 8)
+		tr.Block(mainG, "forever", "main.main:11")
+		for range 10 {
+			tr.Block(writer, "sleep", "time.Sleep", "main.refresh:31")
+			for i, g := range readers {
+				tr.Block(g, "sync", "sync.(*Mutex).Lock", []string{"main.get:40", "main.list:50"}[i/4])
+			}
+			tr.Pass(10 * ms)
+			tr.Wake(writer, nobody)
+			waker, at := writer, "main.refresh:32"
+			for i, g := range readers {
+				tr.Run(waker, us)
+				if tr.Wake(g, waker, "sync.(*Mutex).Unlock", at); chain {
+					waker, at = g, []string{"main.get:41", "main.list:51"}[i/4]
+				}
+			}
+		}
+	}
+	replay(t, false, play, []scenario[bool]{
+		{"all at once", nil, "contention:32|the holder sleeps at main.go:31"},
+		{"one after another", func(chain *bool) { *chain = true }, "contention:32|hold it for 100%"},
+	})
+}
+
+func TestSmallPool(t *testing.T) {
+	type program struct {
+		callers, slots int
+		wait, release  []string
+		reason         string
+	}
+	play := func(p program, tr *tracetest.Trace) {
+		all := start(tr, p.callers)
+		tr.Block(mainG, "forever", "main.main:11")
+		holders, queue := slices.Clone(all[:p.slots]), all[p.slots:]
+		for _, g := range queue {
+			tr.Block(g, p.reason, p.wait...)
+		}
+		for range 50 {
+			for _, g := range holders {
+				tr.Block(g, "sleep", "time.Sleep", "main.worker:22")
+			}
+			tr.Pass(ms)
+			for i, g := range holders {
+				tr.Wake(g, nobody)
+				tr.Run(g, 0)
+				tr.Wake(queue[0], g, p.release...)
+				tr.Block(g, p.reason, p.wait...)
+				holders[i], queue = queue[0], append(queue[1:], g)
+			}
+		}
+	}
+	channel := func(callers, slots int) func(*program) {
+		return func(p *program) {
+			*p = program{callers, slots, []string{"runtime.chansend1", "main.worker:21"}, []string{"runtime.chanrecv1", "main.worker:23"}, "chan send"}
+		}
+	}
+	replay(t, program{
+		callers: 64, slots: 2, reason: "select",
+		wait:    []string{"runtime.selectgo", "database/sql.(*DB).conn", "database/sql.(*DB).Exec", "main.worker:21"},
+		release: []string{"runtime.chansend1", "database/sql.(*DB).putConn", "database/sql.(*DB).Exec", "main.worker:21"},
+	}, play, []scenario[program]{
+		{"64 on 2 connections", nil, "exhausted:21|about 2 connections"},
+		{"a short queue", func(p *program) { p.callers = 7 }, ""},
+		{"a pool sized on purpose", func(p *program) { p.callers, p.slots = 200, 25 }, "exhausted:21?"},
+		{"a small semaphore", channel(64, 4), "exhausted:21|about 4 slots"},
+		{"a larger one", channel(64, 8), "exhausted:21?"},
+		{"a bound on a crowd", channel(200, 16), ""},
+	})
+}
+
+func TestContentionInProfiles(t *testing.T) {
+	sample := func(top string, line, n int, each time.Duration) activity.Sample {
+		frames := []stack.Place{{Function: top, File: "/goroot/src/sync/mutex.go"}, {Function: fmt.Sprint("main.f", line), File: "/app/main.go", Line: line}}
+		return activity.Sample{Stack: stack.NewSummarizer().Sum(frames), Tally: activity.Tally{Count: n, Time: time.Duration(n) * each}}
+	}
+	const lock, unlock = "sync.(*Mutex).Lock", "sync.(*Mutex).Unlock"
+	slow, quick, waiter := sample(unlock, 10, 100, 40*ms), sample(unlock, 20, 5000, 40*us), sample(lock, 30, 100, 40*ms)
+	for name, test := range map[string]struct {
+		window  time.Duration
+		samples []activity.Sample
+		want    string
+	}{
+		"the slow holder":             {0, []activity.Sample{quick, slow, waiter}, "10"},
+		"only those that wait":        {0, []activity.Sample{waiter}, "30"},
+		"short waits, in no set time": {0, []activity.Sample{quick}, "20?"},
+		"short waits, in a tenth":     {100 * ms, []activity.Sample{quick}, "20"},
+		"little, in a minute":         {time.Minute, []activity.Sample{slow}, ""},
+		"a few":                       {0, []activity.Sample{sample(unlock, 10, 5, time.Second)}, ""},
+		"the runtime's lock":          {0, []activity.Sample{sample("runtime.unlock", 10, 100, time.Second)}, ""},
+	} {
+		result, got := check.Run(&check.Evidence{Profiles: []*activity.Profile{{Samples: test.samples, Duration: test.window}}}, check.MinCost), ""
+		for _, f := range slices.Concat(result.Findings, result.Suspects) {
+			got += fmt.Sprint(f.Line) + map[bool]string{true: "?"}[f.Suspect()]
+		}
+		if got != test.want {
+			t.Errorf("%s: got %q, want %q", name, got, test.want)
+		}
+	}
 }

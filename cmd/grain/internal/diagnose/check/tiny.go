@@ -5,14 +5,12 @@ import (
 	"time"
 
 	"github.com/grain/grain/cmd/grain/internal/diagnose/activity"
+	"github.com/grain/grain/cmd/grain/internal/diagnose/idiom"
 	"github.com/grain/grain/cmd/grain/internal/diagnose/stack"
 )
 
-const (
-	startCost = 523 * time.Nanosecond  // to start a goroutine and wait for it
-	stackCost = 900 * time.Nanosecond  // more for one that cannot reuse the stack of another
-	breakEven = 1700 * time.Nanosecond // the shortest task that repays one, on two cores
-)
+// stackCost is about what a goroutine costs more if it cannot reuse the stack of another.
+const stackCost = 3 * startCost
 
 var tinyGoroutines = Check{
 	Name:  "tiny-goroutines",
@@ -28,17 +26,14 @@ func findTinyGoroutines(e *Evidence) (found []Finding) {
 			continue
 		}
 		n := g.Work.Below(int64(breakEven))
+		spawn := idiom.At(e.Source, g.Site.Place).Spawn()
 		found = append(found, Finding{
 			Place: g.Site.Place,
 			Cost:  overheadShare(a, int(n), startCost+time.Duration(ratio(g.Peak, g.Started)*float64(stackCost))),
 			Summary: fmt.Sprintf("%s goroutines start %s and the typical one runs for %s. Starting one costs about %s, and pays from %s of work.",
 				count(g.Started), here(g.Call), work(time.Duration(g.Work.Percentile(50))), span(startCost), span(breakEven)),
-			Advice: "Use a plain loop. If the whole job is long enough to share, give each goroutine a batch of items, or let grain.For do that.",
-			Code: `for i := range items {
-	work(items[i])
-}
-// or, on all cores:
-err := grain.For(ctx, len(items), func(ctx context.Context, i int) error { return work(items[i]) })`,
+			Advice: fmt.Sprintf("Start no goroutine%s: a plain loop is faster. If the whole job is long enough to share, give each goroutine a batch of items, or let grain.For do that.", each(spawn)),
+			Code:   spawn.Plain(),
 		})
 	}
 	return found

@@ -2,6 +2,9 @@ package check
 
 import (
 	"fmt"
+	"strconv"
+
+	"github.com/grain/grain/cmd/grain/internal/diagnose/idiom"
 )
 
 // crowd is how many goroutines from one place are too many: they take 42 MB.
@@ -22,17 +25,14 @@ func findUnbounded(e *Evidence) (found []Finding) {
 		if g.Peak < crowd || 4*g.Ended < g.Peak || tiny(g) && g.Runnable > g.BlockedTotal() {
 			continue
 		}
+		spawn := idiom.At(e.Source, g.Site.Place).Spawn()
 		found = append(found, Finding{
 			Place: g.Site.Place,
 			Cost:  memoryShare(a, g.Peak),
 			Summary: fmt.Sprintf("%s goroutines that %s are alive at once, of %s in all. They take at least %s of memory, and more with a larger input.",
 				count(g.Peak), startHere(g), count(g.Started+g.Old), memory(g.Peak)),
-			Advice: "Set a bound, and take its slot before the go statement. errgroup's SetLimit does the same, and grain.For finds the bound by itself.",
-			Code: `slots := make(chan struct{}, limit)
-for _, item := range items {
-	slots <- struct{}{}
-	wg.Go(func() { work(item); <-slots })
-}`,
+			Advice: fmt.Sprintf("Bound the goroutines%s, and take a slot before each starts. Choose the bound for what they call, or let grain.For find it.", each(spawn)),
+			Code:   spawn.Bounded(strconv.Itoa(mostWorkers)),
 		})
 	}
 	return found

@@ -110,6 +110,10 @@ func (s *Summary) BlockedOn(reason string) Op {
 	switch reason {
 	case "", "sync": // the latter covers locks, WaitGroups and the runtime's own semaphores
 		op = s.Op
+		// The tracer skips the frame of Lock where package sync has none of its own around it.
+		if reason == "sync" && len(s.Frames) > 0 && PackageOf(s.Frames[0].Function) == "internal/sync" {
+			op = Lock
+		}
 	case "chan send":
 		op = Send
 	case "chan receive":

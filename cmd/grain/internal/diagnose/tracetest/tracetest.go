@@ -32,10 +32,12 @@ type Trace struct {
 	pc       uint64 // an event's two stacks share one table of frames, by their PC
 }
 
-// New begins a trace.
+// New begins a trace. With no procs, it does not state their number.
 func New(procs int) *Trace {
 	t := &Trace{File: "/app/main.go", recorder: activity.NewRecorder(), states: map[trace.GoID]trace.GoState{}}
-	add(t, trace.EventMetric, Nobody, trace.NoStack, trace.Metric{Name: "/sched/gomaxprocs:threads", Value: trace.Uint64Value(uint64(procs))})
+	if procs > 0 {
+		add(t, trace.EventMetric, Nobody, trace.NoStack, trace.Metric{Name: "/sched/gomaxprocs:threads", Value: trace.Uint64Value(uint64(procs))})
+	}
 	t.Old(trace.GoRunning)
 	return t
 }
@@ -124,6 +126,17 @@ func (t *Trace) Syscall(g trace.GoID, stack ...string) {
 	t.Run(g, 0)
 	t.move(g, g, trace.GoSyscall, "", stack, nil)
 	t.move(g, g, trace.GoRunning, "", nil, nil)
+}
+
+// Call has g begin a system call, which lasts until it next runs.
+func (t *Trace) Call(g trace.GoID, stack ...string) {
+	t.Run(g, 0)
+	t.move(g, g, trace.GoSyscall, "", stack, stack)
+}
+
+// Proc starts a proc, or stops it. Goroutines run on proc 0.
+func (t *Trace) Proc(id trace.ProcID, from, to trace.ProcState) {
+	add(t, trace.EventStateTransition, Nobody, trace.NoStack, trace.MakeProcStateTransition(id, from, to))
 }
 
 // End has g return.

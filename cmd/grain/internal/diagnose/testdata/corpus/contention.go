@@ -1,10 +1,15 @@
 package main
 
-import "sync"
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+)
 
 func init() {
 	programs["contention/fault"] = func() { index(addLocked) }
 	programs["contention/fixed"] = func() { index(addAfter) }
+	programs["contention/fault-slow-holder"] = slowHolder
 }
 
 var (
@@ -34,5 +39,39 @@ func index(add func()) {
 			}
 		})
 	}
+	wg.Wait()
+}
+
+var (
+	priceMu sync.RWMutex
+	price   int
+)
+
+func quote() int {
+	time.Sleep(backendDelay)
+	return 1
+}
+
+// slowHolder has readers that wait for the lock, and hold it for no time.
+func slowHolder() {
+	var wg sync.WaitGroup
+	var done atomic.Bool
+	for range 8 {
+		wg.Go(func() {
+			for !done.Load() {
+				priceMu.RLock()
+				checksum.Add(uint64(price))
+				priceMu.RUnlock()
+				time.Sleep(time.Millisecond)
+			}
+		})
+	}
+	for range 20 {
+		priceMu.Lock() // want contention
+		price = quote()
+		priceMu.Unlock()
+		time.Sleep(backendDelay / 4)
+	}
+	done.Store(true)
 	wg.Wait()
 }

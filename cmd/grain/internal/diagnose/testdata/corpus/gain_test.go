@@ -3,6 +3,7 @@ package main
 import (
 	"maps"
 	"runtime"
+	"runtime/metrics"
 	"slices"
 	"strings"
 	"sync"
@@ -15,7 +16,7 @@ import (
 func BenchmarkAdvice(b *testing.B) {
 	for _, name := range slices.Sorted(maps.Keys(programs)) {
 		kind, version, _ := strings.Cut(name, "/")
-		if kind == "healthy" {
+		if kind == "healthy" || strings.Contains(version, "-") {
 			continue
 		}
 		b.Run("kind="+kind+"/version="+version, func(b *testing.B) {
@@ -24,6 +25,7 @@ func BenchmarkAdvice(b *testing.B) {
 			if kind == "unbounded" {
 				peak = watchPeak()
 			}
+			used := cpuTime()
 			for b.Loop() {
 				programs[name]()
 			}
@@ -33,11 +35,20 @@ func BenchmarkAdvice(b *testing.B) {
 			case "leak":
 				time.Sleep(backendDelay) // for the last to end
 				b.ReportMetric(float64(runtime.NumGoroutine()-before)/float64(b.N), "leaked/op")
+			case "spin":
+				b.ReportMetric(float64(cpuTime()-used)/float64(b.N), "cpu-ns/op")
 			case "oversubscribed":
 				b.ReportMetric(float64(longestDelay), "delay-ns")
 			}
 		})
 	}
+}
+
+func cpuTime() time.Duration {
+	runtime.GC() // which updates the figure
+	sample := []metrics.Sample{{Name: "/cpu/classes/user:cpu-seconds"}}
+	metrics.Read(sample)
+	return time.Duration(sample[0].Value.Float64() * float64(time.Second))
 }
 
 func watchPeak() (stop func() int) {

@@ -10,6 +10,7 @@ import (
 func init() {
 	programs["serial-waits/fault"] = serialFault
 	programs["serial-waits/fixed"] = serialFixed
+	programs["healthy/paging"] = paging
 }
 
 const pages = 32
@@ -44,4 +45,20 @@ func serialFixed() {
 		wg.Go(func() { fetch(server.URL); <-slots })
 	}
 	wg.Wait()
+}
+
+func nextPage(url string) (next string) {
+	fetch(url)
+	if len(url) < 50 {
+		next = url + "/"
+	}
+	return next
+}
+
+func paging() {
+	server := slowServer()
+	defer server.Close()
+	for cursor := server.URL; cursor != ""; {
+		cursor = nextPage(cursor)
+	}
 }
