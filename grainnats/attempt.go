@@ -23,9 +23,10 @@ const unsavedLife = time.Hour
 // sizes itself on successes, but as a permanent one: retries are the server's
 // to make, even if the pool was given grain.Retry.
 func (w *worker) runNext(ctx context.Context, t *token) error {
-	if w.fetching.Err() != nil {
+	if w.fetching.Err() != nil || !w.enter(t) {
 		return nil
 	}
+	defer t.leave()
 	// Under grain.Timeout the pool's clock runs already, and the item's is yet to start.
 	if deadline, ok := ctx.Deadline(); ok {
 		t.timeout = max(time.Until(deadline), 1)
@@ -39,8 +40,10 @@ func (w *worker) runNext(ctx context.Context, t *token) error {
 	if t.item = d; d == nil {
 		return nil
 	}
-	if d.repeat {
-		t.err = w.runRecorded(ctx, t)
+	seq := d.meta.Sequence.Stream
+	begun := w.local != nil && w.local.Begin(w.name.itemStream(), seq)
+	if begun || d.meta.NumDelivered > 1 || seq <= w.triedThrough {
+		t.err = w.runRecorded(ctx, t, begun)
 	} else {
 		t.err = w.runFirst(ctx, t)
 	}
@@ -61,13 +64,10 @@ func (w *worker) runFirst(ctx context.Context, t *token) error {
 
 // runRecorded runs an item that may have been tried before. The attempt is
 // recorded before it starts, so that it counts even if it kills the process.
-//
-// Such a death cuts short every item that runs beside the culprit, and they all
-// come back together. So an item whose attempt was cut short is a suspect, only
-// one suspect runs at a time, and only a death during that run can be its last.
-func (w *worker) runRecorded(ctx context.Context, t *token) error {
+// Only a crash while it ran alone can be its last.
+func (w *worker) runRecorded(ctx context.Context, t *token, begun bool) error {
 	d := t.item
-	if err := w.loadRecord(w.lasting, d); err != nil {
+	if err := w.loadRecord(w.lasting, d, begun); err != nil {
 		w.settled(d, err)
 		return nil
 	}
@@ -79,13 +79,8 @@ func (w *worker) runRecorded(ctx context.Context, t *token) error {
 		return errWorkerDied
 	}
 	state := runShared
-	if d.record.Run != "" {
-		select {
-		case w.suspect <- struct{}{}:
-			defer func() { <-w.suspect }()
-		case <-w.fetching.Done():
-			w.prefetched.release(d)
-			w.requeue(d)
+	if w.mustRunAlone(d.record) {
+		if !w.awaitAlone(t) {
 			return nil
 		}
 		state = runAlone

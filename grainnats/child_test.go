@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"os"
 	"os/exec"
 	"runtime"
@@ -76,41 +77,46 @@ func holderRole(args []string) {
 	fmt.Println(nc.Status())
 }
 
-// busyRole embeds a server in a folder, and submits and works without end. It
-// prints each item. Their sizes and the cap have it make and delete many blocks.
+// busyRole embeds a server in a folder, with a seed and a cap on the queue's bytes.
+// It submits, fails, retries and forgets without end, and prints each item.
 func busyRole(args []string) {
-	ctx := context.Background()
+	ctx, r, limit := context.Background(), rand.New(rand.NewPCG(uint64(must(strconv.Atoi(args[1]))), 0)), must(strconv.Atoi(args[2]))
 	q := must(grainnats.Open[padded](ctx, must(grainnats.Embed(args[0])).Conn(), queueName,
-		smallBlocks, grainnats.AckWait(shortAckWait), noBackoff))
+		grainnats.MaxBytes(int64(limit)), grainnats.AckWait(shortAckWait), grainnats.Attempts(3), noBackoff))
 	go func() {
-		for i := 0; ; i++ {
-			_ = q.Submit(ctx, paddedUpTo(1+i%5, 300<<(i%7))...) // it is often full
+		for {
+			_ = q.Submit(ctx, paddedUpTo(1+r.IntN(5), min(limit/4, 800<<10)>>r.IntN(7))...) // it is often full
+			for f := range q.Failures().All(ctx) {
+				_ = q.Forget(ctx, f)
+			}
 		}
 	}()
 	check(q.Work(ctx, func(ctx context.Context, item padded) error {
-		if fmt.Println(item.N); item.N == 1 && grain.Attempt(ctx) == 1 {
+		if fmt.Println(item.N); item.N == 4 || item.N == 2 && grain.Attempt(ctx) == 1 {
 			return errBoom
 		}
 		return nil
 	}))
 }
 
-const (
-	poison         = 0
-	victimAttempts = 2
-)
+const poison = 0
 
-// victimRole works on the queue at a URL or in a folder, and is killed by the
+// connectTo connects to a URL, or to a server that it embeds in a folder.
+func connectTo(where, place string) (nc *nats.Conn, done func()) {
+	if where == "remote" {
+		nc = dial(place)
+		return nc, nc.Close
+	}
+	srv := must(grainnats.Embed(place))
+	return srv.Conn(), func() { check(srv.Close()) }
+}
+
+// victimRole works on a queue with a number of attempts, and is killed by the
 // poison. It prints the other items, and "empty" if it outlives them all.
 func victimRole(args []string) {
-	var nc *nats.Conn
-	if args[0] == "embedded" {
-		nc = must(grainnats.Embed(args[1])).Conn()
-	} else {
-		nc = dial(args[1])
-	}
+	nc, _ := connectTo(args[0], args[1])
 	ctx := context.Background()
-	q := must(grainnats.Open[int](ctx, nc, queueName, grainnats.Attempts(victimAttempts)))
+	q := must(grainnats.Open[int](ctx, nc, queueName, grainnats.Attempts(must(strconv.Atoi(args[2])))))
 	go func() {
 		js := must(nc.JetStream(nats.MaxWait(patience)))
 		for must(js.StreamInfo(itemStream)).State.Msgs > 0 {
@@ -118,7 +124,7 @@ func victimRole(args []string) {
 		}
 		fmt.Println("empty")
 	}()
-	delay := must(time.ParseDuration(args[2]))
+	const delay = 30 * time.Millisecond
 	check(q.Work(ctx, func(_ context.Context, item int) error {
 		if item == poison {
 			time.Sleep(delay)
@@ -147,6 +153,7 @@ func die() {
 }
 
 type child struct {
+	pid   int
 	lines <-chan string // what it prints, numbers aside; closed when it has ended
 	kill  func()        // kill -9; returns once all it printed has been read
 }
@@ -178,5 +185,5 @@ func start(tb testing.TB, items *tally, role string, args ...string) child {
 		reader.Wait()
 	}
 	tb.Cleanup(kill)
-	return child{lines, kill}
+	return child{cmd.Process.Pid, lines, kill}
 }

@@ -2,6 +2,7 @@ package grainnats_test
 
 import (
 	"context"
+	"fmt"
 	"net"
 	"slices"
 	"strconv"
@@ -9,9 +10,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/grain/grain"
 	"github.com/grain/grain/grainnats"
 )
 
@@ -106,9 +107,8 @@ func TestWorkDoubtsAClusterThatFindsNoQueue(t *testing.T) {
 	wantUpTo(t, done.distinct(), 2)
 }
 
-func TestWorkerIsKilled(t *testing.T) {
-	t.Parallel()
-	const n = 10_000
+func TestWorkerIsKilled(t *testing.T) { // not parallel, as its items run alone
+	const n = 3000
 	url := listen(t).ClientURL()
 	nc := connect(t, url)
 	// Even with one attempt, an item is not charged for another's crash.
@@ -150,38 +150,70 @@ func outlive(t *testing.T, done *tally, args ...string) int {
 	return 0
 }
 
-func wantOnlyPoisonFailed(t *testing.T, nc *nats.Conn, done *tally, n int) {
-	t.Helper()
-	list := failures(t, open[int](t, nc))
-	if len(list) != 1 || list[0].Item != poison || list[0].Attempts != victimAttempts || !strings.Contains(list[0].Error, "worker died") {
-		t.Errorf("failures = %+v, want only the poison", list)
-	}
-	done.add(poison)
-	wantUpTo(t, done.distinct(), n)
-}
-
+// The other items take longer than the poison, so they die with it when they run beside it.
 func TestItemKillsItsWorker(t *testing.T) {
 	t.Parallel()
-	const n = 6
-	url := listen(t).ClientURL()
-	nc := connect(t, url)
-	submit(t, open[int](t, nc, grainnats.AckWait(300*time.Millisecond)), upTo(n)...)
-	var done tally
-	// The other items take longer than the poison, so they die with it when they run beside it.
-	if deaths := outlive(t, &done, "remote", url, "30ms"); deaths != victimAttempts+1 {
-		t.Errorf("%d workers died, want %d", deaths, victimAttempts+1)
+	const n = 4
+	for _, attempts := range []int{1, 2, 4} {
+		for _, where := range []string{"remote", "embedded"} {
+			t.Run(fmt.Sprint(where, attempts), func(t *testing.T) {
+				t.Parallel()
+				place := t.TempDir()
+				if where == "remote" {
+					place = listen(t).ClientURL()
+				}
+				nc, done := connectTo(where, place)
+				submit(t, open[int](t, nc, grainnats.AckWait(300*time.Millisecond)), upTo(n)...)
+				done()
+
+				var ran tally
+				runs := max(attempts, 2) // only a crash while it ran alone is its last
+				if deaths := outlive(t, &ran, where, place, strconv.Itoa(attempts)); deaths != runs {
+					t.Errorf("%d workers died, want %d", deaths, runs)
+				}
+				nc, done = connectTo(where, place)
+				defer done()
+				list := failures(t, open[int](t, nc))
+				if len(list) != 1 || list[0].Item != poison || list[0].Attempts != runs || !strings.Contains(list[0].Error, "worker died") {
+					t.Errorf("failures = %+v, want only the poison", list)
+				}
+				ran.add(poison)
+				wantUpTo(t, ran.distinct(), n)
+			})
+		}
 	}
-	wantOnlyPoisonFailed(t, nc, &done, n)
 }
 
-func TestItemKillsItsEmbeddedServer(t *testing.T) {
+// A worker that fetches an item and vanishes may not have run it.
+func TestFetchedItemKeepsItsAttempts(t *testing.T) {
 	t.Parallel()
-	const n = 3
-	dir := t.TempDir()
-	srv := embed(t, dir)
-	submit(t, open[int](t, srv.Conn(), grainnats.AckWait(300*time.Millisecond)), upTo(n)...)
-	check(srv.Close())
-	var done tally
-	outlive(t, &done, "embedded", dir, "0s")
-	wantOnlyPoisonFailed(t, embed(t, dir).Conn(), &done, n)
+	nc := newConn(t)
+	q := open[int](t, nc, grainnats.Attempts(3), noBackoff, neverExpire)
+	submit(t, q, 0)
+	check(must(consumer(t, nc).Next()).Nak())
+	var tried tally
+	drain(t, nc, q, func(ctx context.Context, _ int) error { tried.add(grain.Attempt(ctx)); return errBoom })
+	wantItems(t, tried.inOrder(), 1, 2, 3)
+}
+
+// This test is not parallel, since an item that runs alone stops all others in the process.
+func TestItemThatWasCutShortRunsAlone(t *testing.T) {
+	nc := newConn(t)
+	q, other := open[int](t, nc, grainnats.Attempts(2), neverExpire), must(grainnats.Open[int](t.Context(), nc, "other"))
+	submit(t, q, 0)
+	check(must(consumer(t, nc).Next()).Nak())
+
+	// The other queue's items want the one slot that the lone item needs.
+	l := grain.NewLimiter(grain.Workers(1))
+	var others tally
+	work(t, other, others.run, grain.Within(l))
+	drain(t, nc, q, func(ctx context.Context, _ int) error {
+		submit(t, other, 1)
+		await(t, "the other item has come up", func() bool { return l.Stats().Succeeded > 0 })
+		if others.runs() > 0 {
+			t.Error("another queue's item ran beside it")
+		}
+		return l.Do(ctx, func(context.Context) error { return nil })
+	})
+	await(t, "the other item has run", func() bool { return others.runs() == 1 })
 }

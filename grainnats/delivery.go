@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 )
 
 // Answers to a delivery, as JetStream's protocol spells them.
@@ -20,15 +21,13 @@ const (
 
 // A delivery is an item that this worker has fetched.
 //
-// The server's count of deliveries cannot stand for attempts: it also rises
-// when an item is returned unstarted, or was merely fetched by a worker that
-// died. So attempts are counted in a record in the history stream. To keep the
-// usual case free, a first delivery writes one only if it fails.
+// The server's count of deliveries cannot stand for attempts: it also rises when
+// an item is returned unstarted. So attempts are counted in a record in the
+// history stream. To keep the usual case fast, a first delivery that succeeds has none.
 type delivery struct {
 	msg     *nats.Msg
 	meta    *nats.MsgMetadata
 	arrived time.Time
-	repeat  bool // it may have been delivered before, and so may have a record
 
 	// These belong to the task that runs the item.
 	record    record
@@ -42,21 +41,30 @@ func newDelivery(msg *nats.Msg) *delivery {
 	if err != nil {
 		return nil
 	}
-	return &delivery{msg: msg, meta: meta, arrived: time.Now(), repeat: meta.NumDelivered > 1}
+	return &delivery{msg: msg, meta: meta, arrived: time.Now()}
 }
 
 // tell sends an answer whose loss only delays or repeats the item.
 func (d *delivery) tell(answer string) { _ = d.msg.Respond([]byte(answer)) }
 
-func (s *store) loadRecord(ctx context.Context, d *delivery) error {
+// loadRecord reads what has happened to an item. begun is what an embedded server knows of it.
+func (s *store) loadRecord(ctx context.Context, d *delivery, begun bool) error {
 	key := itemKey(d.meta)
 	msg, err := s.lastInHistory(ctx, headroom, s.name.triedSubject(key))
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
-	}
-	if msg != nil {
+	case msg != nil:
 		d.record, _ = parseRecord(msg.Header) // if it is damaged, the count starts over
 		d.recordSeq = msg.Sequence
+		// An item that may only have been fetched keeps all its attempts, until one more is cut short.
+		if d.record.Unseen && d.record.Run != "" {
+			d.record.Attempts, d.record.Unseen = d.record.Attempts+1, false
+		}
+	case begun:
+		d.record = record{Attempts: 1, Run: runShared}
+	case s.local == nil:
+		d.record = record{Unseen: true, Run: runShared}
 	}
 	if unsaved, ok := s.unsaved.take(key); ok && unsaved.Attempts >= d.record.Attempts {
 		d.record, d.refusals = unsaved.record, unsaved.refusals
@@ -119,13 +127,37 @@ func (s *store) sendAnswer(d *delivery, answer string) func(context.Context) err
 	}
 }
 
-// requeue makes items available to other workers at once.
+// requeue makes items that have not started available to other workers at once.
 func (s *store) requeue(items ...*delivery) {
+	s.noteUnstarted(items)
 	for i, d := range items {
 		if i < len(items)-1 {
 			d.tell(nak)
 		} else {
 			s.answerOnce(d, nak)
 		}
+	}
+}
+
+// noteUnstarted gives new items a record of no attempts, so that their next
+// worker does not take them for items whose worker died.
+func (s *store) noteUnstarted(items []*delivery) {
+	if s.local != nil { // it knows which have begun
+		return
+	}
+	var keys []string
+	var msgs []*nats.Msg
+	for _, d := range items {
+		if key := itemKey(d.meta); d.meta.NumDelivered == 1 {
+			header := record{}.header()
+			header.Set(jetstream.ExpectedLastSubjSeqHeader, "0") // another worker may have the item by now
+			keys, msgs = append(keys, key), append(msgs, &nats.Msg{Subject: s.name.triedSubject(key), Header: header})
+		}
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), firstAnswerWait)
+	defer cancel()
+	stored, _, _ := s.publish(ctx, s.name.historyStream(), msgs...)
+	for _, key := range keys[stored:] {
+		s.unsaved.put(key, unsavedRecord{expires: time.Now().Add(unsavedLife)})
 	}
 }

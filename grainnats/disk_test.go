@@ -6,13 +6,19 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"flag"
+	"fmt"
 	"log/slog"
+	"math/rand/v2"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"strconv"
 	"strings"
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/grain/grain"
 	"github.com/grain/grain/grainnats"
@@ -142,4 +148,53 @@ func TestCloseOnAFullDiskLosesNothing(t *testing.T) {
 	check(srv.Close())
 	lift()
 	wantUpTo(t, workOff(t, embed(t, dir).Conn()), 10)
+}
+
+// A copy of the folder of a stopped process is what kill -9 would leave at that moment.
+func TestNoCrashPointIsDamage(t *testing.T) {
+	t.Parallel()
+	for seed, limit := range map[int]int{1: 120_000, 2: 1 << 30} { // the smallest blocks, and the default ones
+		t.Run(fmt.Sprint("MaxBytes ", limit), func(t *testing.T) {
+			t.Parallel()
+			r, dir, image := rand.New(rand.NewPCG(uint64(seed), 1)), t.TempDir(), t.TempDir()
+			var done tally
+			busy := start(t, &done, "busy", dir, strconv.Itoa(seed), strconv.Itoa(limit))
+			await(t, "it works", func() bool { return done.runs() > 0 })
+			for point := range *crashPoints {
+				check(syscall.Kill(busy.pid, syscall.SIGCONT))
+				for before := done.runs(); done.runs() == before; {
+					time.Sleep(time.Duration(r.IntN(5000)) * time.Microsecond)
+				}
+				check(syscall.Kill(busy.pid, syscall.SIGSTOP))
+				must(syscall.Wait4(busy.pid, nil, syscall.WUNTRACED, nil))
+				check(errors.Join(os.RemoveAll(image), os.CopyFS(image, os.DirFS(dir))))
+				srv, err := grainnats.Embed(image)
+				if err != nil {
+					t.Fatalf("crash point %d: %v", point, err)
+				}
+				check(srv.Close())
+				if _, err := os.Stat(filepath.Join(image, "grain.damaged")); err == nil {
+					t.Fatalf("crash point %d: a stream was rebuilt", point)
+				}
+			}
+		})
+	}
+}
+
+var crashPoints = flag.Int("crash-points", 150, "how many TestNoCrashPointIsDamage tries with each size of block")
+
+func TestEmbedStartsWithNoRoomForACopy(t *testing.T) {
+	if !alone(t) {
+		return
+	}
+	whole, cut := storeOf(t, 100, 100, false), storeOf(t, 100, 100, false)
+	rewrite(blocks(cut, itemStream)[0], cutInHalf)
+	lift := limitFiles(t, 4<<10)
+	nc := embed(t, whole).Conn()
+	for range 2 {
+		_, err := grainnats.Embed(cut)
+		wantError(t, err, "has lost 50")
+	}
+	lift()
+	wantUpTo(t, workOff(t, nc), 100)
 }

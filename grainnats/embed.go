@@ -42,7 +42,7 @@ func embed(dir string) (*Server, error) {
 	if dir == "" {
 		return nil, errNoFolder
 	}
-	srv, err := embedded.Start(dir, itemPrefix, historyPrefix)
+	srv, err := embedded.Start(dir, defaultSettings)
 	if err != nil {
 		return nil, err
 	}
@@ -70,7 +70,7 @@ func (s *Server) Close() error { return s.close() }
 func Salvage(dir string) error {
 	err := errNoFolder
 	if dir != "" {
-		err = embedded.Salvage(dir, itemPrefix, historyPrefix)
+		err = embedded.Salvage(dir, defaultSettings)
 	}
 	if err != nil {
 		return fmt.Errorf("grainnats: salvage %q: %w", dir, err)

@@ -5,7 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strings"
+	"math"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -28,7 +28,8 @@ type Failure[T any] struct {
 // Reading removes nothing.
 func (q *Queue[T]) Failures() grain.Stream[Failure[T]] {
 	return func(ctx context.Context, yield func(Failure[T]) bool) error {
-		return q.wrap("list the failures of", q.listFailures(ctx, yield))
+		err := q.scanFailures(ctx, 1, math.MaxUint64, func(msg *jetstream.RawStreamMsg) bool { return yield(decodeFailure[T](msg)) })
+		return q.wrap("list the failures of", err)
 	}
 }
 
@@ -63,36 +64,16 @@ func (f Failure[T]) check() error {
 }
 
 func (q *Queue[T]) forget(ctx context.Context, f Failure[T]) error {
-	msg, err := q.readHistory(ctx, len(f.Data), func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
-		return q.history.GetMsg(ctx, f.Sequence)
+	var found bool
+	err := q.scanFailures(ctx, f.Sequence, f.Sequence, func(msg *jetstream.RawStreamMsg) bool {
+		// The number may be another's, if f is of another queue or the stream was made anew.
+		found = f.Time.IsZero() || f.Time.Equal(msg.Time)
+		return false
 	})
-	// The number may be another's, if f is of another queue or the stream was made anew.
-	if msg == nil || !strings.HasPrefix(msg.Subject, q.name.failedSubject("")) || !f.Time.IsZero() && !f.Time.Equal(msg.Time) {
+	if !found {
 		return err
 	}
 	return q.deleteFromHistory(ctx, f.Sequence)
-}
-
-func (q *Queue[T]) listFailures(ctx context.Context, yield func(Failure[T]) bool) error {
-	subjects := q.name.failedSubject("*")
-	// Fixing the end first lets the reader submit the items again, even if they fail again.
-	last, err := q.lastInHistory(ctx, q.maxItemSize, subjects)
-	if last == nil {
-		return err
-	}
-	for next := uint64(1); next <= last.Sequence; {
-		msg, err := q.readHistory(ctx, q.maxItemSize, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
-			return q.history.GetMsg(ctx, next, jetstream.WithGetMsgSubject(subjects))
-		})
-		if msg == nil || msg.Sequence > last.Sequence {
-			return err
-		}
-		if !yield(decodeFailure[T](msg)) {
-			break
-		}
-		next = msg.Sequence + 1
-	}
-	return nil
 }
 
 // decodeFailure gives what can be read of msg: one damaged failure must not hide the others.

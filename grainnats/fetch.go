@@ -16,14 +16,12 @@ const (
 	// A server delivers faster than it can sync acknowledgements. Waiting for it
 	// after this many items bounds what a crash would have run again.
 	confirmEvery = 2048
-
-	doubtTime = time.Second
 )
 
 // fetchUntilStopped feeds the pool. It returns nil if the worker was stopped,
 // or else the reason that it cannot go on.
 func (w *worker) fetchUntilStopped() error {
-	p, err := w.newPuller(w.accept)
+	p, err := w.newPuller(w.name.consumerAPI("MSG.NEXT"), w.accept)
 	if err != nil {
 		return err
 	}
@@ -92,7 +90,6 @@ func atMost[N int | time.Duration](n, limit N) N {
 
 // accept puts an item that has arrived in line for the pool.
 func (w *worker) accept(d *delivery) {
-	d.repeat = w.inDoubt(d) || d.repeat
 	if w.prefetched.add(d) {
 		if err := w.pool.Submit(w.lasting, new(token)); err != nil { // which has Work's priority
 			w.stop(err)
@@ -105,8 +102,8 @@ func (w *worker) fetchOne() (item *delivery) {
 	if !w.nc.IsConnected() || w.fault() != nil {
 		return nil
 	}
-	p, err := w.newPuller(func(d *delivery) {
-		if d.repeat = w.inDoubt(d) || d.repeat; w.prefetched.hold(d) {
+	p, err := w.newPuller(w.name.consumerAPI("MSG.NEXT"), func(d *delivery) {
+		if w.prefetched.hold(d) {
 			item = d
 		}
 	})
@@ -116,19 +113,3 @@ func (w *worker) fetchOne() (item *delivery) {
 	}
 	return item
 }
-
-// inDoubt reports whether a first delivery may in truth be a repeat.
-//
-// A server saves its count of deliveries some time after it makes them. An item
-// that kills the process, and an embedded server with it, would look new after
-// every restart. What was forgotten is first in line, so after a crash the
-// first items are all treated as repeats, and so is any that may have a record.
-func (w *worker) inDoubt(d *delivery) bool {
-	if !w.forgetful() {
-		return false
-	}
-	w.firstArrival.CompareAndSwap(nil, &d.arrived)
-	return d.arrived.Sub(*w.firstArrival.Load()) < doubtTime || d.meta.Sequence.Stream <= w.doubtThrough
-}
-
-func (w *worker) forgetful() bool { return w.local != nil && w.local.Forgetful() }

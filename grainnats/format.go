@@ -9,6 +9,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 )
@@ -43,6 +44,35 @@ func (n queueName) historyStream() string { return historyPrefix + string(n) }
 func (n queueName) itemSubject() string             { return "grain." + string(n) + ".items" }
 func (n queueName) triedSubject(key string) string  { return "grain." + string(n) + ".tried." + key }
 func (n queueName) failedSubject(key string) string { return "grain." + string(n) + ".failed." + key }
+
+func (n queueName) itemSettings(maxPayload int64) jetstream.StreamConfig {
+	return jetstream.StreamConfig{
+		Name:       n.itemStream(),
+		Subjects:   []string{n.itemSubject()},
+		Retention:  jetstream.WorkQueuePolicy,
+		Discard:    jetstream.DiscardNew,                        // the default drops the oldest items
+		MaxMsgSize: int32(maxPayload - headroom + idHeaderSize), // for other publishers too
+		Metadata:   map[string]string{formatKey: formatVersion},
+	}
+}
+
+func (n queueName) historySettings() jetstream.StreamConfig {
+	return jetstream.StreamConfig{
+		Name:              n.historyStream(),
+		Subjects:          []string{n.triedSubject("*"), n.failedSubject("*")},
+		MaxMsgsPerSubject: 1, // so that writing a record twice does no harm
+		Metadata:          map[string]string{formatKey: formatVersion},
+	}
+}
+
+// defaultSettings are what an embedded server gives a stream whose own are damaged.
+func defaultSettings(stream string) (jetstream.StreamConfig, bool) {
+	if name, ok := strings.CutPrefix(stream, itemPrefix); ok {
+		return queueName(name).itemSettings(server.MAX_PAYLOAD_SIZE), true
+	}
+	name, ok := strings.CutPrefix(stream, historyPrefix)
+	return queueName(name).historySettings(), ok
+}
 
 // consumerAPI names a request about the queue's consumer.
 func (n queueName) consumerAPI(verb string) string {
@@ -84,6 +114,10 @@ type record struct {
 	Attempts int      `json:"attempts"`
 	Error    string   `json:"error,omitempty"`
 	Run      runState `json:"run,omitempty"`
+
+	// Unseen means that a worker vanished with the item before it had a record.
+	// That worker may have run it, or only fetched it.
+	Unseen bool `json:"unseen,omitempty"`
 }
 
 // A runState marks an attempt that has begun and not reported its end.
@@ -91,7 +125,7 @@ type runState string
 
 const (
 	runShared runState = "shared" // beside any other items
-	runAlone  runState = "alone"  // beside no other item whose last attempt was cut short
+	runAlone  runState = "alone"  // beside no other item in its process
 )
 
 func (r record) header() nats.Header { return nats.Header{recordHeader: {r.cut().encode()}} }

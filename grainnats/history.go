@@ -13,8 +13,23 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
+// writeHistory stores a message in the place of the subject's present one.
 func (s *store) writeHistory(ctx context.Context, subject string, rec record, data []byte) (seq uint64, err error) {
-	_, seq, err = s.publish(ctx, s.name.historyStream(), &nats.Msg{Subject: subject, Header: rec.header(), Data: data})
+	write := func() (err error) {
+		_, seq, err = s.publish(ctx, s.name.historyStream(), &nats.Msg{Subject: subject, Header: rec.header(), Data: data})
+		return err
+	}
+	if s.local == nil {
+		err = write()
+		return seq, err
+	}
+	err = s.local.Replace(s.name.historyStream(), subject, func() (uint64, error) {
+		old, err := s.lastInHistory(ctx, s.maxItemSize, subject)
+		if old == nil {
+			return 0, err
+		}
+		return old.Sequence, nil
+	}, write)
 	return seq, err
 }
 

@@ -23,7 +23,11 @@ const (
 // lossReport returns the stream's state with the server's report in Lost, or nil if that would be too long.
 func (s *store) lossReport(ctx context.Context, items jetstream.Stream, missing int) (*jetstream.StreamState, error) {
 	removed := items.CachedInfo().State.NumDeleted
-	if removed > removedToListAtMost || removed > removedToList && missing == 0 {
+	limit := removedToListAtMost
+	if s.relayed(items.CachedInfo()) { // an answer over max_payload would break the link
+		limit = s.maxItemSize / 32
+	}
+	if removed > limit || removed > removedToList && missing == 0 {
 		return nil, nil
 	}
 	req := apiRequest("STREAM.INFO." + s.name.itemStream())

@@ -111,6 +111,19 @@ func TestDomain(t *testing.T) {
 	if atHub, atLeaf := must(hub.Jsz(nil)).Streams, must(leaf.Jsz(nil)).Streams; atHub != 2 || atLeaf != 0 {
 		t.Errorf("the hub has %d streams and the leaf %d", atHub, atLeaf)
 	}
+
+	// In base64 such a failure is over max_payload, and the link would drop.
+	q := open[padded](t, nc, grainnats.Domain("hub"), grainnats.Attempts(1))
+	submit(t, q, paddedUpTo(2, 1<<20-8<<10-len(`{"N":0,"Pad":""}`))...)
+	drain(t, connect(t, hub.ClientURL()), q, func(context.Context, padded) error { return errors.New(strings.Repeat("e", 9000)) })
+	link := must(hub.Leafz(nil)).Leafs[0].ID
+	list := failures(t, q)
+	for _, f := range list {
+		check(q.Forget(t.Context(), f))
+	}
+	if left := must(q.Stats(t.Context())).Failures; len(list) != 3 || left != 0 || must(hub.Leafz(nil)).Leafs[0].ID != link {
+		t.Errorf("%d of 3 failures were listed and %d are left, or the link was dropped", len(list), left)
+	}
 	wantError(t, useAll(t, nc, grainnats.Domain("nowhere")), `domain "nowhere"`)
 }
 
@@ -169,8 +182,8 @@ func TestOldServerIsRefused(t *testing.T) {
 	go func() {
 		conn := must(old.Accept())
 		context.AfterFunc(t.Context(), func() { conn.Close() })
-		fmt.Fprintf(conn, "INFO {\"version\": \"2.9.25\", \"headers\": true, \"max_payload\": %d}\r\nPONG\r\n", server.MAX_PAYLOAD_SIZE)
+		fmt.Fprintf(conn, "INFO {\"version\": \"2.10.5\", \"headers\": true, \"max_payload\": %d}\r\nPONG\r\n", server.MAX_PAYLOAD_SIZE)
 	}()
 	_, err := grainnats.Open[int](t.Context(), connect(t, "nats://"+old.Addr().String()), queueName)
-	wantError(t, err, "version 2.9.25, and a queue needs nats-server 2.10")
+	wantError(t, err, "version 2.10.5, and a queue needs nats-server 2.10.6")
 }

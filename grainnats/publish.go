@@ -31,11 +31,11 @@ func (c *client) publish(ctx context.Context, stream string, msgs ...*nats.Msg) 
 					return err
 				}
 			}
-			n, last, err := c.publishBurst(ctx, msgs[stored:end], req.progress)
-			if n > 0 {
-				stored, seq = stored+n, last
+			seqs, err := c.publishBurst(ctx, msgs[stored:end], req.progress)
+			if len(seqs) > 0 {
+				stored, seq = stored+len(seqs), seqs[len(seqs)-1]
 				if c.local != nil {
-					c.local.Stored(stream, seq)
+					c.local.Stored(stream, seqs...)
 				}
 				if transient(err) { // this was progress, so the patience starts over
 					return nil
@@ -48,17 +48,15 @@ func (c *client) publish(ctx context.Context, stream string, msgs ...*nats.Msg) 
 	return stored, seq, err
 }
 
-// publishBurst is one try at publish. It may stop short without an error.
-func (c *client) publishBurst(ctx context.Context, msgs []*nats.Msg, progress *atomic.Int64) (stored int, seq uint64, err error) {
+// publishBurst is one try at publish. It returns the sequence numbers of the
+// messages that were stored, and may stop short without an error.
+func (c *client) publishBurst(ctx context.Context, msgs []*nats.Msg, progress *atomic.Int64) (seqs []uint64, err error) {
 	if len(msgs) == 1 || c.nc.IsDraining() { // which allows no new subscription
 		reply, err := c.nc.RequestMsgWithContext(ctx, msgs[0])
-		if err == nil {
-			seq, err = storedAt(reply)
-		}
 		if err != nil {
-			return 0, 0, err
+			return nil, err
 		}
-		return 1, seq, nil
+		return appendStored(nil, reply)
 	}
 
 	inbox := c.nc.NewInbox() + "."
@@ -72,37 +70,37 @@ func (c *client) publishBurst(ctx context.Context, msgs []*nats.Msg, progress *a
 		}
 	})
 	if err != nil {
-		return 0, 0, err
+		return nil, err
 	}
 	defer unsubscribe(sub)
 	for i, msg := range msgs {
 		if err := c.nc.PublishMsg(&nats.Msg{Subject: msg.Subject, Reply: inbox + strconv.Itoa(i), Header: msg.Header, Data: msg.Data}); err != nil {
-			return 0, 0, err
+			return nil, err
 		}
 	}
-	for ; stored < len(msgs); stored++ {
-		for replies[stored].Load() == nil {
+	for i := 0; i < len(msgs) && err == nil; i++ {
+		for replies[i].Load() == nil {
 			select {
 			case <-arrived:
 			case <-ctx.Done():
-				return stored, seq, ctx.Err()
+				return seqs, ctx.Err()
 			}
 		}
-		next, err := storedAt(replies[stored].Load())
-		if err != nil {
-			return stored, seq, err
-		}
-		seq = next
+		seqs, err = appendStored(seqs, replies[i].Load())
 	}
-	return stored, seq, nil
+	return seqs, err
 }
 
-func storedAt(reply *nats.Msg) (seq uint64, err error) {
-	a, err := parseAnswer(reply)
-	if err == nil && a.Sequence == 0 {
-		err = jetstream.ErrInvalidJSAck
+// appendStored adds the sequence number that the server's reply gives a message.
+func appendStored(seqs []uint64, reply *nats.Msg) ([]uint64, error) {
+	switch a, err := parseAnswer(reply); {
+	case err != nil:
+		return seqs, err
+	case a.Sequence == 0:
+		return seqs, jetstream.ErrInvalidJSAck
+	default:
+		return append(seqs, a.Sequence), nil
 	}
-	return a.Sequence, err
 }
 
 // unsubscribe fails only if the connection is closing, which ends the subscription too.

@@ -21,7 +21,7 @@ const (
 	statusExpired      = "408"
 )
 
-// A puller asks the queue's consumer for items.
+// A puller asks a consumer for messages.
 //
 // The Fetch of nats.go stops listening a second after its request expires, and
 // so drops every item that takes longer to arrive. A puller listens until it is
@@ -29,6 +29,7 @@ const (
 type puller struct {
 	*client
 	operation string
+	size      int // of the largest message, if that may have to cross a slow link between servers
 	inbox     string
 	sub       *nats.Subscription
 	received  atomic.Int64
@@ -43,8 +44,8 @@ type puller struct {
 	status  *nats.Msg
 }
 
-func (s *store) newPuller(deliver func(*delivery)) (p *puller, err error) {
-	p = &puller{client: s.client, operation: s.name.consumerAPI("MSG.NEXT"), inbox: s.nc.NewInbox(), deliver: deliver, wake: make(chan struct{}, 1)}
+func (s *store) newPuller(operation string, deliver func(*delivery)) (p *puller, err error) {
+	p = &puller{client: s.client, operation: operation, inbox: s.nc.NewInbox(), deliver: deliver, wake: make(chan struct{}, 1)}
 	if p.sub, err = s.nc.Subscribe(p.inbox+".*", p.receive); err != nil {
 		return nil, err
 	}
@@ -94,7 +95,7 @@ func (p *puller) pull(ctx context.Context, next server.JSApiConsumerGetNextReque
 
 	body, _ := json.Marshal(next) // numbers always encode
 	req := apiRequest(p.operation)
-	req.progress = &p.received
+	req.size, req.progress = p.size, &p.received
 	var status *nats.Msg
 	err = p.try(ctx, req, firstAnswerWait, func(ctx context.Context) error {
 		if err := p.nc.PublishRequest(p.apiPrefix+p.operation, reply, body); err != nil {

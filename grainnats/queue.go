@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -29,7 +30,7 @@ type store struct {
 
 // Open returns the queue with the given name, creating it if need be. Any
 // number of processes may open the same one. A name has up to 200 bytes, with
-// no whitespace and none of . * > / \. The server must be nats-server 2.10 or later.
+// no whitespace and none of . * > / \. The server must be nats-server 2.10.6 or later.
 //
 // If the server has lost some of the queue's items, the error matches
 // [ErrDamaged]; see [AcceptLoss].
@@ -94,16 +95,16 @@ func (s *store) connect(nc *nats.Conn) (err error) {
 	return err
 }
 
-// errOldServer is for those that drop a stream's metadata, which holds the format.
-var errOldServer = errors.New("a queue needs nats-server 2.10 or later")
+// Older servers delete items when a cap is lowered, and those before 2.10 drop
+// a stream's metadata, which holds the format.
+var errOldServer = errors.New("a queue needs nats-server 2.10.6 or later")
 
 func (s *store) checkServer(ctx context.Context) error {
 	// This is the one request that says so when a server has no JetStream.
 	_, err := ask(ctx, s.client, apiRequest("INFO"), func(ctx context.Context) (*jetstream.AccountInfo, error) {
-		var major, minor int
-		version := s.nc.ConnectedServerVersion()
+		v, version := make([]int, 3), s.nc.ConnectedServerVersion()
 		// In a domain, the server that we are connected to may only pass requests on.
-		if _, err := fmt.Sscanf(version, "%d.%d", &major, &minor); err == nil && s.domain == "" && (major < 2 || major == 2 && minor < 10) {
+		if _, err := fmt.Sscanf(version, "%d.%d.%d", &v[0], &v[1], &v[2]); err == nil && s.domain == "" && slices.Compare(v, []int{2, 10, 6}) < 0 {
 			return nil, fmt.Errorf("the server is version %s, and %w", version, errOldServer)
 		}
 		return s.js.AccountInfo(ctx)

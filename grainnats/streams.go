@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -21,17 +22,9 @@ const (
 
 func (s *store) openItems(ctx context.Context) (jetstream.Stream, error) {
 	s.maxItemSize = int(s.nc.MaxPayload() - headroom)
-	items, err := s.openStream(ctx, jetstream.StreamConfig{
-		Name:      s.name.itemStream(),
-		Subjects:  []string{s.name.itemSubject()},
-		Retention: jetstream.WorkQueuePolicy,
-		Discard:   jetstream.DiscardNew, // the default drops the oldest items
-		// This holds other publishers to the headroom too.
-		MaxMsgSize: int32(s.maxItemSize + idHeaderSize),
-		MaxMsgs:    s.maxItems,
-		MaxBytes:   s.maxBytes,
-		Replicas:   s.replicas,
-	})
+	want := s.name.itemSettings(s.nc.MaxPayload())
+	want.MaxMsgs, want.MaxBytes, want.Replicas = s.maxItems, s.maxBytes, s.replicas
+	items, err := s.openStream(ctx, want)
 	if hasCode(err, server.JSStreamMaxBytesRequired) {
 		return nil, fmt.Errorf("give Open the option MaxBytes: %w", err)
 	}
@@ -45,12 +38,8 @@ func (s *store) openItems(ctx context.Context) (jetstream.Stream, error) {
 }
 
 func (s *store) openHistory(ctx context.Context, items jetstream.StreamConfig) (jetstream.Stream, error) {
-	want := jetstream.StreamConfig{
-		Name:              s.name.historyStream(),
-		Subjects:          []string{s.name.triedSubject("*"), s.name.failedSubject("*")},
-		MaxMsgsPerSubject: 1, // so that writing a record twice does no harm
-		Replicas:          items.Replicas,
-	}
+	want := s.name.historySettings()
+	want.Replicas = items.Replicas
 	history, err := s.openStream(ctx, want)
 	if !hasCode(err, server.JSStreamMaxBytesRequired) {
 		return history, err
@@ -90,6 +79,15 @@ func (s *store) openStream(ctx context.Context, want jetstream.StreamConfig) (je
 	next.Replicas = cmp.Or(want.Replicas, old.Replicas)
 	next.MaxMsgs = cmp.Or(want.MaxMsgs, old.MaxMsgs)
 	next.MaxBytes = cmp.Or(want.MaxBytes, old.MaxBytes)
+	// A server before 2.10.6 would delete what is over the cap, and one on the far
+	// side of a link shows its version only from 2.11 on.
+	if info := stream.CachedInfo(); s.relayed(info) && old.Metadata[server.JSServerVersionMetadataKey] == "" {
+		over := func(limit int64, stored uint64) bool { return limit > 0 && stored > uint64(limit) }
+		if over(want.MaxMsgs, info.State.Msgs) || over(want.MaxBytes, info.State.Bytes) {
+			slog.Warn("grainnats: the queue holds more than its new cap, and keeps the old one until a later Open", "queue", s.name)
+			next.MaxMsgs, next.MaxBytes = old.MaxMsgs, old.MaxBytes
+		}
+	}
 	if next.Replicas == old.Replicas && next.MaxMsgs == old.MaxMsgs && next.MaxBytes == old.MaxBytes {
 		return stream, nil
 	}
@@ -103,7 +101,6 @@ func (s *store) lookUpStream(ctx context.Context, name string) (jetstream.Stream
 }
 
 func (s *store) createStream(ctx context.Context, config jetstream.StreamConfig) (jetstream.Stream, error) {
-	config.Metadata = map[string]string{formatKey: formatVersion}
 	stream, err := ask(ctx, s.client, apiRequest("STREAM.CREATE."+config.Name), func(ctx context.Context) (jetstream.Stream, error) {
 		return s.js.CreateStream(ctx, config)
 	})

@@ -43,7 +43,6 @@ func (q *Queue[T]) Work(ctx context.Context, fn func(context.Context, T) error, 
 	w := &worker{
 		store:      q.store,
 		prefetched: newPrefetch(),
-		suspect:    make(chan struct{}, 1),
 		lasting:    context.WithoutCancel(ctx),
 		task: func(ctx context.Context, data []byte) error {
 			item, err := decode[T](data)
@@ -87,13 +86,13 @@ type worker struct {
 	pulling  context.Context // ends stopGrace later
 	lasting  context.Context // never ends: what has started is seen through
 
-	suspect    chan struct{}            // held by the one item that runs alone
+	helpers    sync.WaitGroup
 	lastDone   atomic.Pointer[delivery] // the latest whose acknowledgement was not confirmed
 	warnedFull atomic.Bool
 
-	// See inDoubt.
-	firstArrival atomic.Pointer[time.Time]
-	doubtThrough uint64
+	// An embedded server dies with its worker, and so forgets its latest
+	// deliveries. Items up to this one may have a record even if they look new.
+	triedThrough uint64
 
 	// These belong to the goroutine that fetches.
 	inspected inspection
@@ -103,6 +102,7 @@ type worker struct {
 // A token is a place in the pool's queue. It has an item once it has come up.
 type token struct {
 	item    *delivery
+	weight  int64         // what it holds of running
 	timeout time.Duration // 0 for none
 	err     error         // what the item returned
 }
@@ -113,11 +113,9 @@ func (w *worker) work() error {
 	var stopPulling context.CancelFunc
 	w.pulling, stopPulling = context.WithCancel(w.lasting)
 
-	// Both end with stopPulling, once all else has.
-	var helpers sync.WaitGroup
-	defer helpers.Wait()
+	defer w.helpers.Wait()
 	defer stopPulling()
-	helpers.Go(func() {
+	w.helpers.Go(func() {
 		select {
 		case <-draining:
 			w.stop(errDrained)
@@ -136,7 +134,7 @@ func (w *worker) work() error {
 	defer release()
 	finished := make(chan struct{})
 	ackWait, earlier := w.inspected.consumer.AckWait, w.nc.LastError()
-	helpers.Go(func() { w.keep(ackWait, earlier, finished) })
+	w.helpers.Go(func() { w.keep(ackWait, earlier, finished) })
 
 	w.stop(w.fetchUntilStopped())
 	w.requeue(w.prefetched.releaseWaiting(0)...)
@@ -153,8 +151,8 @@ func (w *worker) prepare() (release func(), err error) {
 	if err := w.inspect(); err != nil {
 		return nil, err
 	}
-	if w.forgetful() {
-		if w.doubtThrough, err = w.lastTried(w.fetching); err != nil {
+	if w.local != nil {
+		if w.triedThrough, err = w.lastTried(w.fetching); err != nil {
 			return nil, err
 		}
 	}
@@ -174,8 +172,8 @@ func (w *worker) keep(ackWait time.Duration, earlier error, finished <-chan stru
 			w.prefetched.keepAlive()
 			w.unsaved.expire(now)
 		case <-stale.C:
-			for _, d := range w.prefetched.releaseWaiting(staleAfter) {
-				d.tell(nak) // waiting for the server here could starve keepAlive
+			if items := w.prefetched.releaseWaiting(staleAfter); len(items) > 0 {
+				w.helpers.Go(func() { w.requeue(items...) }) // waiting for the server here could starve keepAlive
 			}
 			if err := w.nc.LastError(); !errors.Is(err, earlier) && w.deniesAnswers(err) {
 				w.stop(err)

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/grain/grain"
@@ -21,9 +22,14 @@ const (
 	spareRoom = 64 << 10
 )
 
-func unwritable(cause error) error {
-	err := fmt.Errorf("%w: %w", ErrUnwritable, cause)
-	if slices.ContainsFunc([]error{syscall.ENOSPC, syscall.EDQUOT, syscall.EFBIG}, func(full error) bool { return errors.Is(cause, full) }) {
+var noRoomErrors = []error{syscall.ENOSPC, syscall.EDQUOT, syscall.EFBIG}
+
+func unwritable(cause error) error { return markFull(fmt.Errorf("%w: %w", ErrUnwritable, cause)) }
+
+// markFull has an error that says that the disk is full match grain.ErrFull.
+// It goes by the text, which is all that the server passes on of some errors.
+func markFull(err error) error {
+	if slices.ContainsFunc(noRoomErrors, func(full error) bool { return strings.Contains(err.Error(), full.Error()) }) {
 		return fmt.Errorf("%w: %w", grain.ErrFull, err)
 	}
 	return err

@@ -4,39 +4,43 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"log/slog"
 	"os"
 	"path/filepath"
-	"slices"
-	"strings"
-	"time"
 
 	"github.com/gofrs/flock"
 	"github.com/nats-io/nats-server/v2/server"
-
-	"github.com/grain/grain/grainnats/internal/filestore"
+	"github.com/nats-io/nats.go/jetstream"
 )
 
 const (
 	lockFile    = "grain.lock"
 	runningFile = "grain.running" // exists from Start until Close, so it outlasts a crash
 	probeFile   = "grain.probe"
+	scratchDir  = "grain.scratch"
+	rebuiltDir  = "grain.rebuilt"
 	damagedDir  = "grain.damaged"
+
+	// These lie in a stream's folder, so they are deleted or restored with the stream.
+	ledgerFile      = "grain.ledger"
+	olderLedgerFile = "grain.stored"
 )
 
 // ErrDamaged is matched by the error of a store that has lost messages.
 var ErrDamaged = errors.New("the store is damaged")
 
+// Settings returns those that a new stream of this name has, or false if it is not a queue's.
+type Settings func(stream string) (jetstream.StreamConfig, bool)
+
 // A folder is a store that this process has locked.
 type folder struct {
 	dir      string
-	prefixes []string // of the names of the streams to look after
+	settings Settings
 	lock     *flock.Flock
 }
 
 // lockFolder keeps out a second server, which nats-server itself would let in
 // to corrupt the store. The system drops the lock when the process dies.
-func lockFolder(dir string, prefixes []string) (*folder, error) {
+func lockFolder(dir string, settings Settings) (*folder, error) {
 	dir, err := filepath.Abs(dir) // the program may change its working folder
 	if err != nil {
 		return nil, err
@@ -48,82 +52,39 @@ func lockFolder(dir string, prefixes []string) (*folder, error) {
 	case !locked:
 		return nil, errors.New("the folder is locked: it is already in use by another server")
 	}
-	return &folder{dir, prefixes, lock}, nil
+	return &folder{dir, settings, lock}, nil
 }
 
-func (f *folder) path(name string) string { return filepath.Join(f.dir, name) }
+func (f *folder) path(names ...string) string { return filepath.Join(f.dir, filepath.Join(names...)) }
 
-func (f *folder) streamDir(name string) string {
-	return filepath.Join(f.dir, server.JetStreamStoreDir, server.DEFAULT_GLOBAL_ACCOUNT, "streams", name)
+func (f *folder) streamPath(names ...string) string { return streamPath(f.dir, names...) }
+
+// streamPath returns a path under the folder of streams of a server that stores in dir.
+func streamPath(dir string, names ...string) string {
+	return filepath.Join(dir, server.JetStreamStoreDir, server.DEFAULT_GLOBAL_ACCOUNT, "streams", filepath.Join(names...))
 }
 
 func (f *folder) looksAfter(stream string) bool {
-	return slices.ContainsFunc(f.prefixes, func(prefix string) bool { return strings.HasPrefix(stream, prefix) })
+	_, ok := f.settings(stream)
+	return ok
 }
 
-// Salvage repairs the streams in dir whose names have one of the prefixes, even
-// if messages are lost.
-func Salvage(dir string, prefixes ...string) error {
-	f, err := lockFolder(dir, prefixes)
-	if err != nil {
-		return err
+// surveyAll returns the streams that belong to queues.
+func (f *folder) surveyAll() (suspects []*suspect, err error) {
+	if err := f.installRebuilt(); err != nil {
+		return nil, err
 	}
-	if _, err = f.repair(true); err == nil {
-		err = f.markRunning() // the next server must not trust its counts of deliveries
-	}
-	return errors.Join(err, f.lock.Unlock())
-}
-
-func (f *folder) markRunning() error { return os.WriteFile(f.path(runningFile), nil, 0o600) }
-
-// repair readies the streams for a server. Unless acceptLoss is set, it changes
-// nothing if any has lost a message. It reports whether the server may have
-// forgotten deliveries, by a crash or by the repair.
-func (f *folder) repair(acceptLoss bool) (forgetful bool, err error) {
 	_, err = os.Stat(f.path(runningFile))
 	crashed := !errors.Is(err, fs.ErrNotExist)
-	entries, err := os.ReadDir(f.streamDir(""))
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return false, err
-	}
-	reports := map[string]*filestore.Report{}
-	var losses []string
+	entries, err := os.ReadDir(f.streamPath())
 	for _, entry := range entries {
-		if name := entry.Name(); entry.IsDir() && f.looksAfter(name) {
-			if reports[name], err = filestore.Check(f.streamDir(name), crashed); err != nil {
-				return false, err
+		if entry.IsDir() && f.looksAfter(entry.Name()) {
+			s, err := f.survey(entry.Name(), crashed)
+			if err != nil {
+				return nil, err
 			}
-			if reports[name].Lost > 0 {
-				losses = append(losses, describeLoss(name, reports[name]))
-			}
+			suspects = append(suspects, s)
 		}
 	}
-	if len(losses) > 0 && !acceptLoss {
-		return false, fmt.Errorf("%w: %s; nothing was changed: restore a backup, or call grainnats.Salvage to go on with the rest",
-			ErrDamaged, strings.Join(losses, ", "))
-	}
-
-	keep := filepath.Join(f.path(damagedDir), time.Now().UTC().Format("20060102-150405.000"))
-	forgetful = crashed
-	for name, r := range reports {
-		if err := r.Repair(keep); err != nil {
-			return false, fmt.Errorf("repair stream %s: %w", name, err)
-		}
-		if files := r.Damaged(); len(files) > 0 || r.Lost > 0 {
-			forgetful = true
-			slog.Warn("grainnats: repaired a damaged stream", "stream", name, "lost", r.Lost, "files", files, "copies", keep)
-		}
-	}
-	return forgetful, nil
-}
-
-func describeLoss(stream string, r *filestore.Report) string {
-	count, files := fmt.Sprint(r.Lost), "a file is cut short or missing"
-	if !r.Exact {
-		count = "up to " + count
-	}
-	if damaged := r.Damaged(); len(damaged) > 0 {
-		files = strings.Join(damaged, ", ")
-	}
-	return fmt.Sprintf("stream %s has lost %s of its messages (%s)", stream, count, files)
+	return suspects, ignoreMissing(err)
 }

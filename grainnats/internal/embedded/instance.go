@@ -3,34 +3,53 @@ package embedded
 import (
 	"fmt"
 	"log/slog"
+	"math"
+	"regexp"
 	"strings"
+	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 )
+
+// patience is how long a server in this process may take to answer, as when it reads a large file.
+const patience = 5 * time.Minute
 
 // An instance is one run of nats-server.
 type instance struct {
 	*server.Server
+	js     jetstream.JetStream   // on a connection of its own, which has no tap
+	warned sync.Map              // has the names of the streams whose files it found fault with
 	fault  atomic.Pointer[error] // why it must be replaced
 	failed chan struct{}         // closed once it has a fault
 }
 
-func (f *folder) startInstance() (*instance, error) {
-	ns, err := server.NewServer(&server.Options{
-		JetStream:  true,
-		StoreDir:   f.dir,
-		SyncAlways: true,
-		DontListen: true,
-		NoSigs:     true,
-	})
+// startInstance starts a server on the folder or, for a check, on another dir.
+func (f *folder) startInstance(dir string) (*instance, error) {
+	options := &server.Options{JetStream: true, StoreDir: dir, SyncAlways: true, DontListen: true, NoSigs: true}
+	log := slog.Default().With("dir", dir)
+	if dir != f.dir {
+		options.JetStreamMaxStore = math.MaxInt64 / 2 // the default depends on the room that the copy has left
+		log = slog.New(slog.DiscardHandler)
+	}
+	ns, err := server.NewServer(options)
 	if err != nil {
 		return nil, err
 	}
 	in := &instance{Server: ns, failed: make(chan struct{})}
-	ns.SetLogger(logger{in, f}, false, false)
+	ns.SetLogger(logger{in, f, log}, false, false)
 	ns.Start() // with no port to listen on, this returns once the store is loaded
-	if err := in.err(); err != nil {
+	var nc *nats.Conn
+	if err = in.err(); err == nil {
+		nc, err = nats.Connect("", nats.InProcessServer(ns), nats.Timeout(patience), nats.NoReconnect())
+	}
+	if err == nil {
+		in.js, err = jetstream.New(nc, jetstream.WithDefaultTimeout(patience))
+	}
+	if err != nil {
 		in.stop()
 		return nil, err
 	}
@@ -38,6 +57,9 @@ func (f *folder) startInstance() (*instance, error) {
 }
 
 func (in *instance) stop() {
+	if in.js != nil {
+		in.js.Conn().Close()
+	}
 	in.Shutdown()
 	in.WaitForShutdown()
 }
@@ -61,20 +83,21 @@ func (in *instance) err() error {
 type logger struct {
 	in     *instance
 	folder *folder
+	log    *slog.Logger
 }
 
 func (l logger) Fatalf(format string, args ...any) {
 	l.Errorf(format, args...)
-	l.in.fail(fmt.Errorf(format, args...))
+	l.in.fail(markFull(fmt.Errorf(format, args...)))
 }
 
 func (l logger) Errorf(format string, args ...any) {
-	slog.Error("grainnats: embedded server: "+strings.TrimSpace(fmt.Sprintf(format, args...)), "dir", l.folder.dir)
+	l.log.Error("grainnats: embedded server: " + strings.TrimSpace(fmt.Sprintf(format, args...)))
 	l.notice(format, args)
 }
 
 func (l logger) Warnf(format string, args ...any) {
-	slog.Warn("grainnats: embedded server: "+strings.TrimSpace(fmt.Sprintf(format, args...)), "dir", l.folder.dir)
+	l.log.Warn("grainnats: embedded server: " + strings.TrimSpace(fmt.Sprintf(format, args...)))
 	l.notice(format, args)
 }
 
@@ -82,7 +105,12 @@ func (logger) Noticef(string, ...any) {}
 func (logger) Debugf(string, ...any)  {}
 func (logger) Tracef(string, ...any)  {}
 
+var fileWarning = regexp.MustCompile(`^Filestore \[(\S+)\] .*([Ss]tream state|corrupt)`)
+
 func (l logger) notice(format string, args []any) {
+	if match := fileWarning.FindStringSubmatch(format); match != nil {
+		l.in.warned.Store(match[1], true)
+	}
 	if len(args) == 0 {
 		return
 	}
@@ -93,7 +121,7 @@ func (l logger) notice(format string, args []any) {
 		l.in.fail(unwritable(cause))
 	case strings.Contains(format, "error recreating stream"): // it would go on without it
 		if name, _ := args[0].(string); l.folder.looksAfter(name) {
-			l.in.fail(fmt.Errorf("load stream %s: %w", name, cause))
+			l.in.fail(markFull(fmt.Errorf("stream %s: %w: %w", name, errUnreadable, cause)))
 		}
 	}
 }

@@ -3,6 +3,11 @@
 // After one failed write a nats-server stores nothing more, even when the disk
 // has room again. So a [Server] replaces it with a new one on the same folder,
 // and the client reconnects as after any outage.
+//
+// A nats-server also drops what it cannot read, mostly without a word. So each
+// stream has a ledger of what it must hold. Before it starts, a Server has
+// nats-server read a copy of the stream, and compares that with the ledger.
+// It never reads or writes the format of the server's files itself.
 package embedded
 
 import (
@@ -16,7 +21,7 @@ import (
 	"time"
 
 	"github.com/grain/grain"
-	"github.com/grain/grain/grainnats/internal/filestore"
+	"github.com/grain/grain/grainnats/internal/ledger"
 )
 
 const (
@@ -27,31 +32,29 @@ const (
 
 // A Server is what an in-process connection dials.
 type Server struct {
-	folder    *folder
-	forgetful bool
-	current   atomic.Pointer[instance]
-	closing   chan struct{}
-	stopped   chan struct{}
+	folder  *folder
+	ledgers *ledgers
+	current atomic.Pointer[instance]
+	closing chan struct{}
+	stopped chan struct{}
 
 	probing   sync.Mutex
 	lastFault error // until a probe has found room for a new message
-
-	marking sync.Mutex
 }
 
-// Start locks dir, checks the streams in it whose names have one of the
-// prefixes, and starts a server there.
-func Start(dir string, prefixes ...string) (*Server, error) {
+// Start locks dir, checks the queues' streams in it, and starts a server there.
+func Start(dir string, settings Settings) (*Server, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
-	f, err := lockFolder(dir, prefixes)
+	f, err := lockFolder(dir, settings)
 	if err != nil {
 		return nil, err
 	}
 	s := &Server{folder: f, closing: make(chan struct{}), stopped: make(chan struct{})}
-	if s.forgetful, err = s.start(); err != nil {
-		return nil, errors.Join(err, f.lock.Unlock())
+	s.ledgers = &ledgers{folder: f, byStream: map[string]*ledger.Ledger{}}
+	if err := s.start(true); err != nil {
+		return nil, errors.Join(err, s.ledgers.close(), f.lock.Unlock())
 	}
 	// This goroutine also keeps the lock's file from the garbage collector,
 	// which would close it, whatever the program lets go of.
@@ -59,27 +62,12 @@ func Start(dir string, prefixes ...string) (*Server, error) {
 	return s, nil
 }
 
-func (s *Server) start() (forgetful bool, err error) {
-	if forgetful, err = s.folder.repair(false); err != nil {
-		return false, err
-	}
-	if err := s.folder.markRunning(); err != nil {
-		return false, err
-	}
-	in, err := s.folder.startInstance()
-	if err != nil {
-		return false, err
-	}
-	s.current.Store(in)
-	return forgetful, nil
-}
-
 // Close stops the server and frees its folder. Call it once.
 func (s *Server) Close() (err error) {
 	close(s.closing)
 	<-s.stopped
 	s.current.Load().stop()
-	if s.Fault() == nil { // or else what it has saved is no better than after a crash
+	if s.ledgers.close() == nil && s.Fault() == nil { // or else what it has saved is no better than after a crash
 		err = os.Remove(s.folder.path(runningFile))
 	}
 	return errors.Join(err, s.folder.lock.Unlock())
@@ -124,18 +112,20 @@ func (s *Server) prepareRestart(old *instance) bool {
 func (s *Server) restart(old *instance) {
 	slog.Warn("grainnats: restarting the embedded server", "dir", s.folder.dir, "cause", old.err())
 	old.stop()
-	if _, err := s.start(); err != nil {
+	if err := s.start(false); err != nil {
 		slog.Error("grainnats: the embedded server cannot restart", "dir", s.folder.dir, "cause", err)
 		old.fault.Store(new(unwritable(err)))
 	}
 }
 
 // InProcessConn connects to the server that runs now.
-func (s *Server) InProcessConn() (net.Conn, error) { return s.current.Load().InProcessConn() }
-
-// Forgetful reports whether the server may take a second delivery for a first,
-// because the folder's last user crashed or left it damaged.
-func (s *Server) Forgetful() bool { return s.forgetful }
+func (s *Server) InProcessConn() (net.Conn, error) {
+	conn, err := s.current.Load().InProcessConn()
+	if err != nil {
+		return nil, err
+	}
+	return &tap{Conn: conn, ledgers: s.ledgers}, nil
+}
 
 // Fault returns why the server stores nothing at present, or nil.
 func (s *Server) Fault() error { return s.current.Load().err() }
@@ -178,12 +168,4 @@ func (s *Server) ReviewLimit() {
 	if limit > max(uint64(info.Config.MaxStore), info.Store)/8*9 {
 		in.fail(fmt.Errorf("%w: the embedded server is raising its limit on storage to %d bytes", grain.ErrFull, limit))
 	}
-}
-
-// Stored notes that a sender was told that the stream has stored the message seq.
-func (s *Server) Stored(stream string, seq uint64) {
-	s.marking.Lock()
-	defer s.marking.Unlock()
-	// Without it, a later loss of this message may pass for a torn write. That is no reason to refuse it.
-	_ = filestore.RaiseMark(s.folder.streamDir(stream), seq)
 }

@@ -12,7 +12,7 @@ import (
 
 func start(t *testing.T) *Server {
 	t.Helper()
-	s, err := Start(filepath.Join(t.TempDir(), "new", "folder"))
+	s, err := Start(filepath.Join(t.TempDir(), "new", "folder"), nil)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,0 +1,169 @@
+// Package ledger keeps grain's own record of which messages a stream must hold.
+//
+// A message enters the ledger after the server has stored it, and leaves before
+// the server is asked to remove it. So wherever a crash falls, every message
+// that the ledger expects is in the store, unless the store is damaged.
+package ledger
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"os"
+	"path/filepath"
+	"sync"
+)
+
+// The file is rewritten as one line once it has grown by its first line's size and this much.
+const slack = 1 << 20
+
+// An Entry is one line of the file, or the sum of several. Their order does not
+// matter, since an item can be finished before its sender hears that it is stored.
+type Entry struct {
+	Stored Set `json:"stored,omitempty"`
+	Begun  Set `json:"begun,omitempty"` // a worker has started on these
+	Gone   Set `json:"gone,omitempty"`  // the server may have removed these
+
+	// Blind means that the server may have removed other messages too.
+	Blind bool `json:"blind,omitempty"`
+}
+
+// Expected returns the messages that the stream must hold, unless e is blind.
+func (e Entry) Expected() Set { return e.Stored.Minus(e.Gone) }
+
+func (e *Entry) add(other Entry) {
+	e.Stored.AddAll(other.Stored)
+	e.Begun.AddAll(other.Begun)
+	e.Gone.AddAll(other.Gone)
+	e.Blind = e.Blind || other.Blind
+}
+
+func (e Entry) line() []byte {
+	text, _ := json.Marshal(e) // numbers always encode
+	return fmt.Appendf(nil, "%s %s\n", checksum(text), text)
+}
+
+func checksum(text []byte) string { return fmt.Sprintf("%08x", crc32.ChecksumIEEE(text)) }
+
+// Read returns the sum of a file's entries. It is blind if the file is missing or damaged.
+func Read(path string) (sum Entry) {
+	data, _ := os.ReadFile(path)
+	data = data[:bytes.LastIndexByte(data, '\n')+1] // a crash may have torn the last line
+	sum.Blind = len(data) == 0
+	for line := range bytes.Lines(data) {
+		var e Entry
+		check, text, _ := bytes.Cut(line[:len(line)-1], []byte(" "))
+		if string(check) != checksum(text) || json.Unmarshal(text, &e) != nil {
+			e = Entry{Blind: true}
+		}
+		sum.add(e)
+	}
+	return sum
+}
+
+// A Ledger appends entries to a file.
+//
+// A full disk must not stop the workers that can empty it. So after a failed
+// write a Ledger deletes its file, which is now out of date, and writes a new
+// one with the next entry that it can.
+type Ledger struct {
+	path string
+
+	mu     sync.Mutex
+	sum    Entry
+	file   *os.File // nil if it must be written anew
+	room   int      // for more lines, until it is rewritten
+	closed bool
+}
+
+// New replaces the file at path with one that holds e.
+func New(path string, e Entry) *Ledger {
+	l := &Ledger{path: path}
+	l.Note(e)
+	return l
+}
+
+// Note adds an entry, which outlasts the process. To outlast a power cut it needs [Ledger.Sync].
+func (l *Ledger) Note(e Entry) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.note(e)
+}
+
+// Begin notes that a worker starts on a message, and reports whether one has before.
+func (l *Ledger) Begin(seq uint64) (again bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if again = l.sum.Begun.Has(seq); !again {
+		l.note(Entry{Begun: Of(seq)})
+	}
+	return again
+}
+
+func (l *Ledger) note(e Entry) {
+	if l.closed {
+		return
+	}
+	l.sum.add(e)
+	if l.file != nil && l.room > 0 {
+		n, err := l.file.Write(e.line())
+		if l.room -= n; err == nil {
+			return
+		}
+	}
+	_ = l.rewrite() // see Ledger
+}
+
+// Sync returns once the entries so far are on the disk. It does not hold up new ones.
+func (l *Ledger) Sync() {
+	l.mu.Lock()
+	file := l.file
+	l.mu.Unlock()
+	if file != nil && file.Sync() == nil {
+		return
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !l.closed {
+		_ = l.rewrite() // see Ledger
+	}
+}
+
+// Close writes the ledger as one line, and ignores later entries.
+func (l *Ledger) Close() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.closed {
+		return nil
+	}
+	l.closed = true
+	return l.rewrite()
+}
+
+func (l *Ledger) rewrite() error {
+	_ = l.file.Close() // its entries are all written again
+	l.file = nil
+	l.sum.Stored, l.sum.Begun = l.sum.Expected(), l.sum.Begun.Minus(l.sum.Gone)
+	line, temporary := l.sum.line(), l.path+".new"
+	file, err := os.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err == nil {
+		_, err = file.Write(line)
+		err = errors.Join(err, file.Sync(), file.Close())
+	}
+	if err == nil {
+		err = os.Rename(temporary, l.path)
+	}
+	if err == nil && !l.closed {
+		l.file, err = os.OpenFile(l.path, os.O_WRONLY|os.O_APPEND, 0)
+		l.room = len(line) + slack
+	}
+	if err != nil {
+		_, _ = os.Remove(l.path), os.Remove(temporary)
+	}
+	if dir, err := os.Open(filepath.Dir(l.path)); err == nil {
+		_, _ = dir.Sync(), dir.Close() // Windows cannot sync a folder
+	}
+	return err
+}
