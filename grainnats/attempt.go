@@ -40,9 +40,8 @@ func (w *worker) runNext(ctx context.Context, t *token) error {
 	if t.item = d; d == nil {
 		return nil
 	}
-	seq := d.meta.Sequence.Stream
-	begun := w.local != nil && w.local.Begin(w.name.itemStream(), seq)
-	if begun || d.meta.NumDelivered > 1 || seq <= w.triedThrough {
+	begun := w.local != nil && w.local.Begin(w.name.itemStream(), d.meta.Sequence.Stream)
+	if begun || d.meta.NumDelivered > 1 {
 		t.err = w.runRecorded(ctx, t, begun)
 	} else {
 		t.err = w.runFirst(ctx, t)

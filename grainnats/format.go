@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -100,13 +99,6 @@ func (n queueName) check() error {
 // numbers start over if the stream of items is deleted and made anew.
 func itemKey(meta *nats.MsgMetadata) string {
 	return fmt.Sprintf("%d-%d", meta.Sequence.Stream, meta.Timestamp.UnixNano())
-}
-
-// sequenceOfKey returns the sequence number in an item's key, or 0.
-func sequenceOfKey(key string) uint64 {
-	text, _, _ := strings.Cut(key, "-")
-	seq, _ := strconv.ParseUint(text, 10, 64)
-	return seq
 }
 
 // A record is what has happened to an item so far.

@@ -59,20 +59,6 @@ func (s *store) deleteFromHistory(ctx context.Context, seq uint64) error {
 	return err
 }
 
-// lastTried returns the highest sequence number of an item that has a record, or 0.
-func (s *store) lastTried(ctx context.Context) (last uint64, err error) {
-	info, err := ask(ctx, s.client, apiRequest("STREAM.INFO."+s.name.historyStream()), func(ctx context.Context) (*jetstream.StreamInfo, error) {
-		return s.history.Info(ctx, jetstream.WithSubjectFilter(s.name.triedSubject("*")))
-	})
-	if err != nil {
-		return 0, err
-	}
-	for subject := range info.State.Subjects {
-		last = max(last, sequenceOfKey(subject[len(s.name.triedSubject("")):]))
-	}
-	return last, nil
-}
-
 // unsavedRecords are those that the server had no room for. They stand in for
 // the stored ones, so that attempts count while the store is full.
 type unsavedRecords struct {

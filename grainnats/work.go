@@ -90,10 +90,6 @@ type worker struct {
 	lastDone   atomic.Pointer[delivery] // the latest whose acknowledgement was not confirmed
 	warnedFull atomic.Bool
 
-	// An embedded server dies with its worker, and so forgets its latest
-	// deliveries. Items up to this one may have a record even if they look new.
-	triedThrough uint64
-
 	// These belong to the goroutine that fetches.
 	inspected inspection
 	window    window
@@ -150,11 +146,6 @@ func (w *worker) prepare() (release func(), err error) {
 	}
 	if err := w.inspect(); err != nil {
 		return nil, err
-	}
-	if w.local != nil {
-		if w.triedThrough, err = w.lastTried(w.fetching); err != nil {
-			return nil, err
-		}
 	}
 	return w.delayDrain(w.fetching)
 }

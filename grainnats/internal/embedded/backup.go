@@ -3,7 +3,6 @@ package embedded
 import (
 	"bytes"
 	"cmp"
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -24,131 +23,74 @@ import (
 // errUnreadable means that the server gave up on a stream because of what is in its files.
 var errUnreadable = errors.New("the server cannot read it")
 
-// contents are what a server can read of a stream.
-type contents struct {
-	config    jetstream.StreamConfig
-	counted   uint64 // how many messages the server believes it has
-	last      uint64 // the highest sequence number that it has given out
-	readable  ledger.Set
-	unwanted  ledger.Set // garbled or finished, and so to be deleted
-	done      ledger.Set // according to the consumers of a work queue
-	consumers []jetstream.ConsumerConfig
-}
-
-// backUp has the server write a backup of a stream to w. The server checks
-// each message as it reads it, and leaves out those that are damaged.
-func (in *instance) backUp(request server.JSApiStreamSnapshotRequest, stream string, w io.Writer) error {
+// backUp asks the server for a backup of a stream, and calls use with it as it
+// arrives. The server checks each message, and leaves out the damaged ones.
+func (in *instance) backUp(stream string, consumers bool, use func(*server.StreamConfig, io.Reader) error) error {
 	nc := in.js.Conn()
 	chunks, err := nc.SubscribeSync(nats.NewInbox())
 	if err != nil {
 		return err
 	}
 	defer chunks.Unsubscribe() //nolint:errcheck // it fails only on a closed connection
-	request.DeliverSubject = chunks.Subject
-	body, _ := json.Marshal(request) // a string and a flag always encode
-	reply, err := nc.Request(fmt.Sprintf(server.JSApiStreamSnapshotT, stream), body, patience)
+	request := fmt.Appendf(nil, `{"deliver_subject": %q, "no_consumers": %t}`, chunks.Subject, !consumers)
+	reply, err := nc.Request(fmt.Sprintf(server.JSApiStreamSnapshotT, stream), request, patience)
 	if err != nil {
 		return err
 	}
-	var response server.ApiResponse
+	var response server.JSApiStreamSnapshotResponse
 	if err := errors.Join(json.Unmarshal(reply.Data, &response), response.ToError()); err != nil {
 		return err
 	}
-	for {
-		chunk, err := chunks.NextMsg(patience)
-		if err != nil {
-			return err
-		}
-		if len(chunk.Data) == 0 {
-			switch status, text := chunk.Header.Get("Status"), chunk.Header.Get("Description"); status {
-			case "", "204":
-				return nil
-			case "500":
-				return fmt.Errorf("%w: %s", errUnreadable, text)
-			default:
-				return fmt.Errorf("the server ended its backup with %s %s", status, text)
-			}
-		}
-		_ = chunk.Respond(nil) // this asks for more; the last chunk takes no answer
-		if _, err := w.Write(chunk.Data); err != nil {
-			return err
-		}
-	}
-}
-
-// read lists a stream's messages from a backup, which is much faster than asking for each.
-func (in *instance) read(stream jetstream.Stream) (contents, error) {
-	info := stream.CachedInfo()
-	c := contents{config: info.Config, counted: info.State.Msgs, last: info.State.LastSeq}
 	r, w := io.Pipe()
-	sent := make(chan error)
 	go func() {
-		err := in.backUp(server.JSApiStreamSnapshotRequest{}, info.Config.Name, w)
-		w.Close()
-		sent <- err
+		chunk, err := chunks.NextMsg(patience)
+		for ; err == nil && len(chunk.Data) > 0; chunk, err = chunks.NextMsg(patience) {
+			_ = chunk.Respond(nil)     // this asks for more; the last chunk takes no answer
+			_, _ = w.Write(chunk.Data) // r is read to its end
+		}
+		if err == nil && chunk.Header.Get("Status") == "500" {
+			err = fmt.Errorf("%w: %s", errUnreadable, chunk.Header.Get("Description"))
+		}
+		w.CloseWithError(err)
 	}()
-	backup := archive.NewReader(s2.NewReader(r))
-	entry, err := backup.Next()
-	for err == nil && entry.Name != "" { // an entry without a name marks the end
-		if err = c.add(entry, backup); err == nil {
-			entry, err = backup.Next()
-		}
-	}
-	_, _ = io.Copy(io.Discard, r) // a pipe that is closed in good order gives no error
-	return c, cmp.Or(<-sent, err)
+	err = use(response.Config, r)
+	_, cause := io.Copy(io.Discard, r)
+	return cmp.Or(cause, err)
 }
 
-func (c *contents) add(entry *archive.Header, body io.Reader) error {
-	switch {
-	case entry.Sequence > 0:
-		header := make([]byte, entry.HeaderSize)
-		if _, err := io.ReadFull(body, header); err != nil {
-			return err
-		}
-		if len(header) > 0 && !bytes.HasSuffix(header, []byte("\r\n\r\n")) {
-			c.unwanted.Add(entry.Sequence, entry.Sequence) // no checksum covers the headers' length
-		} else {
-			c.readable.Add(entry.Sequence, entry.Sequence)
-		}
-	case strings.HasPrefix(entry.Name, "consumers/") && c.config.Retention == jetstream.WorkQueuePolicy:
-		var consumer struct {
-			Config jetstream.ConsumerConfig `json:"config"`
-			State  server.ConsumerState     `json:"state"`
-		}
-		if err := json.NewDecoder(body).Decode(&consumer); err != nil {
-			return err
-		}
-		c.done = ledger.UpTo(consumer.State.Delivered.Stream).Minus(ledger.Of(slices.Sorted(maps.Keys(consumer.State.Pending))...))
-		c.consumers = append(c.consumers, consumer.Config)
-	}
-	return nil
+// contents are what a server can read of a stream.
+type contents struct {
+	readable  ledger.Set
+	unwanted  ledger.Set // garbled or finished, and so to be deleted
+	done      ledger.Set // according to the consumers of a work queue
+	consumers []jetstream.ConsumerConfig
 }
 
-// restore makes a stream from a backup without consumers, and gives it new ones.
-// Its messages keep their numbers and times.
-func (in *instance) restore(c contents, backup io.Reader) error {
-	var config server.StreamConfig
-	text, err := json.Marshal(c.config)
-	if err := errors.Join(err, json.Unmarshal(text, &config)); err != nil {
-		return err
-	}
-	if _, err := in.GlobalAccount().RestoreStreamV2(&config, backup); err != nil {
-		return err
-	}
-	for _, consumer := range c.consumers {
-		if _, err := in.js.CreateConsumer(context.Background(), config.Name, consumer); err != nil {
+// read fills c from a backup, which is much faster than asking for each message.
+func (c *contents) read(config *server.StreamConfig, r io.Reader) error {
+	for backup := archive.NewReader(s2.NewReader(r)); ; {
+		switch entry, err := backup.Next(); {
+		case err != nil || entry.Name == "": // an entry without a name marks the end
 			return err
+		case entry.Sequence > 0:
+			header, set := make([]byte, entry.HeaderSize), &c.readable
+			if _, err := io.ReadFull(backup, header); err != nil {
+				return err
+			}
+			if len(header) > 0 && !bytes.HasSuffix(header, []byte("\r\n\r\n")) {
+				set = &c.unwanted // no checksum covers the headers' length
+			}
+			set.Add(entry.Sequence, entry.Sequence)
+		case strings.HasPrefix(entry.Name, "consumers/") && config.Retention == server.WorkQueuePolicy:
+			var consumer struct {
+				Config jetstream.ConsumerConfig `json:"config"`
+				State  server.ConsumerState     `json:"state"`
+			}
+			if err := json.NewDecoder(backup).Decode(&consumer); err != nil {
+				return err
+			}
+			c.done = ledger.UpTo(consumer.State.Delivered.Stream).Minus(ledger.Of(slices.Sorted(maps.Keys(consumer.State.Pending))...))
+			c.consumers = append(c.consumers, consumer.Config)
 		}
 	}
-	return in.deleteUnwanted(c)
-}
-
-func (in *instance) deleteUnwanted(c contents) error {
-	stream, err := in.js.Stream(context.Background(), c.config.Name)
-	for _, r := range c.unwanted {
-		for seq := r[0]; seq <= r[1] && err == nil; seq++ {
-			err = stream.DeleteMsg(context.Background(), seq)
-		}
-	}
-	return err
 }

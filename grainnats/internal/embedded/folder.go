@@ -3,6 +3,7 @@ package embedded
 import (
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -10,6 +11,8 @@ import (
 	"github.com/gofrs/flock"
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/grain/grain/grainnats/internal/ledger"
 )
 
 const (
@@ -23,6 +26,9 @@ const (
 	// These lie in a stream's folder, so they are deleted or restored with the stream.
 	ledgerFile      = "grain.ledger"
 	olderLedgerFile = "grain.stored"
+
+	// The server writes this file of a stream when it stops, and can do without it.
+	indexFile = "msgs/index.db"
 )
 
 // ErrDamaged is matched by the error of a store that has lost messages.
@@ -69,22 +75,58 @@ func (f *folder) looksAfter(stream string) bool {
 	return ok
 }
 
-// surveyAll returns the streams that belong to queues.
-func (f *folder) surveyAll() (suspects []*suspect, err error) {
+// A suspect is a stream's folder before any server has touched it.
+type suspect struct {
+	name    string
+	files   []string // the stream's settings come last
+	size    uint64
+	ledger  ledger.Entry
+	crashed bool
+}
+
+// survey returns the streams that belong to queues.
+func (f *folder) survey() (suspects []*suspect, err error) {
 	if err := f.installRebuilt(); err != nil {
 		return nil, err
 	}
-	_, err = os.Stat(f.path(runningFile))
-	crashed := !errors.Is(err, fs.ErrNotExist)
 	entries, err := os.ReadDir(f.streamPath())
 	for _, entry := range entries {
-		if entry.IsDir() && f.looksAfter(entry.Name()) {
-			s, err := f.survey(entry.Name(), crashed)
-			if err != nil {
-				return nil, err
-			}
-			suspects = append(suspects, s)
+		name := entry.Name()
+		if !entry.IsDir() || !f.looksAfter(name) {
+			continue
 		}
+		s := &suspect{name: name, crashed: exists(f.path(runningFile)), ledger: ledger.Read(f.streamPath(name, ledgerFile))}
+		// The ledger is out of date if another server, or an older release, has used the stream since.
+		seal := f.seal(name)
+		unsealed := !s.crashed && seal != 0 && s.ledger.Seal != 0 && seal != s.ledger.Seal
+		s.ledger.Blind = s.ledger.Blind || unsealed || exists(f.streamPath(name, olderLedgerFile))
+		for _, pattern := range []string{"*/*/*", "*/*", "*"} {
+			files, _ := fs.Glob(os.DirFS(f.streamPath(name)), pattern) // the pattern is valid
+			for _, file := range files {
+				if info, err := os.Stat(f.streamPath(name, file)); err == nil && !info.IsDir() {
+					s.files, s.size = append(s.files, file), s.size+uint64(info.Size())
+				}
+			}
+		}
+		suspects = append(suspects, s)
 	}
 	return suspects, ignoreMissing(err)
+}
+
+// seal returns a checksum that changes when a server has changed the stream and stopped, or 0.
+func (f *folder) seal(stream string) uint32 {
+	index, _ := os.ReadFile(f.streamPath(stream, indexFile))
+	return crc32.ChecksumIEEE(index)
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+func ignoreMissing(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
 }

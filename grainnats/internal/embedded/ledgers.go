@@ -61,7 +61,8 @@ func (ls *ledgers) drop(stream string) {
 func (ls *ledgers) close() (err error) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
-	for _, l := range ls.byStream {
+	for stream, l := range ls.byStream {
+		l.Note(ledger.Entry{Seal: ls.folder.seal(stream)})
 		err = errors.Join(err, ignoreMissing(l.Close()))
 	}
 	return err

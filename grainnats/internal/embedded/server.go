@@ -53,13 +53,49 @@ func Start(dir string, settings Settings) (*Server, error) {
 	}
 	s := &Server{folder: f, closing: make(chan struct{}), stopped: make(chan struct{})}
 	s.ledgers = &ledgers{folder: f, byStream: map[string]*ledger.Ledger{}}
-	if err := s.start(true); err != nil {
+	if err = f.checkCopies(false); err == nil {
+		err = s.start()
+	}
+	if err != nil {
 		return nil, errors.Join(err, s.ledgers.close(), f.lock.Unlock())
 	}
 	// This goroutine also keeps the lock's file from the garbage collector,
 	// which would close it, whatever the program lets go of.
 	go s.supervise()
 	return s, nil
+}
+
+// start starts a server on the folder itself, and gives each stream a new ledger of what it holds.
+func (s *Server) start() error {
+	f := s.folder
+	suspects, err := f.survey()
+	if err == nil {
+		err = os.WriteFile(f.path(runningFile), nil, 0o600)
+	}
+	if err != nil {
+		return err
+	}
+	in, err := f.startInstance(f.dir)
+	if err != nil {
+		return err
+	}
+	verdicts := make([]*verdict, len(suspects))
+	for i := 0; i < len(suspects) && err == nil; i++ {
+		verdicts[i], err = f.judge(in, suspects[i], false)
+	}
+	if err == nil {
+		err = lossError(verdicts)
+	}
+	for i := 0; i < len(verdicts) && err == nil; i++ {
+		s.ledgers.reset(verdicts[i].name, verdicts[i].next)
+		err = in.mend(verdicts[i])
+	}
+	if err != nil {
+		in.stop()
+		return err
+	}
+	s.current.Store(in)
+	return nil
 }
 
 // Close stops the server and frees its folder. Call it once.
@@ -112,7 +148,7 @@ func (s *Server) prepareRestart(old *instance) bool {
 func (s *Server) restart(old *instance) {
 	slog.Warn("grainnats: restarting the embedded server", "dir", s.folder.dir, "cause", old.err())
 	old.stop()
-	if err := s.start(false); err != nil {
+	if err := s.start(); err != nil {
 		slog.Error("grainnats: the embedded server cannot restart", "dir", s.folder.dir, "cause", err)
 		old.fault.Store(new(unwritable(err)))
 	}

@@ -7,6 +7,7 @@ package ledger
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -28,6 +29,8 @@ type Entry struct {
 
 	// Blind means that the server may have removed other messages too.
 	Blind bool `json:"blind,omitempty"`
+	// Seal is a checksum of the server's state when it stopped, or 0 if it has not.
+	Seal uint32 `json:"seal,omitempty"`
 }
 
 // Expected returns the messages that the stream must hold, unless e is blind.
@@ -38,6 +41,7 @@ func (e *Entry) add(other Entry) {
 	e.Begun.AddAll(other.Begun)
 	e.Gone.AddAll(other.Gone)
 	e.Blind = e.Blind || other.Blind
+	e.Seal = cmp.Or(other.Seal, e.Seal)
 }
 
 func (e Entry) line() []byte {

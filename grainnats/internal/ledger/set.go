@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"math"
 	"slices"
 	"sort"
 )
@@ -67,6 +68,11 @@ next:
 
 // And returns the numbers that both sets have.
 func (s Set) And(other Set) Set { return s.Minus(s.Minus(other)) }
+
+// Or returns the numbers that either set has.
+func (s Set) Or(other Set) Set { return all.Minus(all.Minus(s).Minus(other)) }
+
+var all = UpTo(math.MaxUint64 - 1)
 
 // Len returns how many numbers the set has.
 func (s Set) Len() (n uint64) {
