@@ -1,6 +1,7 @@
 package grainnats
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"github.com/grain/grain/internal/retry"
+	"github.com/grain/grain/internal/task"
 )
 
 var errWorkerDied = errors.New("the worker died or lost its connection while running this item")
@@ -99,7 +101,8 @@ func (w *worker) runRecorded(ctx context.Context, t *token, begun bool) error {
 }
 
 func (w *worker) run(poolCtx context.Context, t *token) error {
-	var ctx context.Context = &taskContext{w.lasting, context.WithoutCancel(poolCtx), t.item.record.Attempts}
+	// It has the values of Work's context and, for grain.Overloaded and grain.Local, the pool's.
+	ctx := retry.WithAttempt(task.WithValues(context.WithoutCancel(poolCtx), w.lasting), t.item.record.Attempts)
 	if t.timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, t.timeout)
@@ -114,12 +117,10 @@ func (w *worker) failed(t *token, cause error) {
 	if d == nil { // the token was still queued when the pool closed
 		return
 	}
-	if t.err != nil {
-		cause = t.err // without the mark that runNext gave it
-	}
+	cause = cmp.Or(t.err, cause) // without the mark that runNext gave it
 	// Sprint survives an Error method that panics, as a nil pointer's may.
 	d.record.Error, d.record.Run = fmt.Sprint(cause), ""
-	if pause, again := w.nextPause(d.record.Attempts, cause); again {
+	if pause, again := w.policy.Next(d.record.Attempts, cause); again {
 		w.settled(d, w.tryLater(d, pause, w.saveRecord(w.lasting, d)))
 	} else {
 		w.settled(d, w.giveUp(d))
@@ -151,7 +152,8 @@ func (w *worker) tryLater(d *delivery, pause time.Duration, saving error) error 
 		}
 	}
 	w.prefetched.release(d)
-	return w.postpone(w.lasting, d, pause)
+	const century = 100 * 365 * 24 * time.Hour // the server adds the pause to a time in nanoseconds
+	return w.answer(w.lasting, d, fmt.Sprintf(nakDelayed, min(pause, century)))
 }
 
 // settled lets go of an item. After an error it is still in the queue, and
@@ -162,22 +164,4 @@ func (w *worker) settled(d *delivery, err error) {
 	if err != nil && !outage(err) {
 		w.stop(fmt.Errorf("record an attempt in %s: %w", w.name.historyStream(), err))
 	}
-}
-
-// A taskContext has the values of Work's context and, for grain.Overloaded and
-// grain.Local, of the pool's. It never ends.
-type taskContext struct {
-	context.Context
-	pool    context.Context
-	attempt int
-}
-
-func (c *taskContext) Value(key any) any {
-	if key == (retry.AttemptKey{}) {
-		return c.attempt
-	}
-	if v := c.pool.Value(key); v != nil {
-		return v
-	}
-	return c.Context.Value(key)
 }

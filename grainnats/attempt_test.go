@@ -75,6 +75,24 @@ func TestRetryAfterSetsThePause(t *testing.T) {
 	}
 }
 
+func TestSpentPermanentAndPastDateAreOrdinaryErrors(t *testing.T) {
+	t.Parallel()
+	const backoff = 100 * time.Millisecond
+	nc := newConn(t)
+	q := open[int](t, nc, grainnats.Attempts(3), grainnats.Backoff(backoff, backoff), neverExpire)
+	submit(t, q, 0)
+	var times []time.Time
+	drain(t, nc, q, func(ctx context.Context, _ int) error {
+		if times = append(times, time.Now()); len(times) == 1 {
+			return grain.RetryAfter(errBoom, -time.Hour)
+		}
+		return grain.For(ctx, 1, func(context.Context, int) error { return grain.Permanent(errBoom) }, grain.Retry(2, 0, 0))
+	}, grain.Workers(1))
+	if len(times) != 3 || times[1].Sub(times[0]) < backoff {
+		t.Errorf("ran at %v, want three runs, with the ordinary pause after the first", times)
+	}
+}
+
 func TestOneTaskServesAPoolAndAQueue(t *testing.T) {
 	t.Parallel()
 	const (

@@ -3,7 +3,6 @@ package grainnats
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"time"
 
@@ -97,11 +96,6 @@ func (s *store) remove(ctx context.Context, d *delivery) error {
 		slog.Warn("grainnats: cannot delete the record of a finished item", "queue", s.name, "cause", err)
 	}
 	return nil
-}
-
-// postpone has the server deliver an item again after the pause.
-func (s *store) postpone(ctx context.Context, d *delivery, pause time.Duration) error {
-	return s.answer(ctx, d, fmt.Sprintf(nakDelayed, pause))
 }
 
 // answer returns once the server has acted on the answer.

@@ -98,18 +98,6 @@ func AcceptLoss() Option {
 	return func(c *config) { c.acceptLoss = true }
 }
 
-// nextPause returns the pause after the given attempt failed with err, or false if that was the last.
-func (c config) nextPause(attempt int, err error) (pause time.Duration, again bool) {
-	defer func() {
-		if recover() != nil { // in err's Unwrap, as a nil pointer's may
-			pause, again = c.nextPause(attempt, nil)
-		}
-	}()
-	const century = 100 * 365 * 24 * time.Hour // the server adds the pause to a time in nanoseconds
-	pause, again = c.policy.Next(attempt, err)
-	return min(pause, century), again
-}
-
 // require panics on a mistake of the programmer.
 func require(ok bool, format string, args ...any) {
 	if !ok {

@@ -12,6 +12,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/grain/grain/grainnats/internal/embedded"
+	"github.com/grain/grain/internal/task"
 )
 
 const (
@@ -83,9 +84,9 @@ func (c *client) retry(ctx context.Context, req request, send func(context.Conte
 		pause(ctx, retryPause)
 	}
 	if last != nil {
-		return fmt.Errorf("%w: %w", last, ended(ctx))
+		return fmt.Errorf("%w: %w", last, task.ContextError(ctx))
 	}
-	return ended(ctx)
+	return task.ContextError(ctx)
 }
 
 // ask is retry for a request with a result.
@@ -127,15 +128,6 @@ func (c *client) callAPI(ctx context.Context, operation string, body []byte) (an
 		}
 		return parseAnswer(msg)
 	})
-}
-
-// ended returns an error that matches both ctx.Err and the cause.
-func ended(ctx context.Context) error {
-	err, cause := ctx.Err(), context.Cause(ctx)
-	if errors.Is(cause, err) {
-		return cause
-	}
-	return fmt.Errorf("%w: %w", err, cause)
 }
 
 func pause(ctx context.Context, d time.Duration) {

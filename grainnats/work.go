@@ -1,6 +1,7 @@
 package grainnats
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/grain/grain"
+	"github.com/grain/grain/internal/task"
 )
 
 // Work runs fn on the queue's items until ctx ends. Any number of calls, in any
@@ -57,10 +59,7 @@ func (q *Queue[T]) Work(ctx context.Context, fn func(context.Context, T) error, 
 	w.pool = grain.NewPool(w.runNext, w.failed, slices.Concat(opts, []grain.Option{grain.Queue(maxTokens)})...)
 
 	err := w.work()
-	if ctx.Err() != nil {
-		err = ended(ctx)
-	}
-	return q.wrap("work on", err)
+	return q.wrap("work on", cmp.Or(task.ContextError(ctx), err))
 }
 
 const (
