@@ -54,11 +54,11 @@ func (e *experiment) judge(c *claim, p Plan, set *result.Set) report.Claim {
 		// A case that ran short of memory late keeps the verdict that it had
 		// earned. One that failed casts doubt on its earlier samples too.
 		if slices.Contains(c.rule.Cases(), n.Name) && (n.Kind == runner.Failed || n.Kind == runner.Skipped && !settling.Verdict.Decided()) {
-			return untested("Its case did not run, and the warnings say why.", describe(n))
+			return untested("Its case did not run, and the warnings say why.", describe(n)+".")
 		}
 	}
 	if settling.Verdict == verdict.Untested {
-		return untested("This was not measured.", "no round has all the figures that the rule needs")
+		return untested("This was not measured.", "No round has all the figures that the rule needs.")
 	}
 
 	var reasons []string
@@ -86,9 +86,9 @@ func (e *experiment) judge(c *claim, p Plan, set *result.Set) report.Claim {
 	case !judged.Verdict.Decided():
 		leaveOpen("Samples fell on both sides of " + threshold + ".")
 	}
-	judged.Reason = strings.Join(reasons, "; ")
+	judged.Reason = "Here, " + strings.Join(reasons, "; ") + "."
 	if aside := v.ask(c.aside); aside != "" {
-		judged.Figure, judged.Reason = judged.Figure+" "+aside, judged.Reason+". "+aside
+		judged.Figure, judged.Reason = judged.Figure+" "+aside, judged.Reason+" "+aside
 	}
 	return judged
 }
@@ -106,9 +106,9 @@ func (e *experiment) undecidable(c *claim, p Plan) (gist, reason string) {
 	for _, name := range c.rule.Cases() {
 		switch found := e.find(name); {
 		case found == nil:
-			return "A " + string(p.Size) + " run does not test this.", fmt.Sprintf("the %s size leaves out %s; a larger size runs it", p.Size, name)
+			return "A " + string(p.Size) + " run does not test this.", fmt.Sprintf("The %s size leaves out %s. A larger size runs it.", p.Size, name)
 		case found.Procs > p.Cores:
-			return fmt.Sprintf("Testing this takes %d cores.", found.Procs), fmt.Sprintf("the rule needs %d cores and this machine has %d", found.Procs, p.Cores)
+			return fmt.Sprintf("Testing this takes %d cores.", found.Procs), fmt.Sprintf("The rule needs %d cores and this machine has %d.", found.Procs, p.Cores)
 		}
 	}
 	return "", ""
