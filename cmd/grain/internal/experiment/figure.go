@@ -173,7 +173,7 @@ func (s saving) headline() headline {
 		return headline{}
 	case s.outcome == same:
 		return headline{text: "none"}
-	case s.outcome == unclear && !s.factor.HasInterval():
+	case s.outcome == unclear && s.factor.Median <= slightRatio:
 		return headline{text: "roughly none"}
 	case s.outcome == unclear:
 		return headline{open: s.difference.cases}

@@ -152,5 +152,5 @@ func showServer(v *view, counts []int) {
 			term(serverName(n), resident), term(serverName(counts[0]), resident)))
 	}
 	v.asides = append(v.asides, advise("Memory per busy connection", cost.headline(), sentence("Each of %s connections added this much to the resident memory of a net/http server.", count(n)),
-		sentence("Size a server by this figure, because the live heap shows only %s of it.", each(liveHeap))))
+		sentence("Size a server by this figure, and not by the live heap, which is %s of it.", each(liveHeap))))
 }
