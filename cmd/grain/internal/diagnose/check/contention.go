@@ -68,7 +68,7 @@ func findContention(e *Evidence) (found []Finding) {
 			}
 		}
 
-		f := h.finding(e, hot)
+		f := h.finding(hot)
 		f.Cost = cost
 		f.Summary += fmt.Sprintf(" Up to %s goroutines wait for it %s times, for %s in all, which is %s of their working time.",
 			count(use.goroutines), count(use.times), span(use.waited), percent(share))

@@ -73,7 +73,7 @@ func longestHolder(e *Evidence, set []*activity.Wait) holder {
 }
 
 // finding says who holds the lock, and what to do. A hot lock is held briefly, but all the time.
-func (h holder) finding(e *Evidence, hot bool) Finding {
+func (h holder) finding(hot bool) Finding {
 	name := cmp.Or(h.lock.Name, "the lock")
 	if h.inside != "" {
 		name = "the lock inside " + stack.ShortName(h.inside)

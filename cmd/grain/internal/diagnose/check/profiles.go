@@ -28,7 +28,7 @@ const (
 // A lockLine is the waits that one line made or caused, in the profiles.
 type lockLine struct {
 	holder
-	activity.Tally
+	waits  activity.Tally
 	window time.Duration // of its profile, if known
 }
 
@@ -42,14 +42,14 @@ func findContentionInProfiles(e *Evidence) (found []Finding) {
 	}
 	var total time.Duration
 	for _, line := range named {
-		total += line.Tally.Time
+		total += line.waits.Time
 	}
 	for _, line := range named {
-		t := line.Tally
+		t := line.waits
 		if line.share = ratio(t.Time, total); t.Count < manyLockWaits || t.Time < suspectedDelay || line.share < lockShare {
 			continue
 		}
-		f := line.finding(e, mean(t) < longLockWait/10 && t.Count >= minRepeats)
+		f := line.finding(mean(t) < longLockWait/10 && t.Count >= minRepeats)
 		f.Cost, f.CostOf = line.share, profiledWaits
 		f.Summary += fmt.Sprintf(" The profile has %s waits for it, of %s in all.", count(t.Count), span(t.Time))
 		switch {
@@ -62,7 +62,7 @@ func findContentionInProfiles(e *Evidence) (found []Finding) {
 		}
 		for _, w := range waiters {
 			if w.lock.Same(line.lock) {
-				f.relate(w.place, "Goroutines wait for the lock here, for "+span(w.Tally.Time)+" in all.")
+				f.relate(w.place, "Goroutines wait for the lock here, for "+span(w.waits.Time)+" in all.")
 			}
 		}
 		found = append(found, f)
@@ -92,11 +92,11 @@ func lockLines(e *Evidence, keep func(*stack.Summary) bool) []*lockLine {
 			if h.known = unlocks(s); lines[h.place] == nil {
 				lines[h.place] = &lockLine{holder: h, window: p.Duration}
 			}
-			lines[h.place].Tally = lines[h.place].Plus(sample.Tally)
+			lines[h.place].waits = lines[h.place].waits.Plus(sample.Tally)
 		}
 		maps.Copy(all, lines)
 	}
 	return slices.SortedFunc(maps.Values(all), func(a, b *lockLine) int {
-		return cmp.Or(cmp.Compare(b.Tally.Time, a.Tally.Time), cmp.Compare(a.place.Line, b.place.Line))
+		return cmp.Or(cmp.Compare(b.waits.Time, a.waits.Time), cmp.Compare(a.place.Line, b.place.Line))
 	})
 }

@@ -43,7 +43,7 @@ func findSerialWaits(e *Evidence) (found []Finding) {
 			replies.Count = min(w.Count, inTurn.Count)
 		}
 		alone := ratio(inTurn.Time, all) > 0.8 // not one of several workers, nor a caller that joins its workers
-		if !alone || replies.Count < activity.ManyReplies || ratio(w.Longest, replies.Time) > 0.5 {
+		if !alone || replies.Count < activity.ManyReplies || ratio(w.Longest, replies.Time) > 0.5 || underLock(a, w) {
 			continue
 		}
 		f := Finding{
@@ -75,9 +75,7 @@ func adviseOnLoop(e *Evidence, f *Finding, s *stack.Summary) {
 		for _, loop := range line.Loops() {
 			switch {
 			case loop.Carried != "":
-				f.relate(loop.Place, fmt.Sprintf("This loop takes %s from each reply into its next round.", loop.Carried))
-				f.Advice = "Ask for more in each call, or work on one reply while the next is on its way."
-				f.Doubt = fmt.Sprintf("Each call seems to need %s from the reply before it, so the calls cannot run together.", loop.Carried)
+				chained(f, loop.Place, loop.Carried)
 				return
 			case loop.Items:
 				f.relate(loop.Place, "This loop waits for each reply before it makes the next call.")
@@ -87,9 +85,33 @@ func adviseOnLoop(e *Evidence, f *Finding, s *stack.Summary) {
 			}
 			f.Doubt = fmt.Sprintf("The loop at %s has no list of things to ask for, so it may not know its next call before the reply to the last.", loop.Place)
 		}
+		if kept := line.Remembers(); kept != "" {
+			chained(f, frame, kept)
+			return
+		}
 		if seen[frame.Function] {
 			f.Doubt = "The calls are recursive, so each may need the reply to the one before."
 		}
 		seen[frame.Function] = true
 	}
+}
+
+// chained makes a suspect of calls that each need a variable from the reply before.
+func chained(f *Finding, at stack.Place, variable string) {
+	f.relate(at, fmt.Sprintf("Here %s goes from each reply into the next call.", variable))
+	f.Advice = "Ask for more in each call, or work on one reply while the next is on its way."
+	f.Doubt = fmt.Sprintf("Each call seems to need %s from the reply before it, so the calls cannot run together.", variable)
+}
+
+// underLock reports whether a wait is mostly made with a lock that others want.
+// Then the lock is the fault, and the calls could not run together.
+func underLock(a *activity.Activity, w *activity.Wait) bool {
+	return len(waits(a, func(lock *activity.Wait) bool {
+		for _, hold := range lock.Holds {
+			if 2*hold.Stalls[activity.Stall{Place: w.Place, Op: w.Op}].Time > w.Time {
+				return true
+			}
+		}
+		return false
+	})) > 0
 }

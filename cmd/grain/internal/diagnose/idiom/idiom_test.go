@@ -1,6 +1,7 @@
 package idiom
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -71,6 +72,7 @@ func TestLoops(t *testing.T) {
 		}
 		return "unknown"
 	})
+	eachMark(t, "remembers", func(l *Line) string { return cmp.Or(l.Remembers(), "nothing") })
 }
 
 func TestSpins(t *testing.T) {
@@ -114,6 +116,7 @@ func TestAnyLine(t *testing.T) {
 			lock.Sharded()
 			l.Channel()
 			l.Clocks()
+			l.Remembers()
 			l.Spin(l)
 			l.Receiver("sync")
 			l.Spawn().Plain()

@@ -34,10 +34,7 @@ func (l *Line) Loops() (loops []Loop) {
 	if l == nil {
 		return nil
 	}
-	call, name := l.path[0], "the call"
-	if i := slices.IndexFunc(l.calls, func(c *ast.CallExpr) bool { return !l.info.Types[c.Fun].IsBuiltin() }); i >= 0 {
-		call, name = l.calls[i], l.text(l.calls[i].Fun)
-	}
+	call, name := l.call()
 	for _, node := range l.loops() {
 		loop := Loop{Place: l.placeOf(node), Call: name, line: l, loop: node, call: call}
 		switch n := node.(type) {
@@ -53,6 +50,24 @@ func (l *Line) Loops() (loops []Loop) {
 		loops = append(loops, loop)
 	}
 	return loops
+}
+
+// call returns the line's call and its function, or else its statement.
+func (l *Line) call() (_ ast.Node, name string) {
+	if i := slices.IndexFunc(l.calls, func(c *ast.CallExpr) bool { return !l.info.Types[c.Fun].IsBuiltin() }); i >= 0 {
+		return l.calls[i], l.text(l.calls[i].Fun)
+	}
+	return l.path[0], "the call"
+}
+
+// Remembers returns what the line's function keeps from the reply to the line's call,
+// and uses for that call when it next runs, as an iterator does its cursor. Or it is empty.
+func (l *Line) Remembers() string {
+	if l == nil || bodyOf(l.function()) == nil {
+		return ""
+	}
+	call, _ := l.call()
+	return Loop{Items: true, line: l, loop: l.function(), call: call}.carried()
 }
 
 // variesApart reports whether the loop's condition steps through something other
@@ -144,7 +159,8 @@ func (p Loop) replies() (from []variable) {
 	}
 	add := func(targets ...ast.Expr) {
 		for _, target := range targets {
-			if v, ok := l.variable(target); ok && !slices.Contains(from, v) {
+			// Each round has its own element of a list or a map.
+			if v, ok := l.variable(target); ok && !is[*ast.IndexExpr](target) && !slices.Contains(from, v) {
 				from = append(from, v)
 			}
 		}
@@ -191,6 +207,9 @@ func (p Loop) carried() string {
 	}
 	for _, reply := range p.replies() {
 		outlives := reply.root.Pos() < body.Pos() || reply.root.Pos() > body.End()
+		if isFunc(p.loop) && reply.root.Pos() > p.loop.Pos() && reply.root.Pos() < body.Pos() { // a parameter
+			outlives = reply.path != reply.root.Name()
+		}
 		if outlives && !p.isItem(reply) && slices.ContainsFunc(inputs, func(input variable) bool { return input.within(reply) || !p.Items && reply.within(input) }) {
 			return reply.path
 		}

@@ -78,7 +78,7 @@ func (l *Line) Spin(callee *Line) (_ Spin, ok bool) {
 
 // Idle reports whether the line's function only looks at something, and changes nothing.
 func (l *Line) Idle() bool {
-	return l != nil && bodyOf(l.function()) != nil && (&round{Line: l}).idle(bodyOf(l.function()))
+	return l != nil && bodyOf(l.function()) != nil && (&round{Line: l, called: true}).idle(bodyOf(l.function()))
 }
 
 // A round is one pass through a loop in which nothing has happened: every select
@@ -86,6 +86,7 @@ func (l *Line) Idle() bool {
 type round struct {
 	*Line
 	callee *Line
+	called bool // it is one call of a function, which the loop makes again if it returns
 
 	poll   *ast.SelectStmt
 	counts bool // it adds one to a variable
@@ -118,7 +119,7 @@ func (r *round) idle(stmt ast.Stmt) bool {
 		for _, clause := range s.Body.List {
 			if c := clause.(*ast.CommClause); c.Comm == nil {
 				r.poll = s
-				return !leaves(c.Body, false) && r.idle(&ast.BlockStmt{List: c.Body})
+				return (r.called || !leaves(c.Body, false)) && r.idle(&ast.BlockStmt{List: c.Body})
 			}
 		}
 	}
@@ -127,7 +128,7 @@ func (r *round) idle(stmt ast.Stmt) bool {
 
 // looks has the functions that change nothing, by how their names start.
 var looks = []string{
-	"len", "cap", "runtime.Gosched", "sync/atomic.Load", "sync/atomic.CompareAndSwap", "(context.Context).Err", "(context.Context).Done",
+	"runtime.Gosched", "sync/atomic.Load", "(context.Context).Err", "(context.Context).Done",
 	"(*sync.Mutex).", "(*sync.RWMutex).", "(sync.Locker).", "(*sync.Map).Load",
 }
 
@@ -150,10 +151,15 @@ func (r *round) idleCall(call *ast.CallExpr) bool {
 	_, last := method(call)
 	switch {
 	case r.info.Types[call.Fun].IsType():
+	case name == "len" || name == "cap":
+		r.shared = r.shared || r.channelType(call.Args[0]) != nil
+	case strings.Contains(name, "sync/atomic.") && strings.HasPrefix(last, "CompareAndSwap"):
+		r.shared = true
+		return r.info.Types[call.Args[len(call.Args)-1]].Value != nil // it takes a lock, and computes no new value
 	case name == "time.Now" || name == "time.Since" || name == "time.Until" || strings.HasPrefix(name, "(time.Time).") || strings.HasPrefix(name, "(time.Duration)."):
 		r.clock = true
 	case slices.ContainsFunc(looks, func(prefix string) bool { return strings.HasPrefix(name, prefix) }),
-		strings.HasPrefix(name, "(*sync/atomic.") && (last == "Load" || last == "CompareAndSwap"),
+		strings.HasPrefix(name, "(*sync/atomic.") && last == "Load",
 		r.callee.Idle() && r.callee.declares(typeutil.Callee(r.info, call)):
 		r.shared = r.shared || name != "runtime.Gosched"
 	default:

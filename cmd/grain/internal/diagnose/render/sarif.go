@@ -42,7 +42,7 @@ func writeSARIF(d *diagnose.Diagnosis, w io.Writer) error {
 		}
 		text = sarifText(text)
 		for i, r := range f.Related { // a pull request shows only the places that the message links to
-			text += fmt.Sprintf("\n[%s](%d): %s", sarifText(r.Place.String()), i+1, sarifText(r.Message))
+			text += fmt.Sprintf("\n[%s](%d): %s", sarifText(r.String()), i+1, sarifText(r.Message))
 		}
 		run.AddResult(result.WithMessage(sarif.NewTextMessage(text)))
 	}

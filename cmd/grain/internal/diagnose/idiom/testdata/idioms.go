@@ -153,6 +153,13 @@ func loops(c, rows *client, ids []string) (all []string, err error) {
 	return all, nil
 }
 
+func (c *client) turn(id string) {
+	p, _ := c.get(c.cursor) // remembers: c.cursor
+	c.cursor = p.Next
+	q, _ := c.get(id) // remembers: nothing
+	id, c.total = q.Next, len(q.Items)
+}
+
 func spins(ctx context.Context, jobs, more chan int, done *atomic.Bool, mu *sync.Mutex, ready *bool) {
 	for ctx.Err() == nil {
 		select { // spin: default
@@ -175,6 +182,13 @@ func spins(ctx context.Context, jobs, more chan int, done *atomic.Bool, mu *sync
 		price()
 	}
 	for end := time.Now().Add(time.Second); time.Now().Before(end); { // spin: none
+	}
+	for !done.CompareAndSwap(false, true) { // spin: busy !done.CompareAndSwap(false, true)
+	}
+	for !done.CompareAndSwap(done.Load(), !done.Load()) { // spin: none
+	}
+	for text, i := "abc", 0; i < len(text) && text[i] == 'a'; { // spin: none
+		i++
 	}
 	for i := 0; i < 1e9; i++ { // spin: none
 	}
