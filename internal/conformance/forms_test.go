@@ -28,6 +28,7 @@ const (
 	watchable                   // accepts Watch
 	streamed                    // reads a Stream, and drops an item that returns ErrSkip
 	retrying                    // accepts Retry
+	taking                      // takes items ahead of its workers, and runs them even after a failure
 	anyForm   trait = 0
 )
 
@@ -59,11 +60,11 @@ var forms = []form{
 	{"Chunks", oneCall | joinable | keepsOn, viaChunks},
 	{"Map", itemCall | indexed, viaMap},
 	{"Reduce", oneCall | joinable, viaReduce},
-	{"Run", itemCall, viaRun},
-	{"GroupSubmit", itemCall, viaGroupSubmit},
-	{"Pipe", itemCall | indexed | streamed | ordered, viaPipe},
-	{"UnorderedPipe", itemCall | indexed | streamed, viaUnorderedPipe},
-	{"ForEach", itemCall | indexed | streamed, viaForEach},
+	{"Run", itemCall | taking, viaRun},
+	{"GroupSubmit", itemCall | taking, viaGroupSubmit},
+	{"Pipe", itemCall | indexed | streamed | taking | ordered, viaPipe},
+	{"UnorderedPipe", itemCall | indexed | streamed | taking, viaUnorderedPipe},
+	{"ForEach", itemCall | indexed | streamed | taking, viaForEach},
 	{"Pool", perItem | pooled | joinable | retrying, viaPool(grain.NewPool[int])},
 	{"KeyedPool", perItem | pooled | joinable | retrying, viaPool(newPoolOfDistinctKeys)},
 	{"Limiter", perItem, viaLimiter},
@@ -76,6 +77,17 @@ func formsNamed(names ...string) []form {
 
 // isLoop reports whether f accepts an item only when it starts it.
 func (f form) isLoop() bool { return f.is(indexed) && !f.is(streamed) }
+
+// ahead is how many of n slow items f may have taken that no worker has started.
+func (f form) ahead(n int) int {
+	switch {
+	case f.name == "Run":
+		return n
+	case f.is(taking):
+		return 1
+	}
+	return 0
+}
 
 // keepingOn adds to opts what makes f run every item although some fail.
 func (f form) keepingOn(opts ...grain.Option) []grain.Option {
@@ -237,6 +249,9 @@ type sized struct {
 func (s sized) run(ctx context.Context, n int, fn task, more ...grain.Option) error {
 	return s.form.run(ctx, n, fn, append(more, s.options...)...)
 }
+
+// mostAhead is ahead for a variant whose first attempts fail at once, and so look like a round of quick tasks.
+func (s sized) mostAhead(n int) int { return s.ahead(n) * s.ceiling }
 
 // A clock is bubble or realTime.
 type clock = func(t *testing.T, test func(t *testing.T))

@@ -17,7 +17,7 @@ import (
 func (g *latch) held(ctx context.Context) error { return g.wait(ctx, 0) }
 
 func TestGroupSubmitWaitsWhileQueueTasksAreWaiting(t *testing.T) {
-	for queue, opts := range map[int][]grain.Option{0: {grain.Queue(0)}, 5: {grain.Queue(5)}, 1024: nil} {
+	for queue, opts := range map[int][]grain.Option{0: {grain.Queue(0)}, 5: {grain.Queue(5)}, 1: nil} {
 		for name, size := range map[string]grain.Option{"Workers": grain.Workers(2), "Within": grain.Within(grain.NewLimiter(grain.Workers(2)))} {
 			subBubble(t, fmt.Sprint(name, "/", queue), func(t *testing.T) {
 				tasks := newLatch()
@@ -90,7 +90,7 @@ func TestGroupSubmitLeavesWhenTheGroupFails(t *testing.T) {
 				return grain.Run(t.Context(), func(_ context.Context, g *grain.Group) error {
 					g.Go(func(context.Context) error { return after(time.Second, fail)() })
 					g.Go(func(context.Context) error { return after(time.Minute, boom)() }) // slow to stop, so no room comes
-					g.Go(mustNotRun(t))
+					g.Go(nothing)
 					for range 2 { // one that waits, and one that comes later
 						wantEqual(t, "refused", g.Submit(context.Background(), mustNotRun(t)) != nil, true)
 						wantEqual(t, "time of the refusal", time.Since(start), time.Second)

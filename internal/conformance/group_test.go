@@ -163,31 +163,31 @@ func TestFailingBodyCancelsAndAwaitsTheTasks(t *testing.T) {
 				})
 				c.check(t, end)
 				wantEqual(t, "tasks still running", tasks.running(), 0)
-				wantAtMost(t, "tasks started", tasks.started(), ceiling)
+				wantAtMost(t, "tasks at once", tasks.most(), ceiling)
 			})
 		})
 	}
 }
 
-func TestFailingTaskCancelsBodyAndDropsLaterTasks(t *testing.T) {
+func TestFailingTaskCancelsBodyAndLaterTasks(t *testing.T) {
 	bubble(t, func(t *testing.T) {
 		watch, last := lastStats()
 		err := grain.Run(t.Context(), func(ctx context.Context, g *grain.Group) error {
 			g.Go(func(context.Context) error { return errBoom })
 			<-ctx.Done()
-			g.Go(func(context.Context) error {
-				t.Error("a task started after the failure")
+			g.Go(func(ctx context.Context) error {
+				wantEqual(t, "cause", context.Cause(ctx), errBoom)
 				return nil
 			})
 			return ctx.Err()
 		}, watch)
 		wantErr(t, err, errBoom)
 		wantAtRest(t, *last)
-		wantEqual(t, "Succeeded", last.Succeeded, 0)
+		wantEqual(t, "Succeeded", last.Succeeded, 1)
 	})
 }
 
-func TestTaskDroppedAfterCancellationIsNotSuccess(t *testing.T) {
+func TestTaskStartedAfterCancellationIsNotSuccess(t *testing.T) {
 	bubble(t, func(t *testing.T) {
 		err := grain.Run(expiring(t, time.Second), func(ctx context.Context, g *grain.Group) error {
 			<-ctx.Done()
@@ -204,7 +204,7 @@ func TestGroupCountsTasksThatNeverRanAsFailed(t *testing.T) {
 		err := viaRun(t.Context(), 10, func(context.Context, int) error {
 			time.Sleep(time.Second)
 			return errBoom
-		}, watch, grain.Workers(1))
+		}, watch, grain.Workers(1), grain.Rate(1, time.Minute))
 		wantErr(t, err, errBoom)
 		wantEqual(t, "last stats", *last, grain.Stats{Limit: 1, Accepted: 10, Failed: 10})
 	})

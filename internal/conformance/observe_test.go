@@ -49,6 +49,10 @@ func TestDoneHasTheWaitTheRunningTimeAndTheError(t *testing.T) {
 					return
 				}
 				var r reports
+				opts := f.keepingOn(size(), r.observe())
+				if f.is(taking) {
+					opts = append(opts, grain.Queue(3)) // so that all are accepted at once
+				}
 				time.Sleep(time.Minute)
 				start := time.Now()
 				err := f.run(t.Context(), 3, func(context.Context, int) error {
@@ -56,7 +60,7 @@ func TestDoneHasTheWaitTheRunningTimeAndTheError(t *testing.T) {
 						return errBoom
 					}
 					return nil
-				}, f.withRoom(f.keepingOn(size(), r.observe())...)...)
+				}, opts...)
 				wantErr(t, err, errBoom)
 				r.want(t, report{0, 2 * s, nil}, report{2 * s, 2 * s, errBoom}, report{4 * s, 2 * s, nil})
 			})

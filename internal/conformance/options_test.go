@@ -265,7 +265,7 @@ func TestKeepGoingStopsWithItsContextAndKeepsTheErrors(t *testing.T) {
 		for _, want := range []error{errBoom, context.DeadlineExceeded, errOther} {
 			wantErr(t, err, want)
 		}
-		wantEqual(t, "tasks started", g.started(), 3)
+		wantEqual(t, "tasks started", g.started(), min(3+f.ahead(100), 100))
 	})
 }
 

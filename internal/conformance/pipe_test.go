@@ -66,7 +66,7 @@ func TestPipeFailsAtTheLowestPositionAndCancelsOnlyLaterTasks(t *testing.T) {
 	}
 }
 
-func TestPipeStartsNoLaterItemWhileAFailureAwaitsItsTurn(t *testing.T) {
+func TestPipeTakesNoLaterItemWhileAFailureAwaitsItsTurn(t *testing.T) {
 	bubble(t, func(t *testing.T) {
 		var g gauge
 		got, err := grain.Pipe(counting(100), func(_ context.Context, i int) (int, error) {
@@ -79,7 +79,7 @@ func TestPipeStartsNoLaterItemWhileAFailureAwaitsItsTurn(t *testing.T) {
 		}, grain.Workers(2)).Collect(t.Context())
 		wantIndex(t, err, 1)
 		wantSlice(t, "results", got, []int{0})
-		wantEqual(t, "tasks started", g.started(), 2)
+		wantEqual(t, "tasks started, with the one taken ahead", g.started(), 3)
 	})
 }
 

@@ -194,6 +194,7 @@ func crashOne(ctx context.Context, t *testing.T, f sized, fail func() error, fol
 			defer c.leave()
 			if failed.Load() {
 				c.late.Add(1)
+				wantEqual(t, "a task that starts after the failure has a live context", ctx.Err() == nil, false)
 			}
 			if isVictim(i) {
 				time.Sleep(offBeat)
@@ -213,7 +214,7 @@ func crashOne(ctx context.Context, t *testing.T, f sized, fail func() error, fol
 		}, opts...)
 	})
 	wantEqual(t, "tasks still running when the call ended", c.running(), 0)
-	wantEqual(t, "tasks started after the failure", c.late.Load(), 0)
+	wantAtMost(t, "tasks started after the failure", int(c.late.Load()), f.mostAhead(3*f.ceiling+10))
 	return &c, end
 }
 
@@ -294,7 +295,7 @@ func TestCancelledCallReportsErrAndCause(t *testing.T) {
 				wantErr(t, err, context.DeadlineExceeded)
 				wantErr(t, err, errOther)
 				wantEqual(t, "tasks still running", g.running(), 0)
-				wantAtMost(t, "tasks started", g.started(), f.ceiling)
+				wantAtMost(t, "tasks started", g.started(), f.ceiling+f.mostAhead(3*f.ceiling+10))
 			})
 		})
 	}

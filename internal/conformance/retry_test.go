@@ -125,7 +125,8 @@ func TestRetryAfterSetsTheNextPauseOnly(t *testing.T) {
 		if len(got) != 4 {
 			t.Fatalf("pauses = %v, want 4", got)
 		}
-		wantSlice(t, "pauses asked for", got[:3], seconds(60, 0, 0))
+		wantSlice(t, "pauses asked for", got[:2], seconds(60, 0))
+		wantPause(t, got[2], time.Second) // a date gone by
 		wantPause(t, got[3], time.Second)
 	})
 }
@@ -196,14 +197,12 @@ func TestEndOfTheContextEndsAttemptsAndPauses(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			eachSize(t, bubble, retrying, func(t *testing.T, f sized) {
-				ctx, cancel := context.WithTimeoutCause(t.Context(), offBeat, errOther)
-				defer cancel()
 				start := time.Now()
-				err := f.run(ctx, 5, func(ctx context.Context, _ int) error {
+				err := f.run(cancelledAfter(t, offBeat), 5, func(ctx context.Context, _ int) error {
 					wantEqual(t, "attempt", grain.Attempt(ctx), 1)
 					return attempt(ctx)
 				}, thrice())
-				wantErr(t, err, context.DeadlineExceeded)
+				wantErr(t, err, context.Canceled)
 				wantErr(t, err, errOther)
 				wantEqual(t, "time taken", time.Since(start), offBeat)
 			})
@@ -422,7 +421,7 @@ func TestPausedItemsAreBounded(t *testing.T) {
 	for _, f := range formsNamed("For", "Map", "GroupSubmit", "Pipe", "UnorderedPipe", "ForEach", "Pool", "KeyedPool") {
 		subBubble(t, f.name, func(t *testing.T) {
 			opts, least, most := []grain.Option{grain.Workers(workers), grain.Retry(2, time.Minute, time.Minute)}, 1024, 1024+workers-1
-			if !f.isLoop() {
+			if f.is(ordered) || !f.is(indexed) {
 				opts, least, most = append(opts, grain.Queue(queue)), queue, queue+workers
 			}
 			runs := make(tally, 3*most)
@@ -525,8 +524,8 @@ func TestRetryThatComesDueAsTheLastWorkerGoesIdleRuns(t *testing.T) {
 
 func TestContextThatEndsInAPauseKeepsTheLastError(t *testing.T) {
 	eachForm(t, bubble, retrying|oneCall, func(t *testing.T, f form) {
-		err := f.run(expiring(t, time.Second), 1, func(context.Context, int) error { return errBoom }, grain.Retry(2, time.Hour, time.Hour))
-		wantErr(t, err, context.DeadlineExceeded)
+		err := f.run(cancelledAfter(t, time.Second), 1, func(context.Context, int) error { return errBoom }, grain.Retry(2, time.Hour, time.Hour))
+		wantErr(t, err, context.Canceled)
 		wantErr(t, err, errBoom)
 	})
 }

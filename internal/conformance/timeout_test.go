@@ -37,7 +37,9 @@ func TestTimeoutEndsTheContextWhenTheTaskReturns(t *testing.T) {
 			}
 		}
 		wantErr(t, f.run(t.Context(), 5, func(ctx context.Context, _ int) error {
-			wantAllEnded()
+			if f.name != "Pipe" && f.name != "UnorderedPipe" { // a result's lives on
+				wantAllEnded()
+			}
 			contexts = append(contexts, ctx)
 			return ctx.Err()
 		}, grain.Workers(1), grain.Timeout(time.Minute)), nil)

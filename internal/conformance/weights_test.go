@@ -169,19 +169,26 @@ func TestDoNFreesAllItsSlotsHoweverItEnds(t *testing.T) {
 	})
 }
 
-func TestInnerDoNRunsOnWhatWasLent(t *testing.T) {
+func TestInnerDoNCountsWhatWasLentAndWaitsForTheRest(t *testing.T) {
 	eachForm(t, bubble, anyForm, func(t *testing.T, f form) {
 		l := grain.NewLimiter(grain.Workers(4))
-		other := hold(t.Context(), l, 3)
-		for _, n := range []int{1, 3, 100} {
-			wantErr(t, f.on(t.Context(), l, 1, func(ctx context.Context, _ int) error {
-				return l.DoN(ctx, n, func(context.Context) error {
-					wantEqual(t, "Running", l.Stats().Running, 4)
-					return nil
+		for _, n := range []int{1, 2, 3, 100} {
+			other := hold(t.Context(), l, 2)
+			call := begin(func() error {
+				return f.on(t.Context(), l, 1, func(ctx context.Context, _ int) error {
+					return l.DoN(ctx, n, func(context.Context) error {
+						wantEqual(t, "Running", l.Stats().Running, map[int]int{1: 3, 2: 4, 3: 3, 100: 100}[n])
+						return nil
+					})
 				})
-			}), nil)
+			})
+			if n > 2 {
+				wantWaiting(t, call)
+			}
+			synctest.Wait()
+			other.end(t)
+			wantEnded(t, call, nil)
 		}
-		other.end(t)
 		wantFreeSlots(t, l, 4)
 	})
 }

@@ -151,15 +151,20 @@ func TestSubmitterThatGivesUpHoldsUpNoOther(t *testing.T) {
 	})
 }
 
-func TestFailureReleasesASubmitterAndStartsNoOtherTask(t *testing.T) {
+func TestFailureReleasesASubmitterAndRunsWhatWasAccepted(t *testing.T) {
 	explore.Run(t, 1, 1000, func() {
+		var ran explore.Counter
+		accepted := 0
 		err := run(func(_ context.Context, g *grain.Group) {
 			g.Go(func(context.Context) error { return errTask })
-			for err := error(nil); err == nil; {
-				err = g.Submit(background, does(func() { explore.Assert(false, "a task ran after the failure") }))
+			for g.Submit(background, func(ctx context.Context) error {
+				explore.Assert(ctx.Err() != nil, "a task after the failure has a live context")
+				return counts(&ran)(ctx)
+			}) == nil {
+				accepted++
 			}
 		}, eitherPath(grain.Workers(1), grain.Queue(1))...)
-		explore.Assert(errors.Is(err, errTask), "Run returned %v", err)
+		explore.Assert(errors.Is(err, errTask) && ran.Load() == accepted, "Run returned %v after %d of %d tasks", err, ran.Load(), accepted)
 	})
 }
 

@@ -266,7 +266,7 @@ func TestNewcomerOvertakesNoWaiter(t *testing.T) {
 		slots := explore.OneOf(1, 2)
 		l := newChecked(slots, nil)
 		var served explore.Counter
-		held, err := l.Acquire(background, background, 0)
+		held, err := l.Acquire(background, background, new(Client), 0, true)
 		explore.NoError(err)
 		go func() {
 			explore.NoError(l.Do(background, slots, func(context.Context) error {

@@ -1,8 +1,7 @@
 //go:build explore
 
-// The caller then looks for helpers after its first item, and two paused items hold back the next.
+// The caller then looks for helpers after its first item.
 //explore:const firstStride = 1
-//explore:const mostRetrying = 2
 
 package loop_test
 

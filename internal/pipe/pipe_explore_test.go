@@ -308,13 +308,13 @@ func TestCrashOfASourceThatIsStoppedReachesTheCaller(t *testing.T) {
 	})
 }
 
-func TestSourceFillsTheNextBatchDuringYield(t *testing.T) {
+func TestSourceIsAskedForNothingWhileABatchIsDelivered(t *testing.T) {
 	explore.Run(t, 2, 200, func() {
-		var read explore.Counter
-		explore.NoError(grain.Batch(numbers(3, func(int) { read.Add(1) }), 2, time.Second)(background, func([]int) bool {
-			read.Await(2)
-			return true
-		}))
+		var taken, delivered explore.Counter
+		explore.NoError(grain.Batch(func(ctx context.Context, yield func(int) bool) error {
+			return numbers(3, nil)(ctx, func(i int) bool { return taken.Add(1) > 0 && yield(i) })
+		}, 1, time.Second)(background, func([]int) bool { return delivered.Add(1) < 2 }))
+		explore.Assert(taken.Load() == 2, "%d items were taken for 2 batches of one", taken.Load())
 	})
 }
 
@@ -393,18 +393,22 @@ func TestKeepGoingLosesNoErrorOfTheSource(t *testing.T) {
 	})
 }
 
-// The worker has seen both items already, and would take the second by its shortest path.
-func TestNoTaskStartsAfterTheCallersCancellation(t *testing.T) {
-	explore.Random(t, 500, func() {
+// Whenever the call stops, each item that the source has yielded runs, and a late one sees that it is late.
+func TestEveryItemTakenIsRun(t *testing.T) {
+	explore.Run(t, 1, 3000, func() {
 		ctx, cancel := context.WithCancel(background)
 		defer cancel()
-		err := grain.ForEach(ctx, numbers(4, nil), func(_ context.Context, i int) error {
-			explore.Assert(i < 2, "item %d started", i)
-			if explore.Settle(); i == 1 {
-				cancel()
+		var taken, ran explore.Counter
+		stop := explore.OneOf(func() error { return errTask }, func() error { cancel(); return nil })
+		err := grain.ForEach(ctx, func(ctx context.Context, yield func(int) bool) error {
+			return numbers(3, nil)(ctx, func(i int) bool { return taken.Add(1) > 0 && yield(i) })
+		}, func(ctx context.Context, i int) error {
+			if ran.Add(1); i == 0 {
+				return stop()
 			}
+			explore.Assert(ctx.Err() != nil, "item %d has a live context", i)
 			return nil
 		}, grain.Workers(1))
-		explore.Assert(errors.Is(err, context.Canceled), "it returned %v", err)
+		explore.Assert(err != nil && ran.Load() == taken.Load(), "it returned %v, and ran %d of %d items", err, ran.Load(), taken.Load())
 	})
 }

@@ -83,7 +83,11 @@ func (r *reader[In, Out]) window() uint64 {
 	case r.opts.Queue >= 0:
 		return delivered + retrying + width + uint64(r.opts.Queue)
 	}
-	return delivered + retrying + max(aheadPerWorker*width, r.deliveries.Recent(delivered))
+	size := retrying + max(aheadPerWorker*width, r.deliveries.Recent(delivered))
+	if r.opts.Unordered && r.opts.Retry.Attempts > 0 { // every item that it has read may come to pause
+		size = min(size, runner.MostRetrying+width-1)
+	}
+	return delivered + size
 }
 
 // claimed follows the claim of a job.

@@ -76,8 +76,9 @@ func (p *Pool[T]) keyIsFree(hash uint64) bool {
 
 // workerIsFree reports whether fewer keys want a worker than the limit allows.
 // Keys that wait to be retried want none, so the excess has a bound of its own.
+// If no item waits for its key, no key is to blame, and the pool is simply full.
 func (p *Pool[T]) workerIsFree(ticket uint64) bool {
 	unfinished, limit := p.unfinished(ticket), uint64(p.limit)
-	return p.hash != nil && p.group.Open() &&
+	return p.parked > 0 && p.group.Open() &&
 		unfinished < limit+uint64(p.parked+p.group.Pausing()) && unfinished < p.capacity()+limit
 }

@@ -671,7 +671,9 @@ func TestCloseAgainstAnItemInHand(t *testing.T) {
 			explore.Assert(errors.Is(p.Close(ctx), context.Canceled), "Close did not give up")
 			ended("Close", p.items...)
 		}, func() {
-			p.items[1].ends.Await(1)
+			if it := p.items[1]; it.key != 0 { // or else it is reported after the one that runs
+				it.ends.Await(1)
+			}
 			explore.Settle()
 			explore.Setup(release)
 		})

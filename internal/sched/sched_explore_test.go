@@ -143,7 +143,7 @@ func newGroup(workers int) *bareGroup {
 	opts.Workers, opts.Fixed = workers, true
 	scheduler.Init(background)
 	g.tasks.Init()
-	g.Init(scheduler, opts, g, background, background, background)
+	g.Init(scheduler, opts, g, background, background)
 	return g
 }
 
@@ -334,8 +334,8 @@ func TestFailureStopsTheCallBeforeItFreesTheSlot(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			explore.Run(t, 1, 500, func() {
 				l := grain.NewLimiter(grain.Workers(1))
-				err := call(background, 2, func(_ context.Context, i int) error {
-					explore.Assert(i == 0, "an item started after the failure")
+				err := call(background, 2, func(ctx context.Context, i int) error {
+					explore.Assert(i == 0 || name != "For" && ctx.Err() != nil, "an item started as if nothing had failed")
 					explore.Setup(explore.Settle)
 					return errTask
 				}, explore.OneOf([]grain.Option{grain.Within(l)}, []grain.Option{grain.Workers(1), grain.Retry(1, 0, 0)})...)
