@@ -25,11 +25,10 @@ const (
 // other work, and most crashes are no item's doing. So after one crash an item
 // runs as usual, unless this is its last attempt.
 func (c config) mustRunAlone(r record) bool {
-	attempts := r.Attempts
 	if r.Unseen {
-		attempts++
+		r.Attempts++
 	}
-	return r.Run != "" && attempts >= min(2, c.policy.Attempts-1)
+	return r.Run != "" && r.Attempts >= min(2, c.policy.Attempts-1)
 }
 
 // enter lets a token run beside others. While an item runs alone it reports false,
@@ -49,16 +48,12 @@ func (w *worker) enter(t *token) bool {
 	return false
 }
 
-func (t *token) leave() {
-	running.Release(t.weight)
-	t.weight = 0
-}
-
 // awaitAlone keeps new items from starting until all others have ended, and
 // reports whether they did. A task may be waiting for one of those new items,
 // so after a while it returns its own to the queue, and waits longer next time.
 func (w *worker) awaitAlone(t *token) bool {
-	t.leave()
+	running.Release(t.weight)
+	t.weight = 0
 	d := t.item
 	wait := aloneWait * time.Duration(d.meta.NumDelivered)
 	ctx, cancel := context.WithTimeout(w.fetching, wait)

@@ -28,7 +28,7 @@ func (w *worker) runNext(ctx context.Context, t *token) error {
 	if w.fetching.Err() != nil || !w.enter(t) {
 		return nil
 	}
-	defer t.leave()
+	defer func() { running.Release(t.weight) }()
 	// Under grain.Timeout the pool's clock runs already, and the item's is yet to start.
 	if deadline, ok := ctx.Deadline(); ok {
 		t.timeout = max(time.Until(deadline), 1)
@@ -42,32 +42,25 @@ func (w *worker) runNext(ctx context.Context, t *token) error {
 	if t.item = d; d == nil {
 		return nil
 	}
-	begun := w.local != nil && w.local.Begin(w.name.itemStream(), d.meta.Sequence.Stream)
-	if begun || d.meta.NumDelivered > 1 {
-		t.err = w.runRecorded(ctx, t, begun)
-	} else {
-		t.err = w.runFirst(ctx, t)
-	}
+	t.err = w.attempt(ctx, t)
 	return retry.Permanent(t.err)
 }
 
-func (w *worker) runFirst(ctx context.Context, t *token) error {
+// attempt runs the token's item. Any attempt but the first is recorded before
+// it starts, so that it counts even if it kills the process.
+func (w *worker) attempt(ctx context.Context, t *token) error {
 	d := t.item
-	d.record.Attempts = 1
-	if err := w.run(ctx, t); err != nil {
+	begun := w.local != nil && w.local.Ledger(w.name.itemStream()).Begin(d.meta.Sequence.Stream)
+	if !begun && d.meta.NumDelivered == 1 {
+		d.record.Attempts = 1
+		err := w.run(ctx, t)
+		if err == nil {
+			w.prefetched.release(d)
+			d.tell(ack)
+			w.lastDone.Store(d)
+		}
 		return err
 	}
-	w.prefetched.release(d)
-	d.tell(ack)
-	w.lastDone.Store(d)
-	return nil
-}
-
-// runRecorded runs an item that may have been tried before. The attempt is
-// recorded before it starts, so that it counts even if it kills the process.
-// Only a crash while it ran alone can be its last.
-func (w *worker) runRecorded(ctx context.Context, t *token, begun bool) error {
-	d := t.item
 	if err := w.loadRecord(w.lasting, d, begun); err != nil {
 		w.settled(d, err)
 		return nil
@@ -77,7 +70,7 @@ func (w *worker) runRecorded(ctx context.Context, t *token, begun bool) error {
 		return nil
 	}
 	if d.record.Run == runAlone && d.record.Attempts >= w.policy.Attempts {
-		return errWorkerDied
+		return errWorkerDied // only a crash while it ran alone can be its last
 	}
 	state := runShared
 	if w.mustRunAlone(d.record) {
@@ -130,7 +123,8 @@ func (w *worker) failed(t *token, cause error) {
 // giveUp moves an item to the failures. If there is no room for it there, it
 // stays in the queue, and comes back only for this to be tried again.
 func (w *worker) giveUp(d *delivery) error {
-	err := w.saveFailure(w.lasting, d)
+	final := record{Attempts: d.record.Attempts, Error: d.record.Error}
+	_, err := w.writeHistory(w.lasting, w.name.failedSubject(itemKey(d.meta)), final, d.msg.Data)
 	if err == nil {
 		return w.remove(w.lasting, d)
 	}

@@ -49,13 +49,12 @@ func (d *delivery) tell(answer string) { _ = d.msg.Respond([]byte(answer)) }
 // loadRecord reads what has happened to an item. begun is what an embedded server knows of it.
 func (s *store) loadRecord(ctx context.Context, d *delivery, begun bool) error {
 	key := itemKey(d.meta)
-	msg, err := s.lastInHistory(ctx, headroom, s.name.triedSubject(key))
+	msg, err := s.readHistory(ctx, s.name.triedSubject(key), 0, headroom)
 	switch {
 	case err != nil:
 		return err
 	case msg != nil:
-		d.record, _ = parseRecord(msg.Header) // if it is damaged, the count starts over
-		d.recordSeq = msg.Sequence
+		d.record, d.recordSeq = parseRecord(msg.Header), msg.Sequence
 		// An item that may only have been fetched keeps all its attempts, until one more is cut short.
 		if d.record.Unseen && d.record.Run != "" {
 			d.record.Attempts, d.record.Unseen = d.record.Attempts+1, false
@@ -79,12 +78,6 @@ func (s *store) saveRecord(ctx context.Context, d *delivery) error {
 	return err
 }
 
-func (s *store) saveFailure(ctx context.Context, d *delivery) error {
-	final := record{Attempts: d.record.Attempts, Error: d.record.Error}
-	_, err := s.writeHistory(ctx, s.name.failedSubject(itemKey(d.meta)), final, d.msg.Data)
-	return err
-}
-
 // remove takes an item out of the queue for good, and then its record. In the
 // other order, a crash between the two would grant all its attempts anew.
 func (s *store) remove(ctx context.Context, d *delivery) error {
@@ -100,24 +93,17 @@ func (s *store) remove(ctx context.Context, d *delivery) error {
 
 // answer returns once the server has acted on the answer.
 func (s *store) answer(ctx context.Context, d *delivery, answer string) error {
-	return s.retry(ctx, request{subject: d.msg.Reply}, s.sendAnswer(d, answer))
-}
-
-// answerOnce is tell, and waits a while for the server. That acts on answers in
-// order, so this also waits for those sent before.
-func (s *store) answerOnce(d *delivery, answer string) {
-	if !s.nc.IsConnected() {
-		return
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), firstAnswerWait)
-	defer cancel()
-	_ = s.try(ctx, request{subject: d.msg.Reply}, firstAnswerWait, s.sendAnswer(d, answer))
-}
-
-func (s *store) sendAnswer(d *delivery, answer string) func(context.Context) error {
-	return func(ctx context.Context) error {
+	return s.retry(ctx, request{subject: d.msg.Reply}, func(ctx context.Context) error {
 		_, err := s.nc.RequestWithContext(ctx, d.msg.Reply, []byte(answer))
 		return err
+	})
+}
+
+// answerBriefly is tell, and waits a while for the server. That acts on answers
+// in order, so this also waits for those sent before.
+func (s *store) answerBriefly(d *delivery, answer string) {
+	if s.nc.IsConnected() {
+		_, _ = s.nc.Request(d.msg.Reply, []byte(answer), firstAnswerWait)
 	}
 }
 
@@ -128,7 +114,7 @@ func (s *store) requeue(items ...*delivery) {
 		if i < len(items)-1 {
 			d.tell(nak)
 		} else {
-			s.answerOnce(d, nak)
+			s.answerBriefly(d, nak)
 		}
 	}
 }

@@ -3,7 +3,6 @@ package grainnats
 import (
 	"context"
 	"fmt"
-	"sync"
 
 	"github.com/nats-io/nats.go"
 )
@@ -22,10 +21,10 @@ func (s *store) delayDrain(ctx context.Context) (release func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	release = sync.OnceFunc(func() {
+	release = func() {
 		close(released)
 		unsubscribe(sub)
-	})
+	}
 	operation := s.name.consumerAPI("INFO")
 	err = s.retry(ctx, apiRequest(operation), func(ctx context.Context) error {
 		if err := s.nc.PublishRequest(s.apiPrefix+operation, sub.Subject, nil); err != nil {

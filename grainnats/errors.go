@@ -16,9 +16,8 @@ import (
 	"github.com/grain/grain/grainnats/internal/embedded"
 )
 
-// ErrDamaged is matched by an error that says how many of a queue's stored
-// messages are lost. To go on with the rest, see [Salvage] if it came from
-// [Embed], and [AcceptLoss] if from [Open].
+// ErrDamaged is matched by an error that says how many stored messages are lost. To go
+// on with the rest, call [Salvage] if it came from [Embed], or else use [AcceptLoss].
 var ErrDamaged = embedded.ErrDamaged
 
 var (

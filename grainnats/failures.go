@@ -23,9 +23,8 @@ type Failure[T any] struct {
 	Sequence uint64    // its number in the stream GRAIN_HISTORY_<name>
 }
 
-// Failures returns the items that used up their attempts, oldest first. Each
-// call of the stream lists those that are stored at that moment, and ends.
-// Reading removes nothing.
+// Failures returns the items that were given up, oldest first. Each run of the
+// stream lists those that are stored at that moment, and removes none.
 func (q *Queue[T]) Failures() grain.Stream[Failure[T]] {
 	return func(ctx context.Context, yield func(Failure[T]) bool) error {
 		err := q.scanFailures(ctx, 1, math.MaxUint64, func(msg *jetstream.RawStreamMsg) bool { return yield(decodeFailure[T](msg)) })
@@ -33,12 +32,11 @@ func (q *Queue[T]) Failures() grain.Stream[Failure[T]] {
 	}
 }
 
-// Resubmit stores f.Data as a new item, with all its attempts before it, and
-// only then forgets f. So after an error the failure is still listed, and its
-// item may be in the queue as well.
+// Resubmit stores f.Data as a new item with no attempts, and only then forgets f.
+// After an error f is still listed, and its item may be in the queue as well.
 func (q *Queue[T]) Resubmit(ctx context.Context, f Failure[T]) error {
-	err := f.check()
-	if err == nil {
+	err := errNoSequence
+	if f.Sequence != 0 {
 		err = q.submit(ctx, f.Data)
 	}
 	if err == nil {
@@ -49,21 +47,15 @@ func (q *Queue[T]) Resubmit(ctx context.Context, f Failure[T]) error {
 
 // Forget deletes a failure for good. It returns nil if that is gone already.
 func (q *Queue[T]) Forget(ctx context.Context, f Failure[T]) error {
-	err := f.check()
-	if err == nil {
-		err = q.forget(ctx, f)
-	}
-	return q.wrap("forget a failure of", err)
+	return q.wrap("forget a failure of", q.forget(ctx, f))
 }
 
-func (f Failure[T]) check() error {
-	if f.Sequence == 0 {
-		return errors.New("it has no Sequence, so it did not come from Failures")
-	}
-	return nil
-}
+var errNoSequence = errors.New("it has no Sequence, so it did not come from Failures")
 
 func (q *Queue[T]) forget(ctx context.Context, f Failure[T]) error {
+	if f.Sequence == 0 {
+		return errNoSequence
+	}
 	var found bool
 	err := q.scanFailures(ctx, f.Sequence, f.Sequence, func(msg *jetstream.RawStreamMsg) bool {
 		// The number may be another's, if f is of another queue or the stream was made anew.
@@ -78,10 +70,7 @@ func (q *Queue[T]) forget(ctx context.Context, f Failure[T]) error {
 
 // decodeFailure gives what can be read of msg: one damaged failure must not hide the others.
 func decodeFailure[T any](msg *jetstream.RawStreamMsg) Failure[T] {
-	rec, err := parseRecord(msg.Header)
-	if err != nil {
-		rec.Error = err.Error()
-	}
+	rec := parseRecord(msg.Header)
 	item, _ := decode[T](msg.Data)
 	return Failure[T]{Item: item, Data: msg.Data, Error: rec.Error, Attempts: rec.Attempts, Time: msg.Time, Sequence: msg.Sequence}
 }

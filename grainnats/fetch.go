@@ -5,6 +5,7 @@ import (
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 )
 
 const (
@@ -16,6 +17,9 @@ const (
 	// A server delivers faster than it can sync acknowledgements. Waiting for it
 	// after this many items bounds what a crash would have run again.
 	confirmEvery = 2048
+
+	// A server may find damage only when it comes to read it, and then tells no one.
+	inspectEvery = time.Minute
 )
 
 // fetchUntilStopped feeds the pool. It returns nil if the worker was stopped,
@@ -39,10 +43,9 @@ func (w *worker) fetchUntilStopped() error {
 		case isAny(err, nats.ErrPermissionViolation, nats.ErrMaxSubscriptionsExceeded):
 			return err
 		case err != nil:
-			w.inspected.loss = nil
 			pause(w.fetching, retryPause)
 			fallthrough
-		case time.Since(w.inspected.time) > inspectEvery:
+		case time.Since(w.inspected) > inspectEvery:
 			if err := w.inspectPatiently(); err != nil && (!outage(err) || w.nc.IsClosed()) {
 				return err
 			}
@@ -55,6 +58,33 @@ func (w *worker) fetchUntilStopped() error {
 	return nil
 }
 
+// inspect reads the consumer's limits, and checks that the queue is there and whole.
+func (w *worker) inspect() error {
+	w.inspected = time.Now()
+	items, err := w.lookUpStream(w.fetching, w.name.itemStream())
+	if err != nil {
+		return err
+	}
+	consumer, err := w.lookUpConsumer(w.fetching)
+	if err != nil {
+		return err
+	}
+	w.consumer = consumer.CachedInfo().Config
+	return w.checkLoss(w.fetching, items, consumer.CachedInfo(), false)
+}
+
+// inspectPatiently does not at once believe a cluster that the queue is gone. A
+// server that is starting says so of a stream or consumer that it has yet to load.
+func (w *worker) inspectPatiently() error {
+	clustered := w.nc.ConnectedClusterName() != "" || w.domain != ""
+	for start := time.Now(); ; pause(w.fetching, retryPause) {
+		err := w.inspect()
+		if !clustered || !isAny(err, jetstream.ErrStreamNotFound, jetstream.ErrConsumerNotFound) || time.Since(start) > offlinePatience {
+			return err
+		}
+	}
+}
+
 func (w *worker) fetch(p *puller, n int) error {
 	if !w.nc.IsConnected() || !p.sub.IsValid() {
 		return nats.ErrDisconnected
@@ -62,7 +92,7 @@ func (w *worker) fetch(p *puller, n int) error {
 	if err := w.fault(); err != nil { // it could not note that the items are done
 		return err
 	}
-	limits := &w.inspected.consumer
+	limits := &w.consumer
 	next := server.JSApiConsumerGetNextRequest{
 		Batch:   atMost(n, limits.MaxRequestBatch),
 		Expires: atMost(fetchWait, limits.MaxRequestExpires),

@@ -65,12 +65,13 @@ func (n queueName) historySettings() jetstream.StreamConfig {
 }
 
 // defaultSettings are what an embedded server gives a stream whose own are damaged.
-func defaultSettings(stream string) (jetstream.StreamConfig, bool) {
+func defaultSettings(stream string) (settings jetstream.StreamConfig) {
 	if name, ok := strings.CutPrefix(stream, itemPrefix); ok {
-		return queueName(name).itemSettings(server.MAX_PAYLOAD_SIZE), true
+		settings = queueName(name).itemSettings(server.MAX_PAYLOAD_SIZE)
+	} else if name, ok := strings.CutPrefix(stream, historyPrefix); ok {
+		settings = queueName(name).historySettings()
 	}
-	name, ok := strings.CutPrefix(stream, historyPrefix)
-	return queueName(name).historySettings(), ok
+	return settings
 }
 
 // consumerAPI names a request about the queue's consumer.
@@ -136,12 +137,12 @@ func (r record) cut() record {
 	return r
 }
 
-func parseRecord(h nats.Header) (record, error) {
-	var r record
+// parseRecord gives a damaged record no attempts, and an error that says so.
+func parseRecord(h nats.Header) (r record) {
 	if err := json.Unmarshal([]byte(h.Get(recordHeader)), &r); err != nil {
-		return record{}, fmt.Errorf("its %s header cannot be read: %w", recordHeader, err)
+		return record{Error: fmt.Sprintf("its %s header cannot be read: %v", recordHeader, err)}
 	}
-	return r, nil
+	return r
 }
 
 func checkFormat(stream jetstream.StreamConfig) error {

@@ -11,43 +11,40 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/grain/grain/grainnats/internal/ledger"
 )
 
 // writeHistory stores a message in the place of the subject's present one.
 func (s *store) writeHistory(ctx context.Context, subject string, rec record, data []byte) (seq uint64, err error) {
-	write := func() (err error) {
-		_, seq, err = s.publish(ctx, s.name.historyStream(), &nats.Msg{Subject: subject, Header: rec.header(), Data: data})
-		return err
-	}
-	if s.local == nil {
-		err = write()
-		return seq, err
-	}
-	err = s.local.Replace(s.name.historyStream(), subject, func() (uint64, error) {
-		old, err := s.lastInHistory(ctx, s.maxItemSize, subject)
-		if old == nil {
+	stream := s.name.historyStream()
+	if s.local != nil { // its ledger must not miss the old message
+		s.local.SubjectLock(subject).Lock()
+		defer s.local.SubjectLock(subject).Unlock()
+		if old, err := s.readHistory(ctx, subject, 0, s.maxItemSize); err != nil {
 			return 0, err
+		} else if old != nil {
+			s.local.Ledger(stream).Commit(ledger.Entry{Gone: ledger.Of(old.Sequence)})
 		}
-		return old.Sequence, nil
-	}, write)
+	}
+	_, seq, err = s.publish(ctx, stream, &nats.Msg{Subject: subject, Header: rec.header(), Data: data})
 	return seq, err
 }
 
-// readHistory returns what get finds, which has up to size bytes, or nil if there is no such message.
-func (s *store) readHistory(ctx context.Context, size int, get func(context.Context) (*jetstream.RawStreamMsg, error)) (*jetstream.RawStreamMsg, error) {
+// readHistory returns the subject's first message from a sequence number on, which has up to size bytes, or nil.
+func (s *store) readHistory(ctx context.Context, subject string, from uint64, size int) (*jetstream.RawStreamMsg, error) {
 	req := apiRequest("STREAM.MSG.GET." + s.name.historyStream())
 	req.size = size
-	msg, err := ask(ctx, s.client, req, get)
+	msg, err := ask(ctx, s.client, req, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
+		if from == 0 { // a subject has one message, and the last is the quickest to find
+			return s.history.GetLastMsgForSubject(ctx, subject)
+		}
+		return s.history.GetMsg(ctx, from, jetstream.WithGetMsgSubject(subject))
+	})
 	if errors.Is(err, jetstream.ErrMsgNotFound) {
 		return nil, nil
 	}
 	return msg, err
-}
-
-func (s *store) lastInHistory(ctx context.Context, size int, subject string) (*jetstream.RawStreamMsg, error) {
-	return s.readHistory(ctx, size, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
-		return s.history.GetLastMsgForSubject(ctx, subject)
-	})
 }
 
 // deleteFromHistory returns nil if the message is gone already.
@@ -75,9 +72,6 @@ type unsavedRecord struct {
 func (u *unsavedRecords) put(key string, rec unsavedRecord) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	if u.byKey == nil {
-		u.byKey = map[string]unsavedRecord{}
-	}
 	u.byKey[key] = rec
 }
 

@@ -7,13 +7,10 @@ import (
 	"github.com/grain/grain/internal/retry"
 )
 
-// An Option configures [Open].
+// An Option configures [Open]. It panics if it is given a value out of its range.
 //
-// [Attempts] and [Backoff] govern Work on the Queue that Open returns.
 // [Replicas], [MaxItems], [MaxBytes] and [AckWait] are stored with the queue and
-// hold for everyone who uses it; an Open that does not name one leaves it as it is.
-//
-// An option given a value out of its range panics.
+// hold for everyone who uses it. An Open that does not name one leaves it as it is.
 type Option func(*config)
 
 type config struct {
@@ -36,17 +33,16 @@ func newConfig(opts []Option) config {
 	return c
 }
 
-// Attempts sets how often an item is tried before it is kept as a [Failure].
-// The default is 5.
+// Attempts sets how often an item is tried before it is kept as a [Failure]. The
+// default is 5. Even with 1, an item that a crash cut short is tried again, alone.
 func Attempts(n int) Option {
 	require(n >= 1, "Attempts(%d): must be at least 1", n)
 	return func(c *config) { c.policy.Attempts = n }
 }
 
-// Backoff sets the pause before a failed item is tried again. It starts at
-// first and doubles with each attempt, up to longest. Up to a quarter is added
-// at random, so that items that failed together do not return together. The
-// default is from a second to a minute.
+// Backoff sets the pause before a failed item is tried again. It starts at first
+// and doubles with each attempt, up to longest, and up to a quarter is added at
+// random. The default is from a second to a minute.
 func Backoff(first, longest time.Duration) Option {
 	require(0 <= first && first <= longest, "Backoff(%v, %v): need 0 <= first <= longest", first, longest)
 	return func(c *config) { c.policy.First, c.policy.Longest = first, longest }
@@ -59,26 +55,23 @@ func Replicas(n int) Option {
 	return func(c *config) { c.replicas = n }
 }
 
-// MaxItems caps the unfinished items. Past it, Submit fails with an error that
-// matches grain.ErrFull. A new queue has no cap. Lowering the cap of one that
-// is in use drops nothing.
+// MaxItems caps the number of unfinished items. At the cap, Submit returns an error
+// that matches grain.ErrFull. A new queue has no cap, and lowering one drops no item.
 func MaxItems(n int) Option {
 	require(n >= 1, "MaxItems(%d): must be at least 1", n)
 	return func(c *config) { c.maxItems = int64(n) }
 }
 
-// MaxBytes is like [MaxItems] for the room that unfinished items take up: each
-// one's JSON and about 100 bytes more. An account that requires max_bytes needs
-// it, and there a new queue's failures get a cap of their own, as large if it fits.
+// MaxBytes is like [MaxItems], but caps the size of the unfinished items. Each takes
+// its JSON and about 100 bytes more. An account that requires max_bytes needs this option.
 func MaxBytes(n int64) Option {
 	require(n >= 1, "MaxBytes(%d): must be at least 1", n)
 	return func(c *config) { c.maxBytes = n }
 }
 
-// AckWait sets how long a worker may be silent before its items go to another.
-// It is no limit on a task, since a live worker keeps reporting. A new queue
-// has 30 seconds; the least is 100 milliseconds. Workers read it when Work
-// starts, so restart them after shortening it.
+// AckWait sets how long a worker may be silent before its items go to another. It
+// does not limit a task, since a live worker keeps reporting. The default is 30 seconds,
+// and the least is 100 milliseconds. Restart the workers after you shorten it.
 func AckWait(d time.Duration) Option {
 	require(d >= 100*time.Millisecond, "AckWait(%v): must be at least 100ms", d)
 	return func(c *config) { c.ackWait = d }
@@ -91,9 +84,8 @@ func Domain(name string) Option {
 	return func(c *config) { c.domain = name }
 }
 
-// AcceptLoss has Open go on with what is left of a queue that it would refuse
-// with [ErrDamaged]. That is stored with the queue, so one such Open serves all
-// who use it. A program that always passes it hears of loss only in its log.
+// AcceptLoss has Open go on with the rest of a queue that it would refuse with
+// [ErrDamaged], and log the loss. The queue remembers that, so one such Open is enough.
 func AcceptLoss() Option {
 	return func(c *config) { c.acceptLoss = true }
 }

@@ -1,6 +1,7 @@
 package grainnats
 
 import (
+	"cmp"
 	"context"
 	"strconv"
 	"sync/atomic"
@@ -8,6 +9,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/grain/grain/grainnats/internal/ledger"
 )
 
 const burstItems = 256 // sent before waiting for the server's answers
@@ -35,7 +38,7 @@ func (c *client) publish(ctx context.Context, stream string, msgs ...*nats.Msg) 
 			if len(seqs) > 0 {
 				stored, seq = stored+len(seqs), seqs[len(seqs)-1]
 				if c.local != nil {
-					c.local.Stored(stream, seqs...)
+					c.local.Ledger(stream).Note(ledger.Entry{Stored: ledger.Of(seqs...)})
 				}
 				if transient(err) { // this was progress, so the patience starts over
 					return nil
@@ -60,15 +63,8 @@ func (c *client) publishBurst(ctx context.Context, msgs []*nats.Msg, progress *a
 	}
 
 	inbox := c.nc.NewInbox() + "."
-	replies := make([]atomic.Pointer[nats.Msg], len(msgs))
-	arrived := make(chan struct{}, 1)
-	sub, err := c.nc.Subscribe(inbox+"*", func(reply *nats.Msg) {
-		if i, err := strconv.Atoi(reply.Subject[len(inbox):]); err == nil && 0 <= i && i < len(replies) {
-			replies[i].CompareAndSwap(nil, reply)
-			progress.Add(1)
-			signal(arrived)
-		}
-	})
+	arrived, replies := make(chan *nats.Msg, len(msgs)), map[string]*nats.Msg{}
+	sub, err := c.nc.ChanSubscribe(inbox+"*", arrived)
 	if err != nil {
 		return nil, err
 	}
@@ -79,28 +75,28 @@ func (c *client) publishBurst(ctx context.Context, msgs []*nats.Msg, progress *a
 		}
 	}
 	for i := 0; i < len(msgs) && err == nil; i++ {
-		for replies[i].Load() == nil {
+		subject := inbox + strconv.Itoa(i)
+		for replies[subject] == nil {
 			select {
-			case <-arrived:
+			case reply := <-arrived:
+				replies[reply.Subject] = reply
+				progress.Add(1)
 			case <-ctx.Done():
 				return seqs, ctx.Err()
 			}
 		}
-		seqs, err = appendStored(seqs, replies[i].Load())
+		seqs, err = appendStored(seqs, replies[subject])
 	}
 	return seqs, err
 }
 
 // appendStored adds the sequence number that the server's reply gives a message.
 func appendStored(seqs []uint64, reply *nats.Msg) ([]uint64, error) {
-	switch a, err := parseAnswer(reply); {
-	case err != nil:
-		return seqs, err
-	case a.Sequence == 0:
-		return seqs, jetstream.ErrInvalidJSAck
-	default:
-		return append(seqs, a.Sequence), nil
+	a, err := parseAnswer(reply)
+	if err != nil || a.Sequence == 0 {
+		return seqs, cmp.Or[error](err, jetstream.ErrInvalidJSAck)
 	}
+	return append(seqs, a.Sequence), nil
 }
 
 // unsubscribe fails only if the connection is closing, which ends the subscription too.

@@ -28,18 +28,15 @@ type store struct {
 	unsaved     unsavedRecords
 }
 
-// Open returns the queue with the given name, creating it if need be. Any
-// number of processes may open the same one. A name has up to 200 bytes, with
-// no whitespace and none of . * > / \. The server must be nats-server 2.10.6 or later.
+// Open returns the queue with the given name, and creates it if need be. Any
+// number of processes may open the same one. A name has up to 200 bytes, with no
+// whitespace and none of . * > / \. The server must be nats-server 2.10.6 or later.
+// If it has lost items, the error matches [ErrDamaged]; see [AcceptLoss].
 //
-// If the server has lost some of the queue's items, the error matches
-// [ErrDamaged]; see [AcceptLoss].
-//
-// Like every call on the queue, Open waits out a short outage: up to 5 seconds
-// without a connection, or 30 while a cluster has no leader. A subject that
-// the server denies fails it at once, with nats.ErrPermissionViolation.
+// Every call on the queue waits up to 5 seconds for a connection, or 30 for a
+// cluster's leader. It returns nats.ErrPermissionViolation at once if it is denied.
 func Open[T any](ctx context.Context, nc *nats.Conn, name string, opts ...Option) (*Queue[T], error) {
-	s := &store{config: newConfig(opts), name: queueName(name)}
+	s := &store{config: newConfig(opts), name: queueName(name), unsaved: unsavedRecords{byKey: map[string]unsavedRecord{}}}
 	if err := s.open(ctx, nc); err != nil {
 		return nil, s.wrap("open", err)
 	}
@@ -75,8 +72,7 @@ func (s *store) open(ctx context.Context, nc *nats.Conn) error {
 	if err != nil {
 		return err
 	}
-	_, err = s.checkLoss(ctx, items, consumer.CachedInfo(), s.acceptLoss)
-	return err
+	return s.checkLoss(ctx, items, consumer.CachedInfo(), s.acceptLoss)
 }
 
 func (s *store) connect(nc *nats.Conn) (err error) {
@@ -85,13 +81,10 @@ func (s *store) connect(nc *nats.Conn) (err error) {
 	}
 	s.client = &client{nc: nc, apiPrefix: jetstream.DefaultAPIPrefix}
 	s.local, _ = nc.Opts.InProcessServer.(*embedded.Server)
-	noTimeout := jetstream.WithDefaultTimeout(math.MaxInt64 / 2) // client.try decides when to give up
-	if s.domain == "" {
-		s.js, err = jetstream.New(nc, noTimeout)
-	} else {
+	if s.domain != "" {
 		s.apiPrefix = "$JS." + s.domain + ".API."
-		s.js, err = jetstream.NewWithDomain(nc, s.domain, noTimeout)
 	}
+	s.js, err = jetstream.NewWithAPIPrefix(nc, s.apiPrefix, jetstream.WithDefaultTimeout(math.MaxInt64/2)) // client.try decides when to give up
 	return err
 }
 

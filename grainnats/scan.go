@@ -3,7 +3,6 @@ package grainnats
 import (
 	"context"
 	"crypto/rand"
-	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go/jetstream"
@@ -17,25 +16,25 @@ func (s *store) scanFailures(ctx context.Context, first, last uint64, yield func
 		return err
 	}
 	info := history.CachedInfo()
-	last = min(last, info.State.LastSeq)
-	next := func(from uint64) (*jetstream.RawStreamMsg, error) {
-		return s.readHistory(ctx, s.maxItemSize, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
-			return s.history.GetMsg(ctx, from, jetstream.WithGetMsgSubject(s.name.failedSubject("*")))
-		})
-	}
 	// The API answers in base64, and a leaf node drops its link at a message over
 	// max_payload. A consumer sends a message as it is, but needs more permissions.
-	if s.relayed(info) && info.State.Bytes > uint64(s.maxItemSize)*2/3 {
-		r := &reader{store: s}
-		defer r.close(ctx)
-		next = func(from uint64) (*jetstream.RawStreamMsg, error) { return r.next(ctx, from) }
-	}
-	for first <= last {
-		msg, err := next(first)
-		if msg == nil || msg.Sequence > last || !yield(msg) {
+	byConsumer := s.relayed(info) && info.State.Bytes > uint64(s.maxItemSize)*2/3
+	for last = min(last, info.State.LastSeq); first <= last; {
+		page := make([]*jetstream.RawStreamMsg, 1)
+		if byConsumer {
+			page, err = s.pullFailures(ctx, first, int(min(last-first+1, burstItems)))
+		} else {
+			page[0], err = s.readHistory(ctx, s.name.failedSubject("*"), first, s.maxItemSize)
+		}
+		if err != nil || len(page) == 0 {
 			return err
 		}
-		first = msg.Sequence + 1
+		for _, msg := range page {
+			if msg == nil || msg.Sequence > last || !yield(msg) {
+				return nil
+			}
+			first = msg.Sequence + 1
+		}
 	}
 	return nil
 }
@@ -47,59 +46,28 @@ func (s *store) relayed(stream *jetstream.StreamInfo) bool {
 		stream.Cluster != nil && stream.Cluster.Name != "" && stream.Cluster.Name != s.nc.ConnectedClusterName()
 }
 
-// A reader reads failures in order through a short-lived consumer.
-type reader struct {
-	*store
-	consumer string // "" if it has none
-	puller   *puller
-	arrived  chan *delivery
-}
-
-// next returns the first failure from the sequence number on, or nil if there is none.
-func (r *reader) next(ctx context.Context, from uint64) (*jetstream.RawStreamMsg, error) {
-	for {
-		fresh := r.consumer == ""
-		if fresh {
-			if err := r.open(ctx, from); err != nil {
-				return nil, err
-			}
-		}
-		_, err := r.puller.pull(ctx, server.JSApiConsumerGetNextRequest{Batch: 1, NoWait: true})
-		select {
-		case d := <-r.arrived:
-			return &jetstream.RawStreamMsg{Subject: d.msg.Subject, Sequence: d.meta.Sequence.Stream, Header: d.msg.Header, Data: d.msg.Data, Time: d.meta.Timestamp.UTC()}, nil
-		default:
-		}
-		if err == nil || fresh {
-			return nil, err
-		}
-		r.close(ctx) // it has expired, or a message was lost on its way
+// pullFailures reads up to n failures, from a sequence number on, through a short-lived consumer.
+func (s *store) pullFailures(ctx context.Context, from uint64, n int) (page []*jetstream.RawStreamMsg, err error) {
+	config := jetstream.ConsumerConfig{
+		Name: rand.Text(), FilterSubject: s.name.failedSubject("*"), DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: from,
+		AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, Replicas: 1, InactiveThreshold: leaderPatience,
 	}
-}
-
-func (r *reader) open(ctx context.Context, from uint64) (err error) {
-	stream := r.name.historyStream()
-	r.consumer, r.arrived = rand.Text(), make(chan *delivery, 1)
-	r.puller, err = r.newPuller("CONSUMER.MSG.NEXT."+stream+"."+r.consumer, func(d *delivery) { r.arrived <- d })
-	if err != nil {
-		r.consumer = ""
-		return err
-	}
-	r.puller.size = r.maxItemSize
-	filter := r.name.failedSubject("*")
-	return r.retry(ctx, apiRequest("CONSUMER.CREATE."+stream+"."+r.consumer+"."+filter), func(ctx context.Context) error {
-		_, err := r.js.CreateConsumer(ctx, stream, jetstream.ConsumerConfig{
-			Name: r.consumer, FilterSubject: filter, DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: from,
-			AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, Replicas: 1, InactiveThreshold: 30 * time.Second,
-		})
-		return err
+	name := s.name.historyStream() + "." + config.Name
+	consumer, err := ask(ctx, s.client, apiRequest("CONSUMER.CREATE."+name+"."+config.FilterSubject), func(ctx context.Context) (jetstream.Consumer, error) {
+		return s.js.CreateConsumer(ctx, s.name.historyStream(), config)
 	})
-}
-
-func (r *reader) close(ctx context.Context) {
-	if r.consumer != "" {
-		r.puller.close()
-		_, _ = r.callAPI(ctx, "CONSUMER.DELETE."+r.name.historyStream()+"."+r.consumer, nil) // or else it expires
-		r.consumer = ""
+	if err != nil {
+		return nil, err
 	}
+	defer s.callAPI(ctx, "CONSUMER.DELETE."+name, nil) //nolint:errcheck // or else it expires
+	p, err := s.newPuller("CONSUMER.MSG.NEXT."+name, func(d *delivery) {
+		page = append(page, &jetstream.RawStreamMsg{Sequence: d.meta.Sequence.Stream, Header: d.msg.Header, Data: d.msg.Data, Time: d.meta.Timestamp.UTC()})
+	})
+	if err != nil {
+		return nil, err
+	}
+	p.size, n = s.maxItemSize, atMost(n, consumer.CachedInfo().Config.MaxRequestBatch)
+	_, err = p.pull(ctx, server.JSApiConsumerGetNextRequest{Batch: n, MaxBytes: 2 * int(s.nc.MaxPayload()), NoWait: true})
+	p.close()
+	return page, err
 }

@@ -2,11 +2,9 @@ package grainnats
 
 import (
 	"context"
-	"encoding/json"
+	"fmt"
 	"math"
 	"time"
-
-	"github.com/nats-io/nats-server/v2/server"
 )
 
 // Stats is what a queue holds, over all who use it.
@@ -18,24 +16,16 @@ type Stats struct {
 
 // Stats asks the server what the queue holds.
 func (q *Queue[T]) Stats(ctx context.Context) (Stats, error) {
-	stats, err := q.stats(ctx)
-	return stats, q.wrap("get the stats of", err)
-}
-
-func (s *store) stats(ctx context.Context) (Stats, error) {
 	// In this order, an item that is given up meanwhile is not missed by both.
-	items, err := s.lookUpStream(ctx, s.name.itemStream())
+	items, err := q.lookUpStream(ctx, q.name.itemStream())
 	if err != nil {
-		return Stats{}, err
+		return Stats{}, q.wrap("get the stats of", err)
 	}
 	// Each failure has a subject. An offset past them all gets their number without their names.
-	body, _ := json.Marshal(server.JSApiStreamInfoRequest{ // a string and a number always encode
-		ApiPagedRequest: server.ApiPagedRequest{Offset: math.MaxInt32 / 2},
-		SubjectsFilter:  s.name.failedSubject("*"),
-	})
-	failed, err := s.callAPI(ctx, "STREAM.INFO."+s.name.historyStream(), body)
+	body := fmt.Appendf(nil, `{"offset": %d, "subjects_filter": %q}`, math.MaxInt32/2, q.name.failedSubject("*"))
+	failed, err := q.callAPI(ctx, "STREAM.INFO."+q.name.historyStream(), body)
 	if err != nil {
-		return Stats{}, err
+		return Stats{}, q.wrap("get the stats of", err)
 	}
 	state := items.CachedInfo().State
 	stats := Stats{Unfinished: int(state.Msgs), Failures: failed.Total}

@@ -15,15 +15,12 @@ import (
 
 const idHeaderSize = 128 // at most, for a header with a message id
 
-// Submit adds items to the queue. It returns nil once the server has stored
-// them all, however long a slow link takes, unless ctx ends first.
+// Submit adds items to the queue, and returns nil once the server has stored them all.
 //
-// If an item cannot be encoded as JSON or is too large (the server's
-// max_payload, 1 MiB by default, less 8 KiB), none is sent. Any other error
-// wraps a *grain.IndexError: the items before its Index are stored and the
-// rest may or may not be, so submit items[Index:] again. When the queue, the
-// account, the server or an embedded server's disk has no room, the error
-// matches grain.ErrFull.
+// If an item cannot be encoded as JSON or is too large (the server's max_payload,
+// 1 MiB by default, less 8 KiB), none is sent. Any other error wraps a
+// *grain.IndexError: the items before its Index are stored, so submit items[Index:]
+// again. When the queue or the server has no room, the error matches grain.ErrFull.
 func (q *Queue[T]) Submit(ctx context.Context, items ...T) error {
 	bodies := make([][]byte, len(items))
 	for i := range items {

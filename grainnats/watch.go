@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -53,21 +54,16 @@ func (c *client) try(ctx context.Context, req request, wait time.Duration, send 
 // awaitSilence returns once the request has made no progress for the time wait.
 func (c *client) awaitSilence(ctx context.Context, req request, wait time.Duration) error {
 	wait += time.Duration(req.size) * time.Second / relayRate
-	progress := func() int64 {
-		if req.progress == nil {
-			return 0
-		}
-		return req.progress.Load()
-	}
+	progress := cmp.Or(req.progress, new(atomic.Int64))
 	for {
-		before := progress()
+		before := progress.Load()
 		for range 2 {
 			pause(ctx, wait/2)
 			if err := c.ping(ctx, req.size); err != nil {
 				return err
 			}
 		}
-		if progress() == before {
+		if progress.Load() == before {
 			return errSilence
 		}
 	}

@@ -11,35 +11,28 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/grain/grain"
 	"github.com/grain/grain/internal/task"
 )
 
 // Work runs fn on the queue's items until ctx ends. Any number of calls, in any
-// number of processes, share the items among them.
+// number of processes, share the items. Each call runs them on a grain.Pool with
+// opts, in which grain.Retry, Queue, MaxWait and KeepValues have no effect.
 //
-// The items run on a grain.Pool with opts, so by default it sizes itself. Four
-// options have no effect: grain.Queue and grain.MaxWait, as Work fetches only
-// what it expects to start soon and returns what does not; grain.Retry, as
-// [Attempts] and [Backoff] govern retries; and grain.KeepValues, as a
-// submitter's values are not stored.
+// An item is done when fn returns nil. If it fails, panics, cannot be decoded or
+// kills its process, it is tried again as [Attempts] and [Backoff] say, and then
+// kept for [Queue.Failures]. grain.Permanent, RetryAfter and Attempt work as in a
+// pool. The context of fn has the values of ctx, and only grain.Timeout ends it.
 //
-// An item is done when fn returns nil. One that fails, panics, cannot be decoded
-// or kills its worker is tried again, and after its last attempt kept for
-// [Queue.Failures]. As in a pool, grain.Permanent makes an attempt the last,
-// grain.RetryAfter sets the next pause, and grain.Attempt gives the attempt's
-// number, counted over all workers.
+// When ctx ends, Work returns unstarted items to the queue, waits for the running
+// ones, and returns an error that matches ctx.Err(). Draining the connection
+// does the same, and the error then matches nats.ErrConnectionDraining.
 //
-// When ctx ends, Work stops fetching, returns the items that have not started,
-// waits for those that have, and returns an error that matches ctx.Err(). The
-// context that fn gets has ctx's values, and ends only by grain.Timeout. The
-// connection's Drain ends Work in the same way, with an error that matches
-// nats.ErrConnectionDraining, and waits for it.
-//
-// Work rides out a full store, and an outage for as long as the connection tries
-// to reconnect. It ends, with the cause, if the connection is closed, the queue
-// is deleted or damaged, or the server refuses a request for good.
+// Work goes on through a full store, and through an outage for as long as the
+// connection tries to reconnect. It returns the cause if the connection is closed,
+// the queue is deleted or damaged, or the server refuses a request for good.
 func (q *Queue[T]) Work(ctx context.Context, fn func(context.Context, T) error, opts ...grain.Option) error {
 	require(fn != nil, "Work: the function is nil")
 	w := &worker{
@@ -90,7 +83,8 @@ type worker struct {
 	warnedFull atomic.Bool
 
 	// These belong to the goroutine that fetches.
-	inspected inspection
+	inspected time.Time
+	consumer  jetstream.ConsumerConfig
 	window    window
 }
 
@@ -105,9 +99,8 @@ type token struct {
 func (w *worker) work() error {
 	draining := w.nc.StatusChanged(nats.DRAINING_SUBS)
 	defer w.nc.RemoveStatusListener(draining)
-	var stopPulling context.CancelFunc
-	w.pulling, stopPulling = context.WithCancel(w.lasting)
-
+	pulling, stopPulling := context.WithCancel(w.lasting)
+	w.pulling = pulling
 	defer w.helpers.Wait()
 	defer stopPulling()
 	w.helpers.Go(func() {
@@ -120,7 +113,14 @@ func (w *worker) work() error {
 		stopPulling()
 	})
 
-	release, err := w.prepare()
+	var release func()
+	err := errDrained
+	if !w.nc.IsDraining() {
+		err = w.inspect()
+	}
+	if err == nil {
+		release, err = w.delayDrain(w.fetching)
+	}
 	if err != nil {
 		w.stop(err)
 		_ = w.pool.Close(w.lasting) // it is empty
@@ -128,7 +128,7 @@ func (w *worker) work() error {
 	}
 	defer release()
 	finished := make(chan struct{})
-	ackWait, earlier := w.inspected.consumer.AckWait, w.nc.LastError()
+	ackWait, earlier := w.consumer.AckWait, w.nc.LastError()
 	w.helpers.Go(func() { w.keep(ackWait, earlier, finished) })
 
 	w.stop(w.fetchUntilStopped())
@@ -137,16 +137,6 @@ func (w *worker) work() error {
 	close(finished)
 	w.confirmDone()
 	return context.Cause(w.fetching)
-}
-
-func (w *worker) prepare() (release func(), err error) {
-	if w.nc.IsDraining() {
-		return nil, errDrained
-	}
-	if err := w.inspect(); err != nil {
-		return nil, err
-	}
-	return w.delayDrain(w.fetching)
 }
 
 // keep tells the server that the items held are still in progress, and returns
@@ -185,6 +175,6 @@ func (w *worker) deniesAnswers(err error) bool {
 // by repeating the latest.
 func (w *worker) confirmDone() {
 	if d := w.lastDone.Swap(nil); d != nil {
-		w.answerOnce(d, ack)
+		w.answerBriefly(d, ack)
 	}
 }

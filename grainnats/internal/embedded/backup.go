@@ -80,7 +80,7 @@ func (c *contents) read(config *server.StreamConfig, r io.Reader) error {
 			if len(header) > 0 && !bytes.HasSuffix(header, []byte("\r\n\r\n")) {
 				set = &c.unwanted // no checksum covers the headers' length
 			}
-			set.Add(entry.Sequence, entry.Sequence)
+			set.Add(ledger.Range{entry.Sequence, entry.Sequence})
 		case strings.HasPrefix(entry.Name, "consumers/") && config.Retention == server.WorkQueuePolicy:
 			var consumer struct {
 				Config jetstream.ConsumerConfig `json:"config"`
@@ -89,7 +89,7 @@ func (c *contents) read(config *server.StreamConfig, r io.Reader) error {
 			if err := json.NewDecoder(backup).Decode(&consumer); err != nil {
 				return err
 			}
-			c.done = ledger.UpTo(consumer.State.Delivered.Stream).Minus(ledger.Of(slices.Sorted(maps.Keys(consumer.State.Pending))...))
+			c.done = ledger.UpTo(consumer.State.Delivered.Stream).Minus(ledger.Of(slices.Collect(maps.Keys(consumer.State.Pending))...))
 			c.consumers = append(c.consumers, consumer.Config)
 		}
 	}

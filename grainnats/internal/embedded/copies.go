@@ -54,7 +54,7 @@ func (f *folder) checkCopies(salvage bool) error {
 			return markFull(err)
 		}
 	}
-	if err := lossError(verdicts); err != nil && !salvage {
+	if err := lossError(verdicts...); err != nil && !salvage {
 		return errors.Join(fmt.Errorf("%w; nothing was changed", err), os.RemoveAll(f.path(rebuiltDir)))
 	}
 	return f.installRebuilt()
@@ -107,7 +107,7 @@ func (f *folder) rebuild(from *instance, v *verdict) error {
 	}
 	err = errors.Join(err, to.mend(v))
 	to.stop()
-	if err = errors.Join(err, ledger.New(streamPath(dir, v.name, ledgerFile), v.next).Close()); err != nil {
+	if err = errors.Join(err, ledger.New(streamPath(dir, v.name, ledgerFile), v.next).Close(ledger.Entry{})); err != nil {
 		return fmt.Errorf("rebuild stream %s: %w", v.name, err)
 	}
 	return move(streamPath(dir, v.name), f.path(rebuiltDir, v.name))

@@ -34,8 +34,8 @@ const (
 // ErrDamaged is matched by the error of a store that has lost messages.
 var ErrDamaged = errors.New("the store is damaged")
 
-// Settings returns those that a new stream of this name has, or false if it is not a queue's.
-type Settings func(stream string) (jetstream.StreamConfig, bool)
+// Settings returns those that a new stream of this name has, or the zero value if it is not a queue's.
+type Settings func(stream string) jetstream.StreamConfig
 
 // A folder is a store that this process has locked.
 type folder struct {
@@ -47,6 +47,9 @@ type folder struct {
 // lockFolder keeps out a second server, which nats-server itself would let in
 // to corrupt the store. The system drops the lock when the process dies.
 func lockFolder(dir string, settings Settings) (*folder, error) {
+	if dir == "" {
+		return nil, errors.New("no folder is named")
+	}
 	dir, err := filepath.Abs(dir) // the program may change its working folder
 	if err != nil {
 		return nil, err
@@ -70,10 +73,7 @@ func streamPath(dir string, names ...string) string {
 	return filepath.Join(dir, server.JetStreamStoreDir, server.DEFAULT_GLOBAL_ACCOUNT, "streams", filepath.Join(names...))
 }
 
-func (f *folder) looksAfter(stream string) bool {
-	_, ok := f.settings(stream)
-	return ok
-}
+func (f *folder) looksAfter(stream string) bool { return f.settings(stream).Name != "" }
 
 // A suspect is a stream's folder before any server has touched it.
 type suspect struct {

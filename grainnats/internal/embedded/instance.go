@@ -1,6 +1,7 @@
 package embedded
 
 import (
+	"context"
 	"fmt"
 	"log/slog"
 	"math"
@@ -91,23 +92,16 @@ func (l logger) Fatalf(format string, args ...any) {
 	l.in.fail(markFull(fmt.Errorf(format, args...)))
 }
 
-func (l logger) Errorf(format string, args ...any) {
-	l.log.Error("grainnats: embedded server: " + strings.TrimSpace(fmt.Sprintf(format, args...)))
-	l.notice(format, args)
-}
-
-func (l logger) Warnf(format string, args ...any) {
-	l.log.Warn("grainnats: embedded server: " + strings.TrimSpace(fmt.Sprintf(format, args...)))
-	l.notice(format, args)
-}
-
-func (logger) Noticef(string, ...any) {}
-func (logger) Debugf(string, ...any)  {}
-func (logger) Tracef(string, ...any)  {}
+func (l logger) Errorf(format string, args ...any) { l.notice(slog.LevelError, format, args) }
+func (l logger) Warnf(format string, args ...any)  { l.notice(slog.LevelWarn, format, args) }
+func (logger) Noticef(string, ...any)              {}
+func (logger) Debugf(string, ...any)               {}
+func (logger) Tracef(string, ...any)               {}
 
 var fileWarning = regexp.MustCompile(`^Filestore \[(\S+)\] .*([Ss]tream state|corrupt)`)
 
-func (l logger) notice(format string, args []any) {
+func (l logger) notice(level slog.Level, format string, args []any) {
+	l.log.Log(context.Background(), level, "grainnats: embedded server: "+strings.TrimSpace(fmt.Sprintf(format, args...)))
 	if match := fileWarning.FindStringSubmatch(format); match != nil {
 		l.in.warned.Store(match[1], true)
 	}

@@ -23,8 +23,8 @@ type verdict struct {
 	name    string
 	next    ledger.Entry // what the stream's next ledger starts from
 	lost    uint64
-	atMost  bool // some of the lost messages may have been finished
-	damaged bool // the stream should be rebuilt, even if nothing is lost
+	bound   string // "up to " if some of the lost messages may have been finished
+	damaged bool   // the stream should be rebuilt, even if nothing is lost
 }
 
 // judge has a server that has just started read the stream. broken says that its files are known to be damaged.
@@ -33,8 +33,7 @@ func (f *folder) judge(in *instance, s *suspect, broken bool) (*verdict, error) 
 	stream, err := in.js.Stream(ctx, s.name)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		// Its settings are damaged. A new stream of that name takes over its messages.
-		settings, _ := f.settings(s.name)
-		stream, err = in.js.CreateStream(ctx, settings)
+		stream, err = in.js.CreateStream(ctx, f.settings(s.name))
 		v.damaged = true
 	}
 	if errors.Is(err, &jetstream.APIError{ErrorCode: jetstream.ErrorCode(server.JSStreamOfflineReasonErrF)}) {
@@ -61,7 +60,7 @@ func (f *folder) judge(in *instance, s *suspect, broken bool) (*verdict, error) 
 	case !s.ledger.Blind:
 		v.lost = s.ledger.Expected().Minus(v.readable).Len()
 	case broken:
-		v.lost, v.atMost = all.Or(s.ledger.Stored).Minus(s.ledger.Gone.Or(v.done).Or(v.readable)).Len(), true
+		v.lost, v.bound = all.Or(s.ledger.Stored).Minus(s.ledger.Gone.Or(v.done).Or(v.readable)).Len(), "up to "
 	case !v.next.Blind:
 		v.lost = before.State.Msgs - min(before.State.Msgs, v.readable.Len())
 	}
@@ -76,13 +75,11 @@ func (f *folder) judge(in *instance, s *suspect, broken bool) (*verdict, error) 
 }
 
 // lossError returns nil if none of the streams has lost a message.
-func lossError(verdicts []*verdict) error {
+func lossError(verdicts ...*verdict) error {
 	var losses []string
 	for _, v := range verdicts {
-		if v.lost > 0 && v.atMost {
-			losses = append(losses, fmt.Sprintf("stream %s has lost up to %d of its messages", v.name, v.lost))
-		} else if v.lost > 0 {
-			losses = append(losses, fmt.Sprintf("stream %s has lost %d of its messages", v.name, v.lost))
+		if v.lost > 0 {
+			losses = append(losses, fmt.Sprintf("stream %s has lost %s%d of its messages", v.name, v.bound, v.lost))
 		}
 	}
 	if losses == nil {

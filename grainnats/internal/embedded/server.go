@@ -33,10 +33,13 @@ const (
 // A Server is what an in-process connection dials.
 type Server struct {
 	folder  *folder
-	ledgers *ledgers
 	current atomic.Pointer[instance]
 	closing chan struct{}
 	stopped chan struct{}
+
+	mu       sync.Mutex
+	ledgers  map[string]*ledger.Ledger // by stream
+	subjects [64]sync.Mutex
 
 	probing   sync.Mutex
 	lastFault error // until a probe has found room for a new message
@@ -44,20 +47,19 @@ type Server struct {
 
 // Start locks dir, checks the queues' streams in it, and starts a server there.
 func Start(dir string, settings Settings) (*Server, error) {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
+	if err := os.MkdirAll(dir, 0o700); err != nil && dir != "" { // lockFolder has a clearer error for that
 		return nil, err
 	}
 	f, err := lockFolder(dir, settings)
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{folder: f, closing: make(chan struct{}), stopped: make(chan struct{})}
-	s.ledgers = &ledgers{folder: f, byStream: map[string]*ledger.Ledger{}}
+	s := &Server{folder: f, closing: make(chan struct{}), stopped: make(chan struct{}), ledgers: map[string]*ledger.Ledger{}}
 	if err = f.checkCopies(false); err == nil {
 		err = s.start()
 	}
 	if err != nil {
-		return nil, errors.Join(err, s.ledgers.close(), f.lock.Unlock())
+		return nil, errors.Join(err, s.closeLedgers(), f.lock.Unlock())
 	}
 	// This goroutine also keeps the lock's file from the garbage collector,
 	// which would close it, whatever the program lets go of.
@@ -65,34 +67,29 @@ func Start(dir string, settings Settings) (*Server, error) {
 	return s, nil
 }
 
-// start starts a server on the folder itself, and gives each stream a new ledger of what it holds.
+// start starts a server on the folder itself.
 func (s *Server) start() error {
-	f := s.folder
-	suspects, err := f.survey()
-	if err == nil {
-		err = os.WriteFile(f.path(runningFile), nil, 0o600)
+	suspects, err := s.folder.survey()
+	if err = errors.Join(err, os.WriteFile(s.folder.path(runningFile), nil, 0o600)); err != nil {
+		return err
 	}
+	in, err := s.folder.startInstance(s.folder.dir)
 	if err != nil {
 		return err
 	}
-	in, err := f.startInstance(f.dir)
-	if err != nil {
-		return err
-	}
-	verdicts := make([]*verdict, len(suspects))
-	for i := 0; i < len(suspects) && err == nil; i++ {
-		verdicts[i], err = f.judge(in, suspects[i], false)
-	}
-	if err == nil {
-		err = lossError(verdicts)
-	}
-	for i := 0; i < len(verdicts) && err == nil; i++ {
-		s.ledgers.reset(verdicts[i].name, verdicts[i].next)
-		err = in.mend(verdicts[i])
-	}
-	if err != nil {
-		in.stop()
-		return err
+	// Each stream gets a new ledger of what it holds, unless that would hide a loss.
+	for _, suspect := range suspects {
+		v, err := s.folder.judge(in, suspect, false)
+		if err == nil {
+			if err = lossError(v); err == nil {
+				err = in.mend(v)
+			}
+		}
+		if err != nil {
+			in.stop()
+			return err
+		}
+		s.resetLedger(v.name, &v.next)
 	}
 	s.current.Store(in)
 	return nil
@@ -103,7 +100,7 @@ func (s *Server) Close() (err error) {
 	close(s.closing)
 	<-s.stopped
 	s.current.Load().stop()
-	if s.ledgers.close() == nil && s.Fault() == nil { // or else what it has saved is no better than after a crash
+	if s.closeLedgers() == nil && s.Fault() == nil { // or else what it has saved is no better than after a crash
 		err = os.Remove(s.folder.path(runningFile))
 	}
 	return errors.Join(err, s.folder.lock.Unlock())
@@ -124,10 +121,16 @@ func (s *Server) supervise() {
 			case <-s.closing:
 				return
 			}
-			if s.prepareRestart(in) {
-				s.restart(in)
-				pause = min(2*pause, longestRestartPause)
+			if !s.prepareRestart(in) {
+				continue
 			}
+			slog.Warn("grainnats: restarting the embedded server", "dir", s.folder.dir, "cause", in.err())
+			in.stop()
+			if err := s.start(); err != nil {
+				slog.Error("grainnats: the embedded server cannot restart", "dir", s.folder.dir, "cause", err)
+				in.fault.Store(new(unwritable(err)))
+			}
+			pause = min(2*pause, longestRestartPause)
 		}
 	}
 }
@@ -145,22 +148,13 @@ func (s *Server) prepareRestart(old *instance) bool {
 	return err == nil
 }
 
-func (s *Server) restart(old *instance) {
-	slog.Warn("grainnats: restarting the embedded server", "dir", s.folder.dir, "cause", old.err())
-	old.stop()
-	if err := s.start(); err != nil {
-		slog.Error("grainnats: the embedded server cannot restart", "dir", s.folder.dir, "cause", err)
-		old.fault.Store(new(unwritable(err)))
-	}
-}
-
 // InProcessConn connects to the server that runs now.
 func (s *Server) InProcessConn() (net.Conn, error) {
 	conn, err := s.current.Load().InProcessConn()
 	if err != nil {
 		return nil, err
 	}
-	return &tap{Conn: conn, ledgers: s.ledgers}, nil
+	return &tap{Conn: conn, server: s}, nil
 }
 
 // Fault returns why the server stores nothing at present, or nil.

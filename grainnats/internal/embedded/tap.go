@@ -17,8 +17,8 @@ import (
 // program does on the connection without a Queue.
 type tap struct {
 	net.Conn
-	ledgers *ledgers
-	rest    []byte // the start of an operation that is not complete yet
+	server *Server
+	rest   []byte // the start of an operation that is not complete yet
 }
 
 func (t *tap) Write(p []byte) (int, error) {
@@ -38,10 +38,7 @@ func (t *tap) Write(p []byte) (int, error) {
 	}
 	t.rest = bytes.Clone(data)
 	for stream, e := range removals {
-		if l := t.ledgers.of(stream); l != nil {
-			l.Note(e)
-			l.Sync()
-		}
+		t.server.Ledger(stream).Commit(e)
 	}
 	return t.Conn.Write(p)
 }
@@ -90,16 +87,14 @@ func (t *tap) read(subject []string, body []byte, removals map[string]ledger.Ent
 	case operation == "API.STREAM.CREATE", operation == "API.STREAM.UPDATE":
 		_ = json.Unmarshal(body, &request)
 		blind = removesByItself(request.StreamConfig)
-		if operation == "API.STREAM.CREATE" {
-			t.ledgers.create(stream)
-		}
 	case operation == "API.STREAM.PURGE", operation == "API.STREAM.RESTORE":
 		blind = true
 	case operation == "API.STREAM.DELETE":
-		t.ledgers.drop(stream)
+		t.server.resetLedger(stream, nil)
+		delete(removals, stream)
 	}
-	if e := removals[stream]; blind || request.Seq > 0 {
-		e.Gone.Add(request.Seq, request.Seq)
+	if e := removals[stream]; (blind || request.Seq > 0) && t.server.folder.looksAfter(stream) {
+		e.Gone.Add(ledger.Range{request.Seq, request.Seq})
 		e.Blind = e.Blind || blind
 		removals[stream] = e
 	}

@@ -37,11 +37,10 @@ type Entry struct {
 func (e Entry) Expected() Set { return e.Stored.Minus(e.Gone) }
 
 func (e *Entry) add(other Entry) {
-	e.Stored.AddAll(other.Stored)
-	e.Begun.AddAll(other.Begun)
-	e.Gone.AddAll(other.Gone)
-	e.Blind = e.Blind || other.Blind
-	e.Seal = cmp.Or(other.Seal, e.Seal)
+	e.Stored.Add(other.Stored...)
+	e.Begun.Add(other.Begun...)
+	e.Gone.Add(other.Gone...)
+	e.Blind, e.Seal = e.Blind || other.Blind, cmp.Or(other.Seal, e.Seal)
 }
 
 func (e Entry) line() []byte {
@@ -89,14 +88,35 @@ func New(path string, e Entry) *Ledger {
 	return l
 }
 
-// Note adds an entry, which outlasts the process. To outlast a power cut it needs [Ledger.Sync].
+// Note adds an entry, which outlasts the process but not a power cut.
 func (l *Ledger) Note(e Entry) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.note(e)
 }
 
-// Begin notes that a worker starts on a message, and reports whether one has before.
+// Commit adds an entry, and returns once it is on the disk. It does not hold up other entries.
+func (l *Ledger) Commit(e Entry) {
+	l.mu.Lock()
+	l.note(e)
+	file := l.file
+	l.mu.Unlock()
+	if file != nil && file.Sync() != nil {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		_ = l.rewrite() // see Ledger
+	}
+}
+
+// Expected returns the messages that the stream must hold now.
+func (l *Ledger) Expected() Set {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.sum.Expected()
+}
+
+// Begin notes that a worker starts on a message, and reports whether one has
+// before. The server cannot tell, as a crash makes it forget its latest deliveries.
 func (l *Ledger) Begin(seq uint64) (again bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -107,9 +127,6 @@ func (l *Ledger) Begin(seq uint64) (again bool) {
 }
 
 func (l *Ledger) note(e Entry) {
-	if l.closed {
-		return
-	}
 	l.sum.add(e)
 	if l.file != nil && l.room > 0 {
 		n, err := l.file.Write(e.line())
@@ -120,33 +137,21 @@ func (l *Ledger) note(e Entry) {
 	_ = l.rewrite() // see Ledger
 }
 
-// Sync returns once the entries so far are on the disk. It does not hold up new ones.
-func (l *Ledger) Sync() {
-	l.mu.Lock()
-	file := l.file
-	l.mu.Unlock()
-	if file != nil && file.Sync() == nil {
-		return
-	}
+// Close adds a last entry, writes the ledger as one line, and ignores later entries.
+func (l *Ledger) Close(last Entry) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if !l.closed {
-		_ = l.rewrite() // see Ledger
-	}
-}
-
-// Close writes the ledger as one line, and ignores later entries.
-func (l *Ledger) Close() error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.closed {
-		return nil
-	}
-	l.closed = true
-	return l.rewrite()
+	l.sum.add(last)
+	err := l.rewrite()
+	_ = l.file.Close() // it has no new entries
+	l.file, l.closed = nil, true
+	return err
 }
 
 func (l *Ledger) rewrite() error {
+	if l.closed {
+		return nil
+	}
 	_ = l.file.Close() // its entries are all written again
 	l.file = nil
 	l.sum.Stored, l.sum.Begun = l.sum.Expected(), l.sum.Begun.Minus(l.sum.Gone)
@@ -159,7 +164,7 @@ func (l *Ledger) rewrite() error {
 	if err == nil {
 		err = os.Rename(temporary, l.path)
 	}
-	if err == nil && !l.closed {
+	if err == nil {
 		l.file, err = os.OpenFile(l.path, os.O_WRONLY|os.O_APPEND, 0)
 		l.room = len(line) + slack
 	}

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"math/bits"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -10,13 +11,13 @@ import (
 
 func TestSetAgreesWithBits(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 2))
-	random := func() (s Set, bits uint64) {
+	random := func() (s Set, mask uint64) {
 		for range r.IntN(12) {
 			first, n := 1+r.Uint64N(55), r.Uint64N(6)
-			s.Add(first, first+n-1)
-			bits |= (1<<n - 1) << first
+			s.Add(Range{first, first + n - 1})
+			mask |= (1<<n - 1) << first
 		}
-		return s, bits
+		return s, mask
 	}
 	for range 2000 {
 		a, aBits := random()
@@ -27,8 +28,11 @@ func TestSetAgreesWithBits(t *testing.T) {
 				t.Fatalf("%v is wrong about %d", a, seq)
 			}
 			if aBits&^bBits>>seq&1 == 1 {
-				want.Add(seq, seq)
+				want.Add(Range{seq, seq})
 			}
+		}
+		if got := a.Or(b).Len() + UpTo(a.Len()).Len(); got != uint64(bits.OnesCount64(aBits|bBits)+bits.OnesCount64(aBits)) {
+			t.Fatalf("%v or %v = %v", a, b, a.Or(b))
 		}
 		if got := a.Minus(b); !reflect.DeepEqual(got, want) || got.Len()+a.And(b).Len() != a.Len() {
 			t.Fatalf("%v minus %v = %v, want %v", a, b, got, want)
@@ -40,7 +44,7 @@ func TestFileStaysSmallAndOutlastsATornLine(t *testing.T) {
 	const n = 50_000
 	path := filepath.Join(t.TempDir(), "ledger")
 	l := New(path, Entry{})
-	defer l.Close()
+	defer l.Close(Entry{})
 	for seq := uint64(2); seq < n; seq++ {
 		l.Note(Entry{Gone: Of(seq)}) // before its sender has heard
 		l.Note(Entry{Stored: Of(seq-1, seq, seq+1)})
