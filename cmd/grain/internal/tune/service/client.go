@@ -86,9 +86,9 @@ func (c *client) checkRedirect(next *http.Request, earlier []*http.Request) erro
 	from, to := earlier[0].URL, next.URL
 	switch {
 	case to.Scheme != from.Scheme || !strings.EqualFold(to.Host, from.Host):
-		return fmt.Errorf("%v, a redirect to %s://%s; redirects to another host, port or scheme are not followed", statusError(next.Response.StatusCode), to.Scheme, to.Host)
+		return fmt.Errorf("%w, a redirect to %s://%s; redirects to another host, port or scheme are not followed", statusError(next.Response.StatusCode), to.Scheme, to.Host)
 	case c.protocol != "" && c.redirected == "":
-		return fmt.Errorf("%v, a redirect to %s", statusError(next.Response.StatusCode), page(to))
+		return fmt.Errorf("%w, a redirect to %s", statusError(next.Response.StatusCode), page(to))
 	case len(earlier) > maxRedirects:
 		return fmt.Errorf("more than %d redirects in a row", maxRedirects)
 	}

@@ -141,7 +141,7 @@ func (e estimate) plus(f estimate) estimate {
 
 func (s measuredService) tailWarning() string {
 	clients, all := s.unqueued()
-	return fmt.Sprintf("a few slow requests take most of the time (the mean latency is %s and the median %s), so the throughput of a single step is partly luck: "+
-		"the advice rests on all the steps together and on where the median latency starts to rise, its throughput is known to about %s, and a longer --duration narrows that",
+	return fmt.Sprintf("a few slow requests take most of the time (the mean latency is %s and the median %s), so the throughput of a single step is partly luck. "+
+		"The advice rests on all the steps together, and on where the median latency starts to rise. Its throughput is known to within about %s, and a longer --duration narrows that",
 		curve.Nanos(all.mean()), curve.Nanos(s.at(clients).Median(percentileUnit(50))), report.Format(math.Ceil(200*all.luck(all.n)), "%"))
 }
