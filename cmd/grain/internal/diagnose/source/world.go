@@ -24,6 +24,13 @@ type world struct {
 	files     map[string]*typedFile // by path
 	lines     map[stack.Place][]ssa.Instruction
 	calls     map[string][]ssa.CallInstruction // by flow.Name
+	uses      []use                            // of channels
+
+	waits   map[ssa.Instruction]*Wait
+	locking map[*ssa.Function]*locking
+	claims  map[*ssa.Function][]*claim // of all but locks
+
+	semaphores map[*flow.Origin]bool
 }
 
 type typedFile struct {
@@ -40,7 +47,8 @@ func newWorld(p *Program, positions *token.FileSet, units []*unit) (w *world, er
 	}()
 	w = &world{
 		program: p, positions: positions, files: map[string]*typedFile{}, lines: map[stack.Place][]ssa.Instruction{},
-		calls: map[string][]ssa.CallInstruction{},
+		calls: map[string][]ssa.CallInstruction{}, waits: map[ssa.Instruction]*Wait{},
+		locking: map[*ssa.Function]*locking{}, claims: map[*ssa.Function][]*claim{}, semaphores: map[*flow.Origin]bool{},
 	}
 	prog := ssa.NewProgram(positions, ssa.GlobalDebug|ssa.BareInits)
 	var functions []*ssa.Function
@@ -96,6 +104,7 @@ func (w *world) index(fn *ssa.Function) {
 	for _, b := range fn.Blocks {
 		for _, instr := range b.Instrs {
 			note(w.pos(instr), instr)
+			w.uses = append(w.uses, usesOf(instr)...)
 			if call, ok := instr.(ssa.CallInstruction); ok {
 				name := flow.Name(call)
 				w.calls[name] = append(w.calls[name], call)

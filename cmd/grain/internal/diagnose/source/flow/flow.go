@@ -86,7 +86,6 @@ type Graph struct {
 	callees  map[ssa.CallInstruction][]*ssa.Function
 	callers  map[*ssa.Function][]ssa.CallInstruction
 	entries  map[*ssa.Function]bool // that code without source may call at any time
-	stored   map[*types.TypeName]bool
 }
 
 // A node is a value, or the content of a cell.
@@ -108,7 +107,6 @@ func New(prog *ssa.Program, functions []*ssa.Function, isEntry func(*ssa.Functio
 		prog: prog, nodes: map[any]*node{}, origins: map[any]*Origin{}, outside: new(node),
 		included: map[*ssa.Function]bool{}, methods: map[string][]*ssa.Function{}, entries: map[*ssa.Function]bool{},
 		callees: map[ssa.CallInstruction][]*ssa.Function{}, callers: map[*ssa.Function][]ssa.CallInstruction{},
-		stored: map[*types.TypeName]bool{},
 	}
 	g.unknown = g.origin(Unknown, Unknown, nil)
 	g.watch(g.outside, g.escape)
@@ -142,6 +140,9 @@ func (g *Graph) Of(v ssa.Value) Set {
 	}
 	return nil
 }
+
+// Result returns the origins of a result of a call.
+func (g *Graph) Result(call ssa.CallInstruction, index int) Set { return g.result(call, index).set }
 
 // LockOf returns the origins of the lock that a sync.Cond has.
 func (g *Graph) LockOf(cond ssa.Value) (locks Set) {
@@ -306,27 +307,4 @@ func (g *Graph) markShared() {
 			o.Shared, o.Escapes = o.cancel.Shared, o.cancel.Escapes
 		}
 	}
-}
-
-// Kept reports whether a value from the origin may outlive the frames that use it.
-// Unlike Shared, it is false for a field of a struct that is never stored itself.
-func (g *Graph) Kept(o *Origin) bool {
-	if o.Kind == Context {
-		o = o.cancel
-	}
-	if !o.Shared || o.Escapes {
-		return o.Shared
-	}
-	inField := false
-	for _, holder := range g.all {
-		if !holder.content.has[o] || !holder.Shared && holder.Kind == Cell {
-			continue
-		}
-		named, _ := holder.typ.(*types.Named)
-		if holder.Var == nil || named == nil || g.stored[named.Obj()] {
-			return true
-		}
-		inField = true
-	}
-	return !inField
 }

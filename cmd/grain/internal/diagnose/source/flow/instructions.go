@@ -80,16 +80,11 @@ func (g *Graph) effect(instr ssa.Instruction) {
 	case ssa.CallInstruction:
 		g.call(i)
 	case *ssa.Store:
-		if _, local := i.Addr.(*ssa.Alloc); !local {
-			g.noteStored(i.Val)
-		}
 		g.store(i.Val, i.Addr)
 	case *ssa.Send:
-		g.noteStored(i.X)
 		g.store(i.X, i.Chan)
 	case *ssa.MapUpdate:
 		for _, v := range []ssa.Value{i.Key, i.Value} {
-			g.noteStored(v)
 			g.copy(v, g.elements(v.Type()).content)
 		}
 	case *ssa.Return:
@@ -100,13 +95,10 @@ func (g *Graph) effect(instr ssa.Instruction) {
 		for index, v := range i.Bindings {
 			g.copy(v, g.node(i.Fn.(*ssa.Function).FreeVars[index]))
 		}
-	case *ssa.MakeInterface:
-		g.noteStored(i.X)
 	case *ssa.Select:
 		index := 2 // after the case that was taken, and its ok
 		for _, s := range i.States {
 			if s.Send != nil {
-				g.noteStored(s.Send)
 				g.store(s.Send, s.Chan)
 			} else {
 				g.load(s.Chan, g.node(part{i, index}))
@@ -245,11 +237,4 @@ func (g *Graph) elements(t types.Type) *Origin {
 	o := g.origin(elements(types.Unalias(t).String()), Cell, nil)
 	o.Shared = true
 	return o
-}
-
-// noteStored records that values of v's named type are put where they can last.
-func (g *Graph) noteStored(v ssa.Value) {
-	if named, ok := Deref(v.Type()).(*types.Named); ok {
-		g.stored[named.Obj()] = true
-	}
 }

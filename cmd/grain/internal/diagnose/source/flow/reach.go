@@ -1,6 +1,7 @@
 package flow
 
 import (
+	"iter"
 	"slices"
 
 	"golang.org/x/tools/go/ssa"
@@ -125,14 +126,15 @@ func (s *Search) walk(from Point) bool {
 		switch {
 		case s.cuts[instr]:
 			return Turn
-		case s.hits(instr):
+		case s.Hits(instr):
 			return Halt
 		}
 		return Next
 	})
 }
 
-func (s *Search) hits(instr ssa.Instruction) bool {
+// Hits reports whether an instruction is a target, or a call that can come to one.
+func (s *Search) Hits(instr ssa.Instruction) bool {
 	call, ok := instr.(ssa.CallInstruction)
 	return s.targets[instr] || ok && slices.ContainsFunc(s.graph.callees[call], func(fn *ssa.Function) bool { return s.functions[fn] }) &&
 		(s.spawns || !s.graph.Spawns(call))
@@ -152,7 +154,7 @@ func (s *Search) From(p Point) bool {
 func (s *Search) deferred(p Point) bool {
 	for _, b := range p.Parent().Blocks {
 		for _, instr := range b.Instrs {
-			if _, ok := instr.(*ssa.Defer); ok && instr != p.Instruction && s.hits(instr) && Leads(instr, p.Instruction, nil) {
+			if _, ok := instr.(*ssa.Defer); ok && instr != p.Instruction && s.Hits(instr) && Leads(instr, p.Instruction, nil) {
 				return true
 			}
 		}
@@ -171,4 +173,49 @@ func (s *Search) FromOutside() bool {
 		}
 	}
 	return false
+}
+
+// Instructions returns all instructions of a function.
+func Instructions(fn *ssa.Function) iter.Seq[ssa.Instruction] {
+	return func(yield func(ssa.Instruction) bool) {
+		for _, b := range fn.Blocks {
+			for _, instr := range b.Instrs {
+				if !yield(instr) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Always returns the instructions, and the calls that cannot return without having run one.
+func (g *Graph) Always(instrs []ssa.Instruction) []ssa.Instruction {
+	all, set := slices.Clone(instrs), setOf(instrs)
+	for i := 0; i < len(all); i++ {
+		fn := all[i].Parent()
+		skips := Walk(Entry(fn), nil, func(instr ssa.Instruction) Step {
+			if ret, ok := instr.(*ssa.Return); ok && !Fails(ret) {
+				return Halt
+			} else if set[instr] {
+				return Turn
+			}
+			return Next
+		})
+		for _, call := range g.callers[fn] {
+			if _, plain := call.(*ssa.Call); plain && !skips && !set[call] && len(g.callees[call]) == 1 && !g.Spawns(call) {
+				set[call], all = true, append(all, call)
+			}
+		}
+	}
+	return all
+}
+
+// Fails reports whether a return has an error that is not plainly nil.
+func Fails(ret *ssa.Return) bool {
+	if len(ret.Results) == 0 {
+		return false
+	}
+	last := ret.Results[len(ret.Results)-1]
+	_, isNil := last.(*ssa.Const)
+	return last.Type() == errorType && !isNil
 }
