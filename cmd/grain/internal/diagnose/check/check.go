@@ -9,7 +9,6 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/grain/grain/cmd/grain/internal/diagnose/source"
 	"github.com/grain/grain/cmd/grain/internal/diagnose/stack"
 )
 
@@ -36,10 +35,7 @@ const (
 )
 
 // All has every check.
-var All = slices.Concat([]Check{
-	leak,
-	{Name: "exhausted", Doc: "Callers wait for a pool that is too small.", Needs: Trace, Run: findSmallPools},
-}, slowChecks)
+var All = slices.Concat([]Check{deadlock, leak, exhausted}, slowChecks)
 
 // A Result is what the checks say of one run of a program.
 type Result struct {
@@ -52,6 +48,7 @@ type Result struct {
 func Run(e *Evidence, minCost float64) Result {
 	var r Result
 	var all []Finding
+	e.Graph() // first, so that source which does not fit the stacks is known
 	for _, c := range All {
 		if !e.has(c.Needs) {
 			r.Skipped = append(r.Skipped, c.Name)
@@ -59,12 +56,13 @@ func Run(e *Evidence, minCost float64) Result {
 		}
 		r.Checked = append(r.Checked, c.Name)
 		for _, f := range c.Run(e) {
-			f.Kind, f.Source, f.Cost, f.CostOf = c.Name, source.Line(f.File, f.Line), min(f.Cost, 1), cmp.Or(f.CostOf, c.CostOf, TheRun)
+			f.Place, _ = e.Source.Local(f.Place)
+			f.Kind, f.Source, f.Cost, f.CostOf = c.Name, e.Source.Line(f.Place), min(f.Cost, 1), cmp.Or(f.CostOf, c.CostOf, TheRun)
 			f.hang = f.hang || c.Hang
 			if e.TestLoad && !f.hang {
 				f.Doubt = cmp.Or(f.Doubt, testLoadDoubt)
 			}
-			f.Related = append([]Related{}, f.Related...)    // JSON has [], not null
+			f.Related = e.tidy(f)
 			if f.Line > 0 && (f.hang || f.Cost >= minCost) { // a finding without a line would not help
 				all = append(all, f)
 			}
@@ -72,6 +70,19 @@ func Run(e *Evidence, minCost float64) Result {
 	}
 	r.Findings, r.Suspects = Rank(all)
 	return r
+}
+
+// tidy returns a finding's related lines, each once, with their paths on this machine.
+func (e *Evidence) tidy(f Finding) []Related {
+	const most = 12
+	related := []Related{} // JSON has [], not null
+	for _, r := range f.Related {
+		r.Place, _ = e.Source.Local(r.Place)
+		if r.Line > 0 && len(related) < most && !slices.ContainsFunc(related, func(o Related) bool { return o.WithoutFunction() == r.WithoutFunction() && o.Message == r.Message }) {
+			related = append(related, r)
+		}
+	}
+	return related
 }
 
 // Rank puts the worst first, keeps one of each kind at a line, and parts the
@@ -98,7 +109,7 @@ func Rank(all []Finding) (findings, suspects []Finding) {
 }
 
 func worseFirst(a, b Finding) int {
-	return cmp.Or(trueFirst(!a.Suspect(), !b.Suspect()), trueFirst(a.hang, b.hang), cmp.Compare(b.Cost, a.Cost))
+	return cmp.Or(trueFirst(!a.Suspect(), !b.Suspect()), trueFirst(a.hang, b.hang), trueFirst(a.stops, b.stops), cmp.Compare(b.Goroutines, a.Goroutines), cmp.Compare(b.Cost, a.Cost))
 }
 
 func trueFirst(a, b bool) int {

@@ -4,6 +4,7 @@ import (
 	"github.com/grain/grain/cmd/grain/internal/diagnose/activity"
 	"github.com/grain/grain/cmd/grain/internal/diagnose/snapshot"
 	"github.com/grain/grain/cmd/grain/internal/diagnose/source"
+	"github.com/grain/grain/cmd/grain/internal/diagnose/waitfor"
 )
 
 // Evidence is all that is known of one run of a program. Any part may be missing.
@@ -21,6 +22,18 @@ type Evidence struct {
 	// TestLoad says that the run is one of a whole suite of tests. Those strain
 	// locks and channels on purpose, so what is slow in them is only a suspect.
 	TestLoad bool
+
+	graph *waitfor.Graph
+	hangs []Finding // of every kind; nil until they have been looked for
+}
+
+// Graph returns who waits for whom in the last dump, or else at the end of the
+// trace. It is nil if there is neither.
+func (e *Evidence) Graph() *waitfor.Graph {
+	if e.graph == nil && e.has(Stacks) {
+		e.graph = waitfor.New(e.Dumps, e.Activity, e.Source, e.Ending == Hung)
+	}
+	return e.graph
 }
 
 // An Ending is how a program came to its last dump.

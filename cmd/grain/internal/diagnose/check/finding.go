@@ -1,6 +1,9 @@
 package check
 
-import "github.com/grain/grain/cmd/grain/internal/diagnose/stack"
+import (
+	"github.com/grain/grain/cmd/grain/internal/diagnose/stack"
+	"github.com/grain/grain/cmd/grain/internal/diagnose/waitfor"
+)
 
 // A Finding is one fault, at the line that is its root.
 type Finding struct {
@@ -15,11 +18,17 @@ type Finding struct {
 	Related []Related `json:"related"`
 	Fix     *Fix      `json:"fix,omitempty"`
 
+	// Goroutines is how many a hang or a leak has caught, with those behind its root.
+	Goroutines int `json:"goroutines,omitempty"`
+	// Knot is who waits for whom, if they are stuck.
+	Knot *waitfor.Knot `json:"-"`
+
 	// Doubt says what would decide whether this is a fault. A Finding that has
 	// one is only a suspect.
 	Doubt string `json:"doubt,omitempty"`
 
-	hang bool
+	hang  bool
+	stops bool // it is a hang that keeps others from their work
 }
 
 // Suspect reports whether the evidence cannot decide if this is a fault.

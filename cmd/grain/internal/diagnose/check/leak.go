@@ -1,119 +1,320 @@
 package check
 
 import (
-	"fmt"
+	"cmp"
+	"maps"
 	"slices"
-	"time"
+	"strings"
 
 	"github.com/grain/grain/cmd/grain/internal/diagnose/activity"
 	"github.com/grain/grain/cmd/grain/internal/diagnose/source"
 	"github.com/grain/grain/cmd/grain/internal/diagnose/stack"
+	"github.com/grain/grain/cmd/grain/internal/diagnose/waitfor"
 )
-
-const (
-	// minLeaked is how many goroutines must get stuck during the trace.
-	minLeaked = 20
-	// leakSpread is the share of the run over which they must arrive. Idle
-	// workers arrive all at once.
-	leakSpread = 0.2
-	// aWhile is longer than a busy scheduler takes to get round to a goroutine.
-	aWhile = 10 * timeSlice
-)
-
-// remedies has, for each operation that can block for good, who was to end it.
-var remedies = map[stack.Op]struct{ verb, advice, code string }{
-	stack.Send: {"sending", "Find who was to receive: it has probably returned early, on a timeout or an error. Give the channel room for every answer, or let the sender give up.",
-		`result := make(chan T, 1) // the send cannot block
-// or:
-select {
-case result <- v:
-case <-ctx.Done():
-}`},
-	stack.Receive: {"receiving", "Find who was to send or close, and make sure that it does on every path.", "defer close(items) // in the sender"},
-	stack.Select: {"in a select", "Find who was to send, receive or close. Give the select a case that ends it, and make sure that this comes on every path.",
-		`ctx, cancel := context.WithCancel(ctx)
-defer cancel() // and in the select: case <-ctx.Done(): return`},
-	stack.Forever:   {"on a nil channel or an empty select", "Nobody can send, receive or close there. Make the channel before it is used, or return.", "items := make(chan T)"},
-	stack.Lock:      {"on a lock", "Find the path that returns without unlocking.", "mu.Lock()\ndefer mu.Unlock()"},
-	stack.Cond:      {"on a sync.Cond", "Find who was to signal, and wake the waiters when no more will come.", "closed = true\ncond.Broadcast()"},
-	stack.WaitGroup: {"on a WaitGroup", "Find the goroutine that is stuck, or that returns without calling Done.", "wg.Go(work) // calls Done on every path"},
-}
 
 var leak = Check{
-	Name:   "leak",
-	Doc:    "Goroutines can never end, or pile up and never end.",
-	Needs:  Trace,
-	CostOf: Memory,
-	Hang:   true,
-	Run:    findLeak,
+	Name:  kindLeak,
+	Doc:   "Goroutines can never end, or pile up and never end.",
+	Needs: Stacks,
+	Run:   func(e *Evidence) []Finding { return e.hangsOf(kindLeak) },
 }
 
-func findLeak(e *Evidence) (found []Finding) {
-	a := e.Activity
-	for _, w := range waits(a, func(w *activity.Wait) bool { return len(w.Stuck) >= minLeaked && w.Group.Site != nil }) {
-		remedy, ok := remedies[w.Op]
-		// A pool's idle workers are its own business, and so is a slow server.
-		if !ok || w.Line == 0 && w.By != stack.Std || w.Ends[activity.Reply].Count > 0 {
-			continue
-		}
-		place, who := w.Place, fmt.Sprintf("from %s got stuck %s", w.Group.Site.Place, here(w.Call))
-		if w.Line == 0 { // no line of the user's blocks, so the one that started them must do
-			place, who = w.Group.Site.Place, "that the standard library starts for this call got stuck"
-			remedy.advice, remedy.code = "Close or cancel what the call returns, on every path.", "defer resp.Body.Close() // or rows.Close(), cancel()"
-		}
-		// Those that have waited no longer than others did, who resumed, may yet resume.
-		from, _ := slices.BinarySearch(w.Stuck, 1)
-		to, _ := slices.BinarySearch(w.Stuck, a.Duration-2*w.Longest)
-		arrivals := w.Stuck[from:max(from, to)]
-		if n := len(arrivals); n < minLeaked || n <= companions(a, w) || w.Group.Started < n || !pileUp(a, w, arrivals) {
-			continue
-		}
-		if timer, _ := source.Clocks(w.File, w.Line); timer {
-			continue // it will end them
-		}
-		older := ""
-		if from > 0 {
-			older = fmt.Sprintf(", beside %s that were stuck before it", count(from))
-		}
-		found = append(found, Finding{
-			Place: place,
-			Cost:  memoryShare(a, len(w.Stuck)),
-			Summary: fmt.Sprintf("%s goroutines %s %s during the run%s, and none has resumed. They hold at least %s, and come at %s a second.",
-				count(len(w.Stuck)-from), who, remedy.verb, older, memory(len(w.Stuck)), count(int(float64(len(w.Stuck)-from)/a.Duration.Seconds()))),
-			Advice: remedy.advice,
-			Code:   remedy.code,
-		})
+// deserted tells who was to end a wait, and why they have not.
+func (j *judge) deserted(f *Finding, n *waitfor.Node) {
+	w := n.Wait()
+	if len(w.Cases) == 0 {
+		f.say("An empty select never ends, and no other goroutine can run.")
+		f.advise("", "Wait for the work instead, with a sync.WaitGroup or a channel.")
 	}
-	return found
+	for _, c := range w.Cases {
+		switch {
+		case c.Ticks:
+		case c.Never:
+			f.say("%s is that of a context which can never end, such as context.Background.", c.Name)
+			f.advise("ctx, cancel := context.WithCancel(ctx)\ndefer cancel()", "Pass a context that is cancelled when the work is over.")
+		case n.Op == stack.Forever:
+			f.say("%s is nil, and a nil channel blocks for ever.", c.Name)
+			f.advise("", "Make %s before it is used, or do not wait on it while it is nil.", c.Name)
+		case c.Timed && len(c.Peers) == 0 && !c.OnContext():
+			f.say("Its timer has been stopped, or its one value has been received already.")
+			f.advise("", "Do not wait for %s after Stop. Since Go 1.23 a timer needs no draining.", c.Name)
+		case c.Verb == source.Joins:
+			j.undone(f, c)
+		case c.OnContext():
+			j.uncancelled(f, c)
+		default:
+			j.unanswered(f, n, c)
+		}
+	}
+	j.formerWakers(f, n)
 }
 
-// companions returns how many goroutines may rightly wait at a place: a writer
-// or two for each open connection, with nothing to write yet.
-func companions(a *activity.Activity, w *activity.Wait) int {
+func (j *judge) undone(f *Finding, c *source.Case) {
+	lapses := c.Lapses()
+	for _, l := range lapses {
+		f.lapse(l)
+		f.advise(remedy(l), "Call %s on every path: defer it, or start the goroutine with %s.Go.", l.Missing, c.Name)
+	}
+	for _, at := range c.Copies() {
+		f.say("The call at %s gets a copy of it, so its Done does not count.", at)
+		f.relate(at, "This passes %s by value.", c.Name)
+		f.advise("", "Pass &%s.", c.Name)
+	}
 	switch {
-	case w.Op == stack.Send || w.Op == stack.Lock:
-		return 0
-	case w.Line == 0 && w.Group.Serving == 0: // the standard library's, for a client
-		return 2 * (a.Connections - a.Served)
+	case f.Advice != "":
+	case len(c.Peers) == 0:
+		f.say("Nothing calls Done on it.")
+	default:
+		f.say("Add has counted more than Done has been called, and no goroutine is left that will call it.")
+		relatePeers(f, c)
 	}
-	return 2 * a.Connections
+	for _, at := range c.Adds() {
+		f.relate(at, "This adds to %s.", c.Name)
+	}
+	f.advise(c.Name+".Go(work) // adds one, and calls Done on every path", "Add exactly one for each goroutine that starts, and call Done once in each.")
 }
 
-// pileUp reports whether goroutines kept arriving, leaving out the first and
-// last tenth. Workers take a moment to start, and a pipeline to back up, which
-// can be much of a short run.
-func pileUp(a *activity.Activity, w *activity.Wait, arrivals []time.Duration) bool {
-	tenth := len(arrivals) / 10
-	last := arrivals[len(arrivals)-1-tenth]
-	spread := last - arrivals[tenth]
-	steady := ratio(spread, a.Duration) >= leakSpread
-
-	// Where many wait and none ever got through, they may have come in one phase of the run.
-	if w.Count == 0 && len(arrivals) >= 5*minLeaked {
-		if w.Op == stack.Send {
-			return steady || a.Duration-last >= aWhile
+func (j *judge) uncancelled(f *Finding, c *source.Case) {
+	lapses := c.Lapses()
+	for _, l := range lapses {
+		if len(l.Exits) > 0 {
+			f.lapse(l)
+		} else {
+			f.say("At %s, %s drops the function that cancels the context.", l.At, function(l.At))
+			f.offer(l.Fix)
 		}
-		steady = steady || spread >= max(aWhile, time.Duration(len(arrivals))*computing)
+		f.relate(l.At, "This call returns the cancel function.")
+		f.advise(remedy(l), "Keep the cancel function, and call it on every path once the work is over.")
 	}
-	return steady && spread > 2*timeSlice
+	if len(lapses) == 0 && len(c.Peers) == 0 {
+		f.say("Nothing ever cancels that context.")
+	} else if len(lapses) == 0 {
+		f.say("No goroutine is left that will cancel that context.")
+		relatePeers(f, c)
+	}
+	for _, made := range c.Made() {
+		f.relate(made, "The context is made here.")
+	}
+	f.advise("defer cancel()", "Cancel the context once the work is over.")
+}
+
+// unanswered tells of a channel or a sync.Cond whose other side has gone.
+func (j *judge) unanswered(f *Finding, n *waitfor.Node, c *source.Case) {
+	w, lapses := n.Wait(), c.Lapses()
+	closed := slices.ContainsFunc(c.Peers, func(p source.Peer) bool { return p.Verb == source.Closes })
+	selects := slices.IndexFunc(c.Peers, func(p source.Peer) bool { return p.Selects })
+	switch {
+	case c.Open && len(c.Peers) == 0:
+		f.say("The other side of %s is in code that grain has not read.", c.Name)
+		return
+	case len(c.Peers) == 0:
+		f.say("Nothing in the program can %s.", task(c))
+	case w.Ranges() && !closed:
+		f.say("The senders have ended, and nothing ever closes %s.", c.Name)
+		f.offer(c.CloseFix())
+		f.advise("defer close("+c.Name+") // in the sender", "Close %s when the last item has been sent.", c.Name)
+	case c.Semaphore() && len(lapses) > 0:
+		f.say("Its slots are all taken, and nobody will give one back.")
+	case len(lapses) == 0 && selects >= 0:
+		f.say("The select at %s was to %s, but it can take another case and leave.", c.Peers[selects].At, task(c))
+	case len(lapses) == 0 && c.Verb == source.Sends && !slices.ContainsFunc(c.Peers, source.Peer.Loops):
+		f.say("More is sent than is received at %s.", peerPlaces(c))
+	case len(lapses) == 0:
+		f.say("No goroutine is left that will %s, as %s would.", task(c), peerPlaces(c))
+	}
+	for _, l := range lapses {
+		f.lapse(l)
+	}
+	relatePeers(f, c)
+	for _, made := range c.Made() {
+		f.relate(made, "%s is made here.", c.Name)
+	}
+
+	switch room := c.Room(); {
+	case c.Semaphore():
+		f.advise("defer func() { <-"+c.Name+" }()", "Give the slot back on every path.")
+	case room != nil:
+		f.offer(room)
+		f.advise(room.Code, "Give %s room for every sender, so that none depends on the receiver.", c.Name)
+	case c.Verb == source.Sends:
+		f.advise("select {\ncase "+c.Name+" <- v:\ncase <-ctx.Done(): // the receiver cancels when it leaves\n}", "Let the sender give up when the receiver has left, or have the receiver drain %s.", c.Name)
+	case c.Verb == source.Listens:
+		f.advise("closed = true\n"+c.Name+".Broadcast()", "Wait in a loop on a condition, and broadcast on every change of it, the last one too.")
+	case len(lapses) > 0:
+		f.advise(remedy(lapses[0]), "Send on %s or close it on every path.", c.Name)
+	case len(w.Cases) > 1 && (closed || len(c.Peers) == 0) && !slices.ContainsFunc(c.Peers, func(p source.Peer) bool { return p.Verb == source.Sends }):
+		f.advise("", "Stop these goroutines when their work is over: close %s%s.", c.Name, by(c))
+	case c == w.Cases[len(w.Cases)-1] && closed:
+		f.advise("", "Close %s when the work is over%s.", c.Name, by(c))
+	case c == w.Cases[len(w.Cases)-1]:
+		f.advise("", "Receive no more than is sent, or close %s when no more will come.", c.Name)
+	}
+}
+
+// by names the function that closes a channel.
+func by(c *source.Case) string {
+	for _, p := range c.Peers {
+		if p.Verb == source.Closes {
+			return ", as " + function(p.At) + " does"
+		}
+	}
+	return ""
+}
+
+func peerPlaces(c *source.Case) string {
+	var places []stack.Place
+	for _, p := range c.Peers {
+		places = append(places, p.At)
+	}
+	return list(places, "or")
+}
+
+func relatePeers(f *Finding, c *source.Case) {
+	const most = 3
+	for _, p := range c.Peers[:min(most, len(c.Peers))] {
+		f.relate(p.At, "This %s %s.", p.Verb, p.Name)
+	}
+}
+
+// formerWakers tells who ended the earlier waits at the line, as the trace saw it.
+func (j *judge) formerWakers(f *Finding, n *waitfor.Node) {
+	if n.Sample == nil || n.Sample.Wait == nil {
+		return
+	}
+	woken := map[stack.Place]int{}
+	for waker, tally := range n.Sample.Wait.Wakers {
+		if waker.Place != nil {
+			woken[*waker.Place] += tally.Count
+		}
+	}
+	for _, at := range slices.SortedFunc(maps.Keys(woken), func(a, b stack.Place) int { return cmp.Or(woken[b]-woken[a], a.Line-b.Line) }) {
+		message := "In the trace, this ended " + count(woken[at]) + agree(woken[at], " earlier wait.", " earlier waits.")
+		if i := slices.IndexFunc(f.Related, func(r Related) bool { return j.same(r.Place, at) }); i >= 0 {
+			f.Related[i].Message += " " + message
+		} else {
+			f.relate(at, "%s", message)
+		}
+	}
+}
+
+// libraryWaits has, for goroutines that block in a library, what the caller owes them.
+var libraryWaits = []struct{ function, cause, advice, code string }{
+	{"io.(*pipe).write", "Nobody reads the pipe any more, or closes its reader.", "Close the reader on every path.", "defer reader.Close()"},
+	{"io.(*pipe).read", "Nobody writes to the pipe any more, or closes its writer.", "Close the writer on every path.", "defer writer.Close()"},
+	{"database/sql.(*DB).connectionOpener", "Each sql.DB has one until it is closed.", "Open one sql.DB and share it, or close each.", "defer db.Close()"},
+	{"database/sql.(*Tx).awaitDone", "Each transaction has one until it is committed or rolled back.", "End the transaction on every path.", "defer tx.Rollback()"},
+	{"database/sql.(*Rows).awaitDone", "Rows have one until they are closed.", "Close the rows on every path.", "defer rows.Close()"},
+	{"net/http.(*persistConn).roundTrip", "The server has not answered.", "Give the request a deadline.", "client := &http.Client{Timeout: 10 * time.Second}"},
+	{"net/http.(*Transport).getConn", "No connection is free.", "Close every response's body, and give the request a deadline.", "defer resp.Body.Close()"},
+	{"context.", "Each waits for a context that is never cancelled.", "Call the cancel function on every path.", "defer cancel()"},
+	{"os/signal.NotifyContext", "Each waits until its stop function is called.", "Call the stop function on every path.", "defer stop()"},
+	{"iter.Pull", "Each waits until its stop function is called.", "Call the stop function on every path.", "defer stop()"},
+}
+
+// unseen tells what can be said of a wait that the source does not show.
+func (j *judge) unseen(f *Finding, n *waitfor.Node) {
+	defer j.formerWakers(f, n)
+	for _, known := range libraryWaits {
+		if strings.HasPrefix(n.Top().Function, known.function) {
+			f.say("%s", known.cause)
+			f.advise(known.code, "%s", known.advice)
+			return
+		}
+	}
+	if lack := j.Source.Lacks(); lack != "" {
+		f.advise("", "Grain cannot tell the cause, since %s.", lack)
+	}
+}
+
+// bodies reports the connections that wait for the body of a response to be closed.
+func (j *judge) bodies() {
+	readers := j.nodes(func(n *waitfor.Node) bool {
+		return n.Op == stack.Select && strings.HasPrefix(n.Top().Function, "net/http.(*persistConn).readLoop")
+	})
+	open := total(readers) - total(j.nodes(func(n *waitfor.Node) bool {
+		return n.Code.Has(source.Body) != nil || n.In("net/http.(*bodyEOFSignal).") || n.In("net/http.(*persistConn).roundTrip")
+	}))
+	proven := slices.ContainsFunc(readers, func(n *waitfor.Node) bool { return n.Leaked })
+	if len(readers) == 0 || open <= 0 && !proven {
+		return
+	}
+	lapses := j.made(j.Source.Lapses(source.Body), readers)
+	writers := j.nodes(func(n *waitfor.Node) bool {
+		return strings.HasPrefix(n.Top().Function, "net/http.(*persistConn).writeLoop")
+	})
+	for _, n := range writers { // each reader has one, and so does each idle connection
+		j.explained[n] = true
+	}
+	if len(lapses) == 0 && (!proven || j.ending() && !readers[0].Piled) && j.Source.Lacks() == "" {
+		for _, n := range readers { // open streams
+			j.explained[n] = true
+		}
+		return
+	}
+	f := Finding{Kind: kindLeak, Place: j.place(readers[0])}
+	n := total(readers)
+	f.say("%s %s for the body of a response to be closed. Each keeps a socket and two goroutines.", count(n), agree(n, "connection is waiting", "connections are waiting"))
+	for i, l := range lapses {
+		if i == 0 {
+			f.Place = l.At
+		} else {
+			f.relate(l.At, "The body of this response is not always closed either.")
+		}
+		f.lapse(l)
+		f.advise(remedy(l), "Close the body on every path, whatever the status.")
+	}
+	f.advise("defer resp.Body.Close()", "Close the body on every path, unless these are streams that are still being read.")
+	if len(lapses) == 0 && (!proven || j.ending() && !readers[0].Piled) {
+		f.Doubt = watchGrowth
+	} else if n == 1 && !readers[0].Stalled {
+		f.Doubt = leftAtTheEnd
+	}
+	if len(lapses) == 0 && !proven && n < waitfor.Crowd {
+		return
+	}
+	if f.Line == 0 {
+		f.Place = readers[0].Top()
+	}
+	j.add(f, readers...)
+}
+
+// made puts first the lapses that the trace saw make the goroutines, and drops the
+// others if there are such.
+func (j *judge) made(lapses []source.Lapse, nodes []*waitfor.Node) []source.Lapse {
+	var lines []stack.Place
+	for _, n := range nodes {
+		for _, m := range n.Members {
+			if s := j.survivor(m.ID); s.Created != nil {
+				lines = append(lines, s.Created.Frames...)
+			}
+		}
+		lines = append(lines, j.place(n))
+	}
+	lines = slices.Collect(maps.Keys(setOf(lines)))
+	seen := slices.DeleteFunc(slices.Clone(lapses), func(l source.Lapse) bool {
+		return !slices.ContainsFunc(lines, func(at stack.Place) bool { return at.Line == l.At.Line && j.same(at, l.At) })
+	})
+	if len(seen) > 0 {
+		return seen
+	}
+	return lapses
+}
+
+func setOf[T comparable](items []T) map[T]bool {
+	set := map[T]bool{}
+	for _, item := range items {
+		set[item] = true
+	}
+	return set
+}
+
+func (j *judge) survivor(id int64) activity.Survivor {
+	if j.Activity == nil {
+		return activity.Survivor{}
+	}
+	return j.Activity.Survivors[id]
+}
+
+func (j *judge) nodes(keep func(*waitfor.Node) bool) []*waitfor.Node {
+	return slices.DeleteFunc(slices.Clone(j.graph.Nodes), func(n *waitfor.Node) bool { return !keep(n) })
 }

@@ -4,6 +4,7 @@ package snapshot
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -68,6 +69,19 @@ func (b *Bucket) Main() bool {
 	return b.Stack.Root == "runtime.main" || b.Stack.Root == "main.main"
 }
 
+// Key is the same for the buckets of two dumps that have the same stack and creator.
+// Frames of the runtime's do not count, since only some dumps have them.
+func (b *Bucket) Key() string {
+	var key strings.Builder
+	for _, f := range b.Stack.Frames {
+		if !stack.Primitive(f.Function) {
+			fmt.Fprintln(&key, f.File, f.Line)
+		}
+	}
+	fmt.Fprint(&key, b.Op, b.Creator.Line)
+	return key.String()
+}
+
 // Test reports whether the goroutines run tests or benchmarks.
 func (b *Bucket) Test() bool { return b.Stack.Has(stack.ATest) && b.Stack.Inner != nil }
 
@@ -113,10 +127,11 @@ func (s *Snapshot) Finish() {
 		noFrames := s.Profile && len(b.Stack.Frames) == 0
 		return noFrames || b.Stack.Has(stack.Nobodys) && b.Stack.Inner == nil && !b.Main()
 	})
-	s.sort()
+	s.Sort()
 }
 
-func (s *Snapshot) sort() {
+// Sort puts the largest buckets first.
+func (s *Snapshot) Sort() {
 	slices.SortStableFunc(s.Buckets, func(a, b *Bucket) int { return cmp.Compare(b.Count, a.Count) })
 }
 

@@ -238,7 +238,8 @@ func (g *Goroutine) findHolds() (holds []Hold) {
 			}
 		}
 		for _, c := range slices.Concat(w.locks(fn).claims, w.claimsOf(fn)) {
-			if c.covers(f) {
+			// One that runs at the line may just have got it.
+			if c.covers(f) || i == 0 && g.running && slices.ContainsFunc(f.points, func(p flow.Point) bool { return p.Instruction == c.at }) {
 				holds = append(holds, Hold{c.name, w.place(c.at), c.read, c.at == f.points[0].Instruction, len(c.releases) == 0 && len(c.defers) > 0, c, i})
 			}
 		}

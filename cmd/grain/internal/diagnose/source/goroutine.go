@@ -22,6 +22,7 @@ type Goroutine struct {
 	world   *world
 	frames  []frame // those with source, from the innermost out
 	holds   []Hold
+	running bool // or runnable, or in a system call
 	inGroup bool // sync.WaitGroup.Go has started it
 }
 
@@ -34,7 +35,7 @@ type frame struct {
 // Goroutine lays a stack over the source. The op is what it is blocked on, and
 // the creator its go statement.
 func (p *Program) Goroutine(s *stack.Summary, creator stack.Place, op stack.Op) *Goroutine {
-	g := &Goroutine{world: p.typed(), inGroup: strings.HasPrefix(s.Root, "sync.(*WaitGroup).Go")}
+	g := &Goroutine{world: p.typed(), running: op == stack.Other, inGroup: strings.HasPrefix(s.Root, "sync.(*WaitGroup).Go")}
 	if g.world == nil {
 		g.Blind = true
 		return g

@@ -77,6 +77,21 @@ func (p *Program) Local(at stack.Place) (_ stack.Place, ok bool) {
 	return at, f != nil
 }
 
+// Users reports whether a line is in the user's own code: in the open module,
+// or else neither in the standard library nor in a dependency.
+func (p *Program) Users(at stack.Place) bool {
+	if f := p.fitting(at); f != nil {
+		return p.ours(f)
+	}
+	return ownerOf(at) == stack.User
+}
+
+func ownerOf(at stack.Place) stack.Owner {
+	owners := stack.NewOwners()
+	owners.Learn(at)
+	return owners.Of(at)
+}
+
 // Line returns the text of a line without its indentation, or "".
 func (p *Program) Line(at stack.Place) string {
 	const most = 160 // characters
@@ -131,7 +146,7 @@ func (p *Program) fitting(at stack.Place) *file {
 	}
 	f := p.local[at.File]
 	if f == nil {
-		f = p.file(at, stack.NewOwners().Of(at))
+		f = p.file(at, ownerOf(at))
 	}
 	if f.syntax == nil || f.misfit || at.Line > f.lines.LineCount() {
 		return nil

@@ -97,6 +97,7 @@ type Case struct {
 	operand ssa.Value
 	set     flow.Set
 	search  *flow.Search // for the peers, and for operations that may be peers
+	direct  *flow.Search // the same, but not by way of a new goroutine
 }
 
 // A Peer is an operation that can end a wait.
@@ -109,6 +110,9 @@ type Peer struct {
 
 	instr ssa.Instruction
 }
+
+// Loops reports whether its function can come back to the operation.
+func (p Peer) Loops() bool { return flow.Repeats(p.instr) }
 
 func (w *world) wait(instr ssa.Instruction) *Wait {
 	wait := w.waits[instr]
@@ -184,7 +188,13 @@ func (c *Case) findChannelPeers() {
 	if !c.set.Has(flow.Channel) {
 		vague = nil
 	}
-	c.look(vague, nil)
+	var takes []ssa.Instruction // of a slot: what is received after one only undoes it
+	for _, u := range w.uses {
+		if _, plain := u.instr.(*ssa.Send); plain && w.Of(u.channel).Meets(c.set) && c.Semaphore() {
+			takes = append(takes, u.instr)
+		}
+	}
+	c.look(vague, w.Always(takes))
 }
 
 func isDone(v ssa.Value) bool {
@@ -242,7 +252,8 @@ func (c *Case) look(vague, cuts []ssa.Instruction) {
 	if len(makers) > 1 { // but a function that makes two may go on to the first
 		makers = slices.DeleteFunc(makers, c.madeBesideAnother)
 	}
-	c.search = c.wait.world.Search(vague, append(cuts, c.wait.world.Always(makers)...), true)
+	cuts = append(cuts, c.wait.world.Always(makers)...)
+	c.search, c.direct = c.wait.world.Search(vague, cuts, true), c.wait.world.Search(vague, cuts, false)
 }
 
 func (c *Case) madeBesideAnother(maker ssa.Instruction) bool {
@@ -261,6 +272,11 @@ func (w *Wait) Does(verb Verb) bool { return w.any(func(c *Case) bool { return c
 // Alone reports whether nothing in the program could ever end the wait.
 func (w *Wait) Alone() bool {
 	return !w.any(func(c *Case) bool { return len(c.Peers) > 0 || c.Open || c.Timed || c.Ticks || len(c.starts()) > 0 })
+}
+
+// Forsaken reports whether nothing but a ticker could ever end the wait.
+func (w *Wait) Forsaken() bool {
+	return !w.any(func(c *Case) bool { return len(c.Peers) > 0 || c.Open || c.Timed })
 }
 
 // Open reports whether code without source may end the wait, itself or by a call.
@@ -293,7 +309,8 @@ func (g *Goroutine) meets(c *Case) bool {
 }
 
 // Ends returns the case of a wait that the goroutine could end if it ran on, or nil.
-func (g *Goroutine) Ends(w *Wait) *Case {
+// If itself is set, what the goroutines that it would start could do does not count.
+func (g *Goroutine) Ends(w *Wait, itself bool) *Case {
 	for _, c := range w.Cases {
 		// Two that are blocked on the ends of a channel have different channels. One
 		// that keeps to its own never comes to the other's.
@@ -301,8 +318,22 @@ func (g *Goroutine) Ends(w *Wait) *Case {
 		if g.meets(c) && g.Wait.keepsChannel(c) {
 			skip = 1
 		}
-		if c.search != nil && g.reaches(c.search, skip) || g.inGroup && g.startedBy(c.starts()) {
+		search := c.search
+		if itself {
+			search = c.direct
+		}
+		if search != nil && g.reaches(search, skip) || g.inGroup && g.startedBy(c.starts()) {
 			return c
+		}
+	}
+	return nil
+}
+
+// Peer returns the peer of a case that the goroutine could come to first, or nil.
+func (g *Goroutine) Peer(c *Case) *Peer {
+	for i, p := range c.Peers {
+		if g.reaches(g.world.Search([]ssa.Instruction{p.instr}, nil, true), 0) {
+			return &c.Peers[i]
 		}
 	}
 	return nil
