@@ -14,6 +14,7 @@ import (
 
 	"github.com/grain/grain/cmd/grain/internal/diagnose/capture"
 	"github.com/grain/grain/cmd/grain/internal/diagnose/check"
+	"github.com/grain/grain/cmd/grain/internal/diagnose/snapshot"
 	"github.com/grain/grain/cmd/grain/internal/report"
 )
 
@@ -71,9 +72,24 @@ func (d *Diagnosis) Trouble() error {
 			return errors.New(run.named("the program hung"))
 		case run.Empty():
 			return errors.New(run.named("no part of the trace could be read"))
+		case run.Exit == nil && run.ended() != "":
+			return errors.New(run.named(run.ended()))
 		}
 	}
 	return nil
+}
+
+// ended says why the process of the last dump did not end well, if the dump shows that.
+func (run *Run) ended() string {
+	if len(run.Dumps) == 0 {
+		return ""
+	}
+	return map[snapshot.Cause]string{
+		snapshot.Crash:   "the dump is of a program that crashed or was killed",
+		snapshot.Timeout: "the dump is of a test that timed out",
+		snapshot.Asleep:  "the dump is of a program that deadlocked",
+		snapshot.Bubble:  "the dump is of a test that deadlocked",
+	}[run.Dumps[len(run.Dumps)-1].Cause]
 }
 
 // Warnings says what limits the evidence.
@@ -104,6 +120,9 @@ func (run *Run) warnings() []string {
 		warnings = append(warnings, "the trace is cut short or damaged within its first part, so none of it can be read: Go writes the stacks about once a second, and when tracing stops")
 	case a.Incomplete != nil:
 		warnings = append(warnings, fmt.Sprintf("the trace is cut short or damaged (%v), so this rests on its first %s", a.Incomplete, span(a.Duration)))
+	}
+	if slices.ContainsFunc(run.Dumps, func(s *snapshot.Snapshot) bool { return s.Cut }) {
+		warnings = append(warnings, "the dump is cut short, so this rests on the goroutines before the cut")
 	}
 	if run.Exit != nil && run.Exit.Problem() != "" && !run.Exit.Deadlocked {
 		warnings = append(warnings, run.Exit.Problem()+", so this may not show all of its work")

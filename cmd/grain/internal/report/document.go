@@ -17,6 +17,7 @@ type Document struct {
 	Facts    []Fact // the machine and the settings
 	Warnings []string
 	Advice   []Advice
+	Suspects []Advice // what may or may not need doing
 	Claims   []Claim
 	Sections []Section
 	Method   []string // paragraphs on the run as a whole
@@ -24,6 +25,8 @@ type Document struct {
 
 	// AdviceTitle heads the advice, if that is not about the machine.
 	AdviceTitle string
+	// Unsampled says that no figure is a median of samples, so the page need not explain those.
+	Unsampled bool
 	// Brief keeps the terminal to the advice and a sentence for each claim.
 	Brief bool
 
@@ -48,6 +51,8 @@ type Advice struct {
 	Figure string `json:"figure,omitempty"` // the headline, short: "2.77 kB"
 	Text   string `json:"text"`             // a sentence or two
 	Code   string `json:"code,omitempty"`   // Go to write
+
+	Notes []string `json:"notes,omitempty"` // a list, to follow the text
 }
 
 // A Tuning is the worker count advised for one sweep or URL; 1 means serial.
@@ -82,9 +87,11 @@ type Section struct {
 	Title    string
 	Question string
 	Plots    []Plot
+	Graphs   []Graph
 	Tables   []Table
 	Notes    []string // what the figures show; cases that were skipped or failed
 	Method   []string // paragraphs
+	PageOnly bool     // the terminal leaves it out
 }
 
 // A Table has a heading for each column. The first column names the row.

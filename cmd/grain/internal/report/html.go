@@ -69,7 +69,7 @@ func HTML(w io.Writer, doc *Document) error {
 
 func (p *page) addSections() error {
 	rows, plots := 0, 0
-	taken := map[string]bool{"advice": true, "verdicts": true, "about": true}
+	taken := map[string]bool{"advice": true, "suspects": true, "verdicts": true, "about": true}
 	for i, s := range p.Document.Sections {
 		full := rows >= maxPageRows
 		ps := pageSection{Section: s, Anchor: anchor(s.ID)}
@@ -98,6 +98,13 @@ func (p *page) addSections() error {
 			f, err := newFigure(plot)
 			if err != nil {
 				return fmt.Errorf("plot %q: %w", plot.Title, err)
+			}
+			ps.Figures = append(ps.Figures, f)
+		}
+		for _, graph := range s.Graphs {
+			f, err := graphFigure(graph)
+			if err != nil {
+				return fmt.Errorf("graph %q: %w", graph.Title, err)
 			}
 			ps.Figures = append(ps.Figures, f)
 		}

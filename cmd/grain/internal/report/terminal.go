@@ -54,6 +54,7 @@ func Terminal(w io.Writer, doc *Document) error {
 	s.paragraph("", doc.Subtitle, nil)
 	s.facts(doc.Facts)
 	s.advice(cmp.Or(doc.AdviceTitle, "On this machine"), doc.Advice)
+	s.advice("Suspects", doc.Suspects)
 	if len(doc.comparisons) == 0 { // a comparison has its own table of verdicts
 		s.claims(doc)
 	}
@@ -62,7 +63,9 @@ func Terminal(w io.Writer, doc *Document) error {
 		s.paragraph("", "The HTML report has the rules, tables and plots. Add --tables to print the rules and tables here.", faint)
 	} else {
 		for _, section := range doc.Sections {
-			s.section(section)
+			if !section.PageOnly {
+				s.section(section)
+			}
 		}
 	}
 	if warnings := doc.warnings(); len(warnings) > 0 {
@@ -187,6 +190,9 @@ func (s *screen) advice(title string, advice []Advice) {
 		}
 		s.paragraph(indent, headline, bold)
 		s.paragraph(lead, a.Text, nil)
+		for _, note := range a.Notes {
+			s.paragraph(lead+"- ", note, nil)
+		}
 		for code := range strings.Lines(a.Code) { // not wrapped, so that it can be pasted
 			s.line(indent + indent + s.styled(printable(strings.ReplaceAll(code, "\t", "    ")), accent))
 		}

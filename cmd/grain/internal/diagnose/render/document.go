@@ -2,14 +2,11 @@
 package render
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -20,7 +17,6 @@ import (
 	"github.com/grain/grain/cmd/grain/internal/diagnose/check"
 	"github.com/grain/grain/cmd/grain/internal/diagnose/stack"
 	"github.com/grain/grain/cmd/grain/internal/report"
-	"github.com/grain/grain/cmd/grain/internal/result"
 )
 
 // Publish prints the diagnosis and saves its page.
@@ -37,151 +33,129 @@ func Publish(d *diagnose.Diagnosis, out report.Output) error {
 func Document(d *diagnose.Diagnosis) *report.Document {
 	doc := &report.Document{
 		Title:       "Diagnosis of " + d.Subject,
-		Subtitle:    verdict(d),
+		Subtitle:    d.Verdict(),
 		Facts:       facts(d),
 		Warnings:    d.Warnings(),
 		AdviceTitle: "Findings",
-		Method: []string{
-			"This report rests on one execution trace, so its figures are sums and have no interval. Times in the table are summed over goroutines.",
-			fmt.Sprintf("Tracing adds about %s to each goroutine and each block, which the findings allow for. Those that cost under %.0f%% of the run are left out.",
-				span(activity.TracerCost), 100*check.MinCost),
-		},
+		Unsampled:   true,
+		Method:      []string{"A finding is proven, or as good as. A suspect is something that the evidence shows and cannot decide."},
 	}
 	for _, f := range d.Findings {
 		doc.Advice = append(doc.Advice, advice(f))
 	}
-	if !d.Runs[0].Empty() {
-		doc.Sections = []report.Section{{
-			Title:  "Goroutines, by the place that starts them",
-			Plots:  plots(d.Runs[0].Activity),
-			Tables: []report.Table{siteTable(sites(d))},
-			Notes:  notes(d.Runs[0].Activity),
-		}}
+	for _, f := range d.Suspects {
+		doc.Suspects = append(doc.Suspects, advice(f))
+	}
+	if graphs := graphs(d); len(graphs) > 0 {
+		doc.Sections = append(doc.Sections, report.Section{Title: "Who waits for whom", Graphs: graphs, PageOnly: true})
+	}
+	for _, run := range d.Runs {
+		for _, s := range sections(run) {
+			if s.PageOnly = s.PageOnly || len(d.Runs) > 1; run.Name != "" {
+				s.Title = run.Name + ": " + s.Title
+			}
+			doc.Sections = append(doc.Sections, s)
+		}
+	}
+	doc.Sections = append(doc.Sections, report.Section{Title: "What was checked", Notes: slices.Concat(coverage(d), d.Notes)})
+	if slices.ContainsFunc(d.Runs, (*diagnose.Run).Traced) {
+		doc.Method = append(doc.Method,
+			"Times come from one execution trace, so they are sums and have no interval. Those in a table are summed over goroutines.",
+			fmt.Sprintf("Tracing adds about %s to each goroutine and each block, which the findings allow for. Those that cost under %.0f%% of the run are left out.",
+				span(activity.TracerCost), 100*check.MinCost))
 	}
 	return doc
 }
 
-func verdict(d *diagnose.Diagnosis) string {
-	switch n := len(d.Findings); {
-	case d.Runs[0].Empty():
-		return "Nothing could be diagnosed."
-	case n == 0:
-		return "No findings: the goroutines in this trace look healthy."
-	case n == 1:
-		return "1 finding."
-	default:
-		return fmt.Sprintf("%d findings, the worst first.", n)
+func sections(run *diagnose.Run) (all []report.Section) {
+	if run.Traced() {
+		all = append(all, report.Section{
+			Title:  "Goroutines, by the place that starts them",
+			Plots:  plots(run.Activity),
+			Tables: []report.Table{siteTable(sites(run))},
+			Notes:  notes(run.Activity),
+		})
 	}
+	if len(run.Dumps) > 0 {
+		all = append(all, bucketSection(run))
+	}
+	return all
 }
 
-func facts(d *diagnose.Diagnosis) []report.Fact {
-	var facts []report.Fact
-	if a := d.Runs[0].Activity; !d.Runs[0].Empty() {
+func coverage(d *diagnose.Diagnosis) (notes []string) {
+	if checked := d.Checked(); len(checked) > 0 {
+		notes = append(notes, "Checked: "+strings.Join(checked, ", ")+".")
+	}
+	notes = append(notes, d.Unchecked()...)
+	for _, f := range d.Ignored {
+		notes = append(notes, fmt.Sprintf("A //grain:ignore comment accepts the %s at %s.", f.Kind, at(f.Place)))
+	}
+	return notes
+}
+
+func facts(d *diagnose.Diagnosis) (facts []report.Fact) {
+	if len(d.Runs) != 1 {
+		return []report.Fact{{Name: "Runs", Value: strconv.Itoa(len(d.Runs))}}
+	}
+	run := d.Runs[0]
+	if a := run.Activity; run.Traced() {
 		facts = append(facts,
 			report.Fact{Name: "Traced", Value: span(a.Duration)},
 			report.Fact{Name: "GOMAXPROCS", Value: strconv.Itoa(a.Procs)},
 			report.Fact{Name: "Procs in use", Value: fmt.Sprintf("%.2f", float64(a.Busy)/float64(a.Duration))})
+	} else if len(run.Dumps) > 0 {
+		var counts []string
+		for _, dump := range run.Dumps {
+			counts = append(counts, number(dump.Count()))
+		}
+		facts = append(facts, report.Fact{Name: "Goroutines", Value: strings.Join(counts, ", then ")})
 	}
-	if d.Runs[0].Exit != nil {
-		facts = append(facts, report.Fact{Name: "Program", Value: d.Runs[0].Exit.Status})
+	if run.Exit != nil {
+		facts = append(facts, report.Fact{Name: "Program", Value: run.Exit.Status})
 	}
 	return facts
 }
 
 func advice(f check.Finding) report.Advice {
-	code := "// Write:\n" + f.Code
-	if f.Source != "" {
-		code = fmt.Sprintf("// Line %d is: %s\n%s", f.Line, f.Source, code)
+	a := report.Advice{
+		Topic: fmt.Sprintf("%s at %s, in %s", f.Kind, at(f.Place), stack.ShortName(f.Function)),
+		Text:  strings.Join(strings.Fields(f.Summary+" "+f.Advice), " "),
 	}
-	return report.Advice{
-		Topic:  fmt.Sprintf("%s at %s:%d, in %s", f.Kind, relative(f.File), f.Line, stack.ShortName(f.Function)),
-		Figure: fmt.Sprintf("%s of %s", report.Format(float64(max(1, int(100*f.Cost+0.5))), "%"), f.CostOf),
-		Text:   f.Summary + " " + f.Advice,
-		Code:   code,
-	}
-}
-
-// relative shortens a path within the current folder, so that editors can still open it.
-func relative(file string) string {
-	dir, _ := os.Getwd() // without it, Rel fails
-	if short, err := filepath.Rel(dir, file); err == nil && filepath.IsLocal(short) {
-		return short
-	}
-	return file
-}
-
-// sites returns them by their run time, the longest first.
-func sites(d *diagnose.Diagnosis) []*activity.Site {
-	return slices.SortedStableFunc(slices.Values(d.Runs[0].Activity.Sites), func(a, b *activity.Site) int { return cmp.Compare(b.Running, a.Running) })
-}
-
-// decoration is the package and receiver before a function's own name, and the
-// closures after it. The table has no room for them.
-var decoration = regexp.MustCompile(`^[^.]*\.(\(.*?\)\.)?|[.[-].*`)
-
-func siteTable(sites []*activity.Site) report.Table {
-	t := report.Table{Columns: []string{"place", "started", "peak alive", "running", "runnable", "blocked", "mostly on"}}
-	for _, s := range sites {
-		name := s.String() + " " + decoration.ReplaceAllString(stack.ShortName(s.Function), "")
-		if s.Old > 0 {
-			name += fmt.Sprintf(" (%s older)", report.Format(float64(s.Old), ""))
-		}
-		t.Rows = append(t.Rows, report.Row{Cells: []report.Cell{
-			report.Text(name),
-			report.Number(float64(s.Started), ""),
-			report.Number(float64(s.Peak), ""),
-			report.Number(float64(s.Running), "ns"),
-			report.Number(float64(s.Runnable), "ns"),
-			report.Number(float64(s.BlockedTotal()+s.Syscall), "ns"),
-			report.Text(mostlyOn(&s.Times)),
-		}})
-	}
-	return t
-}
-
-// blockedOn returns the time blocked on each thing that took any.
-func blockedOn(t *activity.Times) map[string]time.Duration {
-	times := map[string]time.Duration{"system call": t.Syscall}
-	for op, d := range t.Blocked {
-		times[stack.Op(op).String()] = d
-	}
-	maps.DeleteFunc(times, func(_ string, d time.Duration) bool { return d == 0 })
-	return times
-}
-
-// mostlyOn names what takes a quarter or more of the time blocked.
-func mostlyOn(t *activity.Times) string {
-	times := blockedOn(t)
-	maps.DeleteFunc(times, func(_ string, d time.Duration) bool { return 4*d < t.BlockedTotal()+t.Syscall })
-	return strings.Join(slices.SortedFunc(maps.Keys(times), func(a, b string) int { return cmp.Or(cmp.Compare(times[b], times[a]), cmp.Compare(a, b)) }), ", ")
-}
-
-func notes(a *activity.Activity) []string {
 	switch {
-	case len(a.Sites) == 0:
-		return []string{"The trace shows none but the main goroutine and those of the standard library."}
-	case slices.ContainsFunc(a.Sites, func(s *activity.Site) bool { return s.Old > 0 }):
-		return []string{"Goroutines that are older than the trace are placed by the stack that they show."}
+	case f.Goroutines == 1:
+		a.Figure = "1 goroutine"
+	case f.Goroutines > 1:
+		a.Figure = number(f.Goroutines) + " goroutines"
+	default:
+		a.Figure = fmt.Sprintf("%s of %s", report.Format(float64(max(1, int(100*f.Cost+0.5))), "%"), f.CostOf)
 	}
-	return nil
+	for _, r := range f.Related {
+		a.Notes = append(a.Notes, at(r.Place)+": "+r.Message)
+	}
+	if f.Suspect() {
+		a.Notes = append(a.Notes, "To decide: "+f.Doubt)
+	}
+	if f.Fix != nil && f.Fix.Outcome != "" {
+		a.Notes = append(a.Notes, "Fix: "+f.Fix.Message+". "+f.Fix.Outcome)
+	}
+	if f.Source != "" {
+		a.Code = fmt.Sprintf("// Line %d is: %s\n", f.Line, f.Source)
+	}
+	if f.Code != "" {
+		a.Code += "// Write:\n" + f.Code
+	}
+	a.Code = strings.TrimSuffix(a.Code, "\n")
+	return a
 }
 
-func plots(a *activity.Activity) []report.Plot {
-	alive, busy := report.Series{Name: "goroutines"}, report.Series{Name: "procs"}
-	for _, m := range a.Timeline {
-		x := float64(m.Start + m.Length/2)
-		alive.Points = append(alive.Points, report.Point{X: x, Y: result.Summary{Median: float64(m.Alive)}})
-		busy.Points = append(busy.Points, report.Point{X: x, Y: result.Summary{Median: float64(m.Busy) / float64(m.Length)}})
+// at writes a place so that editors can open it. A path within the current folder is shortened.
+func at(p stack.Place) string {
+	dir, _ := os.Getwd() // without it, Rel fails
+	if short, err := filepath.Rel(dir, p.File); err == nil && filepath.IsLocal(short) {
+		p.File = short
 	}
-	x := report.Axis{Label: "time", Unit: "ns"}
-	return []report.Plot{{
-		Kind: report.Lines, Title: "Goroutines alive", Caption: "The most in each step, without the runtime's own.",
-		X: x, Y: report.Axis{Label: "goroutines"}, Series: []report.Series{alive},
-	}, {
-		Kind: report.Lines, Title: "Procs in use", Caption: "The mean in each step, with the collector's work.",
-		X: x, Y: report.Axis{Label: "procs"}, Series: []report.Series{busy},
-		Marks: []report.Mark{{Label: "GOMAXPROCS", Value: float64(a.Procs)}},
-	}}
+	return fmt.Sprintf("%s:%d", p.File, p.Line)
 }
 
 func span(d time.Duration) string { return report.Format(float64(d), "ns") }
+func number(n int) string         { return report.Format(float64(n), "") }

@@ -12,15 +12,29 @@ import (
 )
 
 type jsonDiagnosis struct {
-	Subject  string          `json:"subject"`
-	Trace    string          `json:"trace,omitempty"`
-	Duration time.Duration   `json:"duration_ns"`
-	Procs    int             `json:"gomaxprocs"`
-	Exit     *capture.Exit   `json:"exit,omitempty"`
-	Warnings []string        `json:"warnings"`
-	Findings []check.Finding `json:"findings"`
-	Suspects []check.Finding `json:"suspects"`
-	Sites    []jsonSite      `json:"sites"`
+	Subject   string          `json:"subject"`
+	Verdict   string          `json:"verdict"`
+	Trace     string          `json:"trace,omitempty"`
+	Duration  time.Duration   `json:"duration_ns"`
+	Procs     int             `json:"gomaxprocs"`
+	Exit      *capture.Exit   `json:"exit,omitempty"`
+	Warnings  []string        `json:"warnings"`
+	Checked   []string        `json:"checked"`
+	Unchecked []string        `json:"unchecked"`
+	Notes     []string        `json:"notes"`
+	Findings  []check.Finding `json:"findings"`
+	Suspects  []check.Finding `json:"suspects"`
+	Ignored   []check.Finding `json:"ignored"`
+	Sites     []jsonSite      `json:"sites"`
+	Buckets   []jsonBucket    `json:"buckets"`
+}
+
+type jsonBucket struct {
+	stack.Place
+	Count   int    `json:"count"`
+	State   string `json:"state"`
+	Minutes int    `json:"minutes"`
+	Stuck   bool   `json:"stuck"`
 }
 
 type jsonSite struct {
@@ -34,9 +48,23 @@ type jsonSite struct {
 }
 
 func writeJSON(d *diagnose.Diagnosis, w io.Writer) error {
-	out := jsonDiagnosis{d.Subject, d.Runs[0].Trace, d.Runs[0].Activity.Duration, d.Runs[0].Activity.Procs, d.Runs[0].Exit, d.Warnings(), d.Findings, d.Suspects, []jsonSite{}}
-	for _, s := range sites(d) {
-		out.Sites = append(out.Sites, jsonSite{s.Place, s.Started, s.Old, s.Peak, s.Running, s.Runnable, blockedOn(&s.Times)})
+	out := jsonDiagnosis{
+		Subject: d.Subject, Verdict: d.Verdict(), Warnings: d.Warnings(), Checked: d.Checked(), Unchecked: d.Unchecked(), Notes: append([]string{}, d.Notes...),
+		Findings: d.Findings, Suspects: d.Suspects, Ignored: append([]check.Finding{}, d.Ignored...), Sites: []jsonSite{}, Buckets: []jsonBucket{},
+	}
+	if len(d.Runs) == 1 {
+		out.Trace, out.Exit = d.Runs[0].Trace, d.Runs[0].Exit
+	}
+	for _, run := range d.Runs {
+		if a := run.Activity; a != nil {
+			out.Duration, out.Procs = out.Duration+a.Duration, max(out.Procs, a.Procs)
+			for _, s := range sites(run) {
+				out.Sites = append(out.Sites, jsonSite{s.Place, s.Started, s.Old, s.Peak, s.Running, s.Runnable, blockedOn(&s.Times)})
+			}
+		}
+		for _, n := range buckets(run) {
+			out.Buckets = append(out.Buckets, jsonBucket{shownAt(run, n), n.Count, stateOf(n), n.Minutes, stuck(run, n)})
+		}
 	}
 	enc := json.NewEncoder(w)
 	enc.SetIndent("", "  ")

@@ -108,7 +108,7 @@ func oneBinary(all []*packages.Package, files []string) (roots []*packages.Packa
 		taken[pkg.PkgPath] = true
 	}
 	for _, pkg := range all {
-		if pkg.ForTest == "" && !taken[pkg.PkgPath] && !strings.HasSuffix(pkg.ID, ".test") {
+		if pkg.ForTest == "" && !taken[pkg.PkgPath] && !slices.ContainsFunc(all, func(p *packages.Package) bool { return p.ForTest+".test" == pkg.ID }) {
 			roots = append(roots, pkg)
 		}
 	}

@@ -51,6 +51,8 @@ func (w *Wait) Scope(seen Witness) (scope Scope) {
 			many := seen.Several && (o.At == nil || w.world.repeated(o.At, seen, map[*ssa.Function]bool{}))
 			if o.Kind == flow.Context {
 				o = o.CancelOf()
+			} else if o.Kind == flow.Unknown && len(w.Cases) == 1 {
+				return Stored // for all that is known
 			} else if o.Kind != flow.Channel && o.Kind != flow.Cell {
 				continue
 			}

@@ -32,6 +32,7 @@ type History struct {
 
 	Piled   bool // ever more have come, and stay
 	Grown   int  // how many came during the trace, or between the first dump and the last
+	Change  int  // of their count, from the first dump to the last
 	Unmoved int  // how many are at the same place in both dumps
 
 	Sample *activity.Survivor // one of them, if the trace has any
@@ -67,7 +68,8 @@ func (n *Node) compare(before *snapshot.Bucket) {
 			n.Unmoved++
 		}
 	}
-	n.Grown = n.Count - before.Count
+	n.Change = n.Count - before.Count
+	n.Grown = n.Change
 	// Of a large bucket only some are known by ID, and a profile has none.
 	stayed := 10*n.Unmoved >= 9*len(before.Members) || n.Count > len(n.Members)
 	n.Piled = n.Grown >= Crowd && before.Count > 0 && stayed

@@ -35,8 +35,9 @@ func followed(t types.Type) bool {
 	case *types.Interface:
 		return t != errorType
 	case *types.Pointer:
-		_, twice := u.Elem().Underlying().(*types.Pointer)
-		return isSync(u.Elem()) || !twice && followed(u.Elem()) || twice && isSync(Deref(u.Elem()))
+		elem := Deref(Deref(u.Elem())) // a closure has a pointer to each variable
+		_, deeper := elem.Underlying().(*types.Pointer)
+		return isSync(elem) || !deeper && followed(elem)
 	}
 	return false
 }
@@ -63,6 +64,11 @@ func (g *Graph) include(fn *ssa.Function) {
 	g.included[fn], g.Functions = true, append(g.Functions, fn)
 	for _, b := range fn.Blocks {
 		for _, instr := range b.Instrs {
+			for _, operand := range instr.Operands(nil) {
+				if global, ok := (*operand).(*ssa.Global); ok {
+					g.node(global)
+				}
+			}
 			g.effect(instr)
 			if v, ok := instr.(ssa.Value); ok {
 				g.define(v)
