@@ -180,8 +180,8 @@ func testWeakerEvidence(t *testing.T, run *Run, marked func(check.Finding) bool)
 		"trace": {Activity: run.Activity, Source: run.Source},
 	} {
 		found := hangs(New("", &Run{Evidence: e}))
-		if !slices.ContainsFunc(found, func(f check.Finding) bool { return marked(f) && !f.Suspect() }) {
-			t.Logf("the %s alone proves nothing", name)
+		if slices.ContainsFunc(found, func(f check.Finding) bool { return marked(f) && !f.Suspect() }) {
+			t.Logf("the %s alone proves it", name)
 		}
 		if found = slices.DeleteFunc(found, func(f check.Finding) bool { return marked(f) || f.Suspect() }); len(found) > 0 {
 			t.Errorf("the %s alone gives:%s", name, told(found))

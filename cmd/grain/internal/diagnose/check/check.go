@@ -78,7 +78,8 @@ func (e *Evidence) tidy(f Finding) []Related {
 	related := []Related{} // JSON has [], not null
 	for _, r := range f.Related {
 		r.Place, _ = e.Source.Local(r.Place)
-		if r.Line > 0 && len(related) < most && !slices.ContainsFunc(related, func(o Related) bool { return o.WithoutFunction() == r.WithoutFunction() && o.Message == r.Message }) {
+		same := func(o Related) bool { return o.WithoutFunction() == r.WithoutFunction() }
+		if r.Line > 0 && len(related) < most && !same(Related{Place: f.Place}) && !slices.ContainsFunc(related, same) {
 			related = append(related, r)
 		}
 	}

@@ -34,13 +34,13 @@ func (j *judge) story(k *waitfor.Knot) Finding {
 		f.say("This call has left %s behind, %s%s.", goroutines(total(here)), Doing(root), waited(root))
 	}
 	if w := root.Wait(); w != nil && !j.same(w.At, f.Place) {
-		f.relate(w.At, "%s blocks here.", function(w.At))
+		f.cite(w.At, "%s blocks here.", function(w.At))
 	}
 
 	switch {
 	case root.Wait() == nil, locks(root) && root.Lock == nil:
 		j.unseen(&f, root)
-	case locks(root) && len(k.Cycle) == 1 && k.Cycle[0].Hold != nil, root.Code.Relocks() != nil:
+	case locks(root) && k.Cycle != nil && k.Cycle[0].Hold != nil && !slices.ContainsFunc(atRoot(k), func(n *waitfor.Node) bool { return !slices.Contains(here, n) }), root.Code.Relocks() != nil:
 		j.ownLock(&f, k)
 	case k.Cycle != nil && f.Kind != kindLeak:
 		j.cycle(&f, k)
@@ -70,7 +70,7 @@ func (j *judge) queue(f *Finding, k *waitfor.Knot, others []*waitfor.Node) {
 	for _, n := range others {
 		if !slices.Contains(atRoot(k), n) {
 			behind += n.Count
-			f.relate(j.place(n), "%s here.", capital(state(n)))
+			f.cite(j.place(n), "%s here.", capital(state(n)))
 		}
 	}
 	if behind == 0 {
@@ -98,7 +98,7 @@ func (j *judge) ownLock(f *Finding, k *waitfor.Knot) {
 	switch lapse := hold.Lapse(root.Code); {
 	case root.Lock.Once:
 		f.say("The function that %s.Do runs at %s calls Do again, and Do waits for it to return.", hold.Name, hold.At)
-		f.relate(hold.At, "The first call of %s.Do is here, and has not returned.", hold.Name)
+		f.cite(hold.At, "The first call of %s.Do is here, and has not returned.", hold.Name)
 		f.advise("", "Do not call %s.Do from the function that it runs.", name)
 		return
 	case hold.Again && hold.Deferred:
@@ -129,7 +129,7 @@ func (j *judge) ownLock(f *Finding, k *waitfor.Knot) {
 		f.say("Each has held %s since %s, which is the lock that another waits for: they take the two in opposite orders.", hold.Name, hold.At)
 		f.advise(lockInOrder(hold.Name, name), "Take the two locks in one fixed order, such as that of their owners' IDs.")
 	}
-	f.relate(hold.At, "%s is locked here, and is still held.", hold.Name)
+	f.cite(hold.At, "%s is locked here, and is still held.", hold.Name)
 }
 
 func lockInOrder(first, second string) string {
@@ -140,16 +140,19 @@ func lockInOrder(first, second string) string {
 func (j *judge) cycle(f *Finding, k *waitfor.Knot) {
 	from := k.Root
 	for _, e := range k.Cycle {
-		next := fmt.Sprintf("%s, which %s %s at %s", Who(e.To), agree(e.To.Count, "is", "are"), Doing(e.To), j.place(e.To))
+		next := fmt.Sprintf("%s%s %s at %s", Who(e.To), agree(e.To.Count, " that is", " that are"), Doing(e.To), j.place(e.To))
+		if e.To.Essential() && e.To.Count == 1 {
+			next = fmt.Sprintf("%s, which is %s at %s", Who(e.To), Doing(e.To), j.place(e.To))
+		}
 		if e.To == k.Root {
 			next = agree(e.To.Count, "the goroutine that is blocked here", "the goroutines that are blocked here")
 		} else {
-			f.relate(j.place(e.To), "%s here.", capital(state(e.To)))
+			f.cite(j.place(e.To), "%s here.", capital(state(e.To)))
 		}
 		switch {
 		case e.Hold != nil:
 			f.say("%s has been held since %s by %s.", from.Lock.Name, e.Hold.At, next)
-			f.relate(e.Hold.At, "%s is locked here, and is still held.", e.Hold.Name)
+			f.cite(e.Hold.At, "%s is locked here, and is still held.", e.Hold.Name)
 		case e.Case != nil:
 			j.couldEnd(f, e, next, from == e.To)
 		case e.To.Lock != nil && from.Lock != nil:
@@ -166,32 +169,32 @@ func (j *judge) couldEnd(f *Finding, e waitfor.Edge, next string, itself bool) {
 	peer := e.To.Code.Peer(e.Case)
 	switch {
 	case e.Case.Verb == source.Joins:
-		f.say("%s is waiting for %s.", e.Case.Name, next)
+		f.say("%s.Wait is waiting for %s.", e.Case.Name, next)
 	case e.Case.Semaphore():
-		f.say("The slots of %s are held by %s.", e.Case.Name, next)
+		f.say("Its slots are held by %s.", next)
 		if slot := e.To.Code.Slot(e.Case); slot != nil {
-			f.relate(slot.At, "A slot of %s is taken here, and is still held.", slot.Name)
+			f.cite(slot.At, "A slot of %s is taken here, and is still held.", slot.Name)
 		}
 	case itself && peer != nil:
 		f.say("Only %s could end that wait, further on at %s.", agree(e.To.Count, "the same goroutine", "the same goroutines"), peer.At)
 	default:
-		f.say("Only %s could %s.", next+comma(next), task(e.Case))
+		f.say("The only %s that could %s %s.", agree(e.To.Count, "goroutine", "goroutines"), task(e.Case), j.whereabouts(e.To, f))
 	}
 	if peer != nil {
-		f.relate(peer.At, "This %s %s, and is never reached.", peer.Verb, peer.Name)
+		f.cite(peer.At, "This %s %s, and is never reached.", peer.Verb, peer.Name)
 	}
 	if e.Case.Verb == source.Sends {
 		for _, made := range e.Case.Made() {
-			f.relate(made, "%s is made here.", e.Case.Name)
+			f.cite(made, "%s is made here.", e.Case.Name)
 		}
 	}
 }
 
-func comma(clause string) string {
-	if slices.Contains([]byte(clause), ',') {
-		return ","
+func (j *judge) whereabouts(n *waitfor.Node, f *Finding) string {
+	if j.same(j.place(n), f.Place) {
+		return agree(n.Count, "is the one that is blocked here", "are those that are blocked here")
 	}
-	return ""
+	return fmt.Sprintf("%s %s at %s", agree(n.Count, "is", "are"), Doing(n), j.place(n))
 }
 
 // task says what would end a case, to follow "could".
@@ -205,6 +208,10 @@ func task(c *source.Case) string {
 		return "call " + c.Name + ".Done"
 	case c.OnContext():
 		return "cancel that context"
+	case len(c.Peers) > 0 && !slices.ContainsFunc(c.Peers, func(p source.Peer) bool { return p.Verb != source.Closes }):
+		return "close " + c.Name
+	case len(c.Peers) > 0 && !slices.ContainsFunc(c.Peers, func(p source.Peer) bool { return p.Verb != source.Sends }):
+		return "send on " + c.Name
 	}
 	return "send on " + c.Name + " or close it"
 }
@@ -251,7 +258,7 @@ func (j *judge) underLock(f *Finding, k *waitfor.Knot) {
 			if e.Hold != nil && e.To == k.Root && !slices.Contains(told, e.Hold) {
 				told = append(told, e.Hold)
 				f.say("%s has held %s since %s.", agree(k.Root.Count, "It", "Each"), e.Hold.Name, e.Hold.At)
-				f.relate(e.Hold.At, "%s is locked here, and is still held.", e.Hold.Name)
+				f.cite(e.Hold.At, "%s is locked here, and is still held.", e.Hold.Name)
 				adviseUnlock(f, e.Hold)
 			}
 		}
@@ -266,14 +273,14 @@ func (j *judge) keptLock(f *Finding, root *waitfor.Node) {
 	for _, l := range lapses {
 		f.lapse(l)
 		if !j.same(l.At, f.Place) {
-			f.relate(l.At, "%s is locked here.", l.Name)
+			f.cite(l.At, "%s is locked here.", l.Name)
 		}
 		f.advise(remedy(l), "Unlock %s on every path of %s.", l.Name, function(l.At))
 	}
 	if bare := lock.Bare(); len(lapses) == 0 && len(bare) > 0 {
 		f.say("Every path that returns does unlock it, so grain cannot tell who kept it. A panic that was recovered would, as would a copy that was made while it was locked.")
 		for _, at := range bare {
-			f.relate(at, "This locks it without a deferred unlock, so a panic leaves it locked.")
+			f.cite(at, "This locks it without a deferred unlock, so a panic leaves it locked.")
 		}
 		f.advise("defer "+lock.Name+".Unlock()", "Look for a recovered panic in the log, and defer the unlock.")
 	}

@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/grain/grain/cmd/grain/internal/diagnose/snapshot"
@@ -33,9 +34,13 @@ func (j *judge) doubt(k *waitfor.Knot) (doubt string, idle bool) {
 			if n.Op == stack.Lock || k.Cycle != nil && kindOf(k) != kindLeak && !(j.ending() && n.Wait().FedByMain() && !n.Stalled && n.Wait().MadeByMain()) {
 				continue
 			}
-			if doubt, idle = j.abandoned(n, k); idle || doubt != "" {
-				return doubt, idle
+			why, idle := j.abandoned(n, k)
+			if doubt = cmp.Or(doubt, why); idle {
+				return "", true
 			}
+		}
+		if doubt != "" {
+			return doubt, false
 		}
 	}
 	onlyLocks := k.Cycle != nil && !slices.ContainsFunc(atRoot(k), func(n *waitfor.Node) bool { return !locks(n) })
@@ -101,7 +106,7 @@ func (j *judge) abandoned(n *waitfor.Node, k *waitfor.Knot) (doubt string, idle 
 	if w == nil {
 		return j.abandonedUnseen(n)
 	}
-	seen := source.Witness{Several: n.Count > 1, NoGlobal: n.Leaked, ByMain: len(n.Members) > 0 && (n.Members[0].Parent == 1 || j.graph.FromTrace && !n.Piled)}
+	seen := source.Witness{Several: n.Count > 1 && !w.Chains(), NoGlobal: n.Leaked, ByMain: len(n.Members) > 0 && (n.Members[0].Parent == 1 || j.graph.FromTrace && !n.Piled)}
 	if main := j.graph.Main(); main != nil && j.ending() {
 		seen.Main = main.Code
 	}
@@ -115,7 +120,7 @@ func (j *judge) abandoned(n *waitfor.Node, k *waitfor.Knot) (doubt string, idle 
 		return watchGrowth, n.Count < waitfor.Crowd
 	case n.Op == stack.Forever, queued && n.Stalled, sends && (n.Stalled || n.Piled), w.Alone() && (scope != source.Lasting || sends || !w.Loops):
 		return "", false
-	case scope == source.Dropped && listens(n) && w.MadeByMain() && w.FedByMain() && !n.Piled: // a test's own workers
+	case scope == source.Dropped && n.Listens() && w.MadeByMain() && w.FedByMain() && !n.Piled: // a test's own workers
 		return leftAtTheEnd, false
 	case scope == source.Dropped && j.LeakProfile && !n.Leaked && !n.Piled: // something still has it
 		return runItInstead, n.Count < waitfor.Crowd && !sends

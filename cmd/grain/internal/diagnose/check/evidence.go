@@ -31,6 +31,9 @@ type Evidence struct {
 // trace. It is nil if there is neither.
 func (e *Evidence) Graph() *waitfor.Graph {
 	if e.graph == nil && e.has(Stacks) {
+		if e.Ending != Unknown {
+			e.Source.Ran()
+		}
 		e.graph = waitfor.New(e.Dumps, e.Activity, e.Source, e.Ending == Hung)
 	}
 	return e.graph

@@ -13,7 +13,7 @@ var exhausted = Check{
 	Name:  kindExhausted,
 	Doc:   "Callers wait for a pool that is too small, or whose slots are never returned.",
 	Needs: Stacks,
-	Run:   func(e *Evidence) []Finding { return e.hangsOf(kindExhausted) },
+	Run:   func(e *Evidence) []Finding { return append(e.hangsOf(kindExhausted), findSmallPools(e)...) },
 }
 
 // A connectionPool is one of the standard library's. A channel that serves as a
@@ -82,13 +82,13 @@ func (j *judge) emptyPool(p connectionPool, waiters, users, keepers []*waitfor.N
 	case busy:
 		f.say("Those that have the connections are still at work.")
 		for _, user := range users {
-			f.relate(j.place(user), "%s here, with a connection.", capital(state(user)))
+			f.cite(j.place(user), "%s here, with a connection.", capital(state(user)))
 		}
 		f.advise("", "Hold a connection for less time, or allow the pool more.")
 	case nested >= 0:
 		hold := root.Code.Has(p.resource)
-		f.say("Those at this line have had one since %s, and will not give it back before they get a second.", hold.At)
-		f.relate(hold.At, "This takes the first connection.")
+		f.say("%s had one since %s, and will not give it back before getting a second.", agree(root.Count, "The one at this line has", "Those at this line have"), hold.At)
+		f.cite(hold.At, "This takes the first connection.")
 		f.advise("", "Use the connection that you have, or give it back before you ask for another.")
 	case len(lapses) > 0:
 		f.say("No goroutine is using one, so none will come back.")
@@ -100,13 +100,13 @@ func (j *judge) emptyPool(p connectionPool, waiters, users, keepers []*waitfor.N
 	for _, l := range lapses {
 		f.lapse(l)
 		if !j.same(l.At, f.Place) {
-			f.relate(l.At, "This takes a connection that is not always given back.")
+			f.cite(l.At, "This takes a connection that is not always given back.")
 		}
 		f.advise(remedy(l), "Give the connection back on every path.")
 	}
 	for _, other := range waiters {
 		if !j.same(j.place(other), f.Place) {
-			f.relate(j.place(other), "%s here.", capital(state(other)))
+			f.cite(j.place(other), "%s here.", capital(state(other)))
 		}
 	}
 	explained := nested >= 0 || len(lapses) > 0

@@ -39,6 +39,7 @@ func (e *Evidence) hangsOf(kind string) []Finding {
 				j.suspect(n)
 			}
 		}
+		j.unanswered()
 		e.hangs = j.found
 	}
 	return slices.DeleteFunc(slices.Clone(e.hangs), func(f Finding) bool { return f.Kind != kind })
@@ -104,19 +105,13 @@ func kindOf(k *waitfor.Knot) string {
 	switch {
 	case w != nil && slices.ContainsFunc(w.Cases, (*source.Case).Semaphore):
 		return kindExhausted
-	case k.Has((*waitfor.Node).Essential), k.Has(locks), k.Cycle != nil && slices.ContainsFunc(k.Cycle, func(e waitfor.Edge) bool { return !listens(e.To) }):
+	case k.Has((*waitfor.Node).Essential), k.Has(locks), k.Cycle != nil && slices.ContainsFunc(k.Cycle, func(e waitfor.Edge) bool { return !e.To.Listens() }):
 		return kindDeadlock
 	}
 	return kindLeak
 }
 
 func locks(n *waitfor.Node) bool { return n.Op == stack.Lock }
-
-// listens reports whether goroutines wait for work, as idle ones do.
-func listens(n *waitfor.Node) bool {
-	w := n.Wait()
-	return w != nil && w.Loops && n.Op != stack.Lock && n.Op != stack.WaitGroup && !(w.Does(source.Sends) && len(w.Cases) == 1)
-}
 
 // place returns the user's line for some goroutines: where they block, or else
 // the call that made them.

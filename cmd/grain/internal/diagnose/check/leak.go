@@ -43,7 +43,7 @@ func (j *judge) deserted(f *Finding, n *waitfor.Node) {
 		case c.OnContext():
 			j.uncancelled(f, c)
 		default:
-			j.unanswered(f, n, c)
+			j.unmatched(f, n, c)
 		}
 	}
 	j.formerWakers(f, n)
@@ -57,7 +57,7 @@ func (j *judge) undone(f *Finding, c *source.Case) {
 	}
 	for _, at := range c.Copies() {
 		f.say("The call at %s gets a copy of it, so its Done does not count.", at)
-		f.relate(at, "This passes %s by value.", c.Name)
+		f.cite(at, "This passes %s by value.", c.Name)
 		f.advise("", "Pass &%s.", c.Name)
 	}
 	switch {
@@ -69,7 +69,7 @@ func (j *judge) undone(f *Finding, c *source.Case) {
 		relatePeers(f, c)
 	}
 	for _, at := range c.Adds() {
-		f.relate(at, "This adds to %s.", c.Name)
+		f.cite(at, "This adds to %s.", c.Name)
 	}
 	f.advise(c.Name+".Go(work) // adds one, and calls Done on every path", "Add exactly one for each goroutine that starts, and call Done once in each.")
 }
@@ -83,7 +83,7 @@ func (j *judge) uncancelled(f *Finding, c *source.Case) {
 			f.say("At %s, %s drops the function that cancels the context.", l.At, function(l.At))
 			f.offer(l.Fix)
 		}
-		f.relate(l.At, "This call returns the cancel function.")
+		f.cite(l.At, "This call returns the cancel function.")
 		f.advise(remedy(l), "Keep the cancel function, and call it on every path once the work is over.")
 	}
 	if len(lapses) == 0 && len(c.Peers) == 0 {
@@ -93,13 +93,13 @@ func (j *judge) uncancelled(f *Finding, c *source.Case) {
 		relatePeers(f, c)
 	}
 	for _, made := range c.Made() {
-		f.relate(made, "The context is made here.")
+		f.cite(made, "The context is made here.")
 	}
 	f.advise("defer cancel()", "Cancel the context once the work is over.")
 }
 
-// unanswered tells of a channel or a sync.Cond whose other side has gone.
-func (j *judge) unanswered(f *Finding, n *waitfor.Node, c *source.Case) {
+// unmatched tells of a channel or a sync.Cond whose other side has gone.
+func (j *judge) unmatched(f *Finding, n *waitfor.Node, c *source.Case) {
 	w, lapses := n.Wait(), c.Lapses()
 	closed := slices.ContainsFunc(c.Peers, func(p source.Peer) bool { return p.Verb == source.Closes })
 	selects := slices.IndexFunc(c.Peers, func(p source.Peer) bool { return p.Selects })
@@ -120,14 +120,14 @@ func (j *judge) unanswered(f *Finding, n *waitfor.Node, c *source.Case) {
 	case len(lapses) == 0 && c.Verb == source.Sends && !slices.ContainsFunc(c.Peers, source.Peer.Loops):
 		f.say("More is sent than is received at %s.", peerPlaces(c))
 	case len(lapses) == 0:
-		f.say("No goroutine is left that will %s, as %s would.", task(c), peerPlaces(c))
+		f.say("No goroutine is left that will %s.", task(c))
 	}
 	for _, l := range lapses {
 		f.lapse(l)
 	}
 	relatePeers(f, c)
 	for _, made := range c.Made() {
-		f.relate(made, "%s is made here.", c.Name)
+		f.cite(made, "%s is made here.", c.Name)
 	}
 
 	switch room := c.Room(); {
@@ -172,7 +172,7 @@ func peerPlaces(c *source.Case) string {
 func relatePeers(f *Finding, c *source.Case) {
 	const most = 3
 	for _, p := range c.Peers[:min(most, len(c.Peers))] {
-		f.relate(p.At, "This %s %s.", p.Verb, p.Name)
+		f.cite(p.At, "This %s %s.", p.Verb, p.Name)
 	}
 }
 
@@ -192,7 +192,7 @@ func (j *judge) formerWakers(f *Finding, n *waitfor.Node) {
 		if i := slices.IndexFunc(f.Related, func(r Related) bool { return j.same(r.Place, at) }); i >= 0 {
 			f.Related[i].Message += " " + message
 		} else {
-			f.relate(at, "%s", message)
+			f.cite(at, "%s", message)
 		}
 	}
 }
@@ -258,7 +258,7 @@ func (j *judge) bodies() {
 		if i == 0 {
 			f.Place = l.At
 		} else {
-			f.relate(l.At, "The body of this response is not always closed either.")
+			f.cite(l.At, "The body of this response is not always closed either.")
 		}
 		f.lapse(l)
 		f.advise(remedy(l), "Close the body on every path, whatever the status.")

@@ -3,6 +3,7 @@ package check
 import (
 	"slices"
 
+	"github.com/grain/grain/cmd/grain/internal/diagnose/activity"
 	"github.com/grain/grain/cmd/grain/internal/diagnose/snapshot"
 	"github.com/grain/grain/cmd/grain/internal/diagnose/source"
 	"github.com/grain/grain/cmd/grain/internal/diagnose/stack"
@@ -23,7 +24,7 @@ func (j *judge) suspect(n *waitfor.Node) {
 		f := j.sighting(kindDeadlock, n, lookAgain)
 		f.say("It was here when its time ran out.")
 		if e := j.graph.Waker(n, func(*waitfor.Node) bool { return true }); e != nil {
-			f.relate(j.place(e.To), "%s here, and could end the wait.", capital(state(e.To)))
+			f.cite(j.place(e.To), "%s here, and could end the wait.", capital(state(e.To)))
 		}
 		f.Doubt = "Something may still wake it. Run the test alone with a longer limit, to see whether it is stuck or slow."
 		j.add(f, n)
@@ -66,9 +67,9 @@ func (j *judge) lockQueue(n *waitfor.Node) {
 	waiters := j.nodes(func(m *waitfor.Node) bool { return n.Lock.Same(m.Lock) })
 	f := j.sighting(kindDeadlock, e.To, "This wait may yet end. "+lookAgain)
 	f.say("It has held %s since %s, and %s for that.", e.Hold.Name, e.Hold.At, goroutines(total(waiters))+agree(total(waiters), " is waiting", " are waiting"))
-	f.relate(e.Hold.At, "%s is locked here, and is still held.", e.Hold.Name)
+	f.cite(e.Hold.At, "%s is locked here, and is still held.", e.Hold.Name)
 	for _, m := range waiters {
-		f.relate(j.place(m), "%s here.", capital(state(m)))
+		f.cite(j.place(m), "%s here.", capital(state(m)))
 	}
 	f.Advice = ""
 	adviseUnlock(&f, e.Hold)
@@ -115,7 +116,7 @@ func (j *judge) gathered(n *waitfor.Node) bool {
 	case blind && n.Parked():
 		return n.Count >= waitfor.Crowd || j.graph.Cause == snapshot.Timeout
 	}
-	return n.Count >= many && n.Long && !listens(n) || n.Count >= 10*many
+	return n.Count >= many && n.Long && !n.Listens() || n.Count >= 10*many
 }
 
 func (j *judge) pile(n *waitfor.Node) {
@@ -124,7 +125,7 @@ func (j *judge) pile(n *waitfor.Node) {
 		f.say("%s of them came while grain looked, and they stay.", count(min(n.Grown, n.Count)))
 	}
 	if n.Creator.Line > 0 && j.Source.Users(n.Creator) {
-		f.relate(n.Creator, "They start here.")
+		f.cite(n.Creator, "They start here.")
 	}
 	if w := n.Wait(); w != nil {
 		for _, c := range w.Cases {
@@ -153,11 +154,40 @@ func (j *judge) unstoppable(n *waitfor.Node) {
 	f.say("Only their ticker can wake them, and then they wait again, so they never end.")
 	j.deserted(&f, n)
 	if n.Creator.Line > 0 {
-		f.relate(n.Creator, "They start here.")
+		f.cite(n.Creator, "They start here.")
 	}
 	f.advise("select {\ncase <-tick.C:\ncase <-ctx.Done():\n\treturn\n}", "Give the loop a way out, and take it when the work is over.")
 	if proven {
 		f.Doubt = ""
 	}
 	j.add(f, n)
+}
+
+// unanswered reports requests that piled up until the run ended. The program may
+// break their connections as it exits, so that the last dump does not have them.
+func (j *judge) unanswered() {
+	a := j.Activity
+	if a == nil || j.Ending != Exited || len(a.Timeline) == 0 {
+		return
+	}
+	peak := slices.MaxFunc(a.Timeline, func(x, y activity.Moment) int { return x.Alive - y.Alive })
+	if ratio(peak.Start, a.Duration) < 0.8 {
+		return
+	}
+	for _, w := range waits(a, func(w *activity.Wait) bool { return w.Line > 0 && w.Stack != nil && w.Stack.Has(stack.Requesting) }) {
+		longest := w.Longest
+		for _, s := range a.Survivors {
+			if s.Wait == w {
+				longest = max(longest, a.Duration-s.Since)
+			}
+		}
+		if w.Peak < waitfor.Crowd || 10*w.Peak < 9*w.Group.Started || longest < max(a.Duration/2, waitfor.AWhile) ||
+			slices.ContainsFunc(j.found, func(f Finding) bool { return j.same(f.Place, w.Place) }) {
+			continue
+		}
+		f := Finding{Kind: kindLeak, Place: w.Place, Goroutines: w.Peak, Doubt: "If the requests have a deadline, they end at it. " + watchGrowth}
+		f.say("By the end of the run, %s were waiting here for a reply, for up to %s.", goroutines(w.Peak), span(longest))
+		f.advise("ctx, cancel := context.WithTimeout(ctx, 10*time.Second)\ndefer cancel()", "Give each request a deadline.")
+		j.add(f)
+	}
 }

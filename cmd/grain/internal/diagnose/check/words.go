@@ -155,8 +155,8 @@ func (f *Finding) say(format string, args ...any) {
 	f.Summary = strings.TrimSpace(f.Summary + " " + fmt.Sprintf(format, args...))
 }
 
-// relate adds a related line.
-func (f *Finding) relate(at stack.Place, format string, args ...any) {
+// cite adds a related line.
+func (f *Finding) cite(at stack.Place, format string, args ...any) {
 	f.Related = append(f.Related, Related{at, fmt.Sprintf(format, args...)})
 }
 
@@ -186,7 +186,7 @@ func (f *Finding) lapse(l source.Lapse) {
 		f.say("At %s, %s leaves without %s.", list(l.Exits, "and"), function(l.At), l.Missing)
 	}
 	for _, exit := range l.Exits {
-		f.relate(exit, "This path leaves without %s.", l.Missing)
+		f.cite(exit, "This path leaves without %s.", l.Missing)
 	}
 	f.offer(l.Fix)
 }
@@ -196,7 +196,7 @@ func remedy(l source.Lapse) string {
 	switch {
 	case l.Fix != nil:
 		return l.Fix.Code
-	case strings.HasSuffix(l.Missing, ")") && !strings.ContainsAny(l.Missing, "<…"):
+	case strings.HasSuffix(l.Missing, ")") && !strings.ContainsAny(l.Missing, "<… "):
 		return "defer " + l.Missing
 	}
 	return ""

@@ -149,10 +149,13 @@ func (w *world) lapse(c *claim) Lapse {
 	if len(c.releases)+len(c.defers) == 0 {
 		return l
 	}
+	jumps := w.jumps(c)
 	for _, ret := range c.exits {
-		l.Exits = append(l.Exits, w.place(ret))
+		if len(jumps) == 0 || w.pos(ret) < loopBody(w.enclosing(c.at.Pos())).End() {
+			l.Exits = append(l.Exits, w.place(ret))
+		}
 	}
-	for _, jump := range w.jumps(c) {
+	for _, jump := range jumps {
 		l.Exits = append(l.Exits, w.placeAt(jump.Pos(), c.at.Parent()))
 	}
 	slices.SortFunc(l.Exits, func(a, b stack.Place) int { return a.Line - b.Line })

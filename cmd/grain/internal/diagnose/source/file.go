@@ -94,12 +94,17 @@ func (p *Program) find(f *file, path string) bool {
 	return true
 }
 
-// read returns nil unless name is a Go file. A stack may come from anywhere, and
-// must not bring a device or a file of secrets into a report.
+// read returns the text of a file, or what stands in for it.
 func (p *Program) read(name string) []byte {
 	if text, ok := p.overlay[name]; ok {
 		return text
 	}
+	return read(name)
+}
+
+// read returns nil unless name is a Go file. A stack may come from anywhere, and
+// must not bring a device or a file of secrets into a report.
+func read(name string) []byte {
 	info, err := os.Stat(name)
 	if err != nil || path.Ext(name) != ".go" || !info.Mode().IsRegular() || info.Size() > maxFileSize {
 		return nil

@@ -47,6 +47,9 @@ func (c *Case) Lapses() (lapses []Lapse) {
 func (c *Case) skipping(p Peer, peers []Peer) Lapse {
 	w, fn := c.wait.world, p.instr.Parent()
 	l := Lapse{At: p.At, Name: p.Name, Missing: p.statement()}
+	if c.Semaphore() {
+		l.Missing = "<-" + p.Name
+	}
 	start := flow.Entry(fn)
 	for instr := range flow.Instructions(fn) { // nothing is owed before the waiter exists
 		if call, ok := instr.(ssa.CallInstruction); ok && w.Spawns(call) && slices.Contains(w.Callees(call), c.wait.instr.Parent()) {
@@ -81,7 +84,7 @@ func (c *Case) skipping(p Peer, peers []Peer) Lapse {
 	for _, ret := range exits {
 		l.Exits = append(l.Exits, w.place(ret))
 	}
-	if p.Verb == Receives || p.Verb == Finishes {
+	if p.Verb == Receives || p.Verb == Finishes || p.Verb == Sends {
 		l.Exits = append(l.Exits, w.breaks(p)...)
 	}
 	slices.SortFunc(l.Exits, func(a, b stack.Place) int { return a.Line - b.Line })
@@ -93,7 +96,7 @@ func (c *Case) skipping(p Peer, peers []Peer) Lapse {
 }
 
 // breaks returns the statements by which a receiver leaves its loop early, or a
-// loop skips its Done.
+// loop skips its send or its Done.
 func (w *world) breaks(p Peer) (places []stack.Place) {
 	body := loopBody(w.enclosing(p.instr.Pos()))
 	if body == nil {
@@ -107,7 +110,7 @@ func (w *world) breaks(p Peer) (places []stack.Place) {
 		case *ast.ReturnStmt:
 			early = p.Verb == Receives || n.Pos() < p.instr.Pos()
 		case *ast.BranchStmt:
-			early = leaves(n, outer) && (p.Verb == Receives && n.Tok != token.CONTINUE || p.Verb == Finishes && n.Pos() < p.instr.Pos())
+			early = leaves(n, outer) && (p.Verb == Receives && n.Tok != token.CONTINUE || p.Verb != Receives && n.Pos() < p.instr.Pos())
 		}
 		if early {
 			places = append(places, w.placeAt(n.Pos(), p.instr.Parent()))
@@ -120,15 +123,15 @@ func (w *world) breaks(p Peer) (places []stack.Place) {
 func (p Peer) statement() string {
 	switch p.Verb {
 	case Sends:
-		return "a send on " + p.Name
+		return "sending on " + p.Name
 	case Receives:
-		return "<-" + p.Name
+		return "receiving from " + p.Name
 	case Closes:
 		return "close(" + p.Name + ")"
 	case Finishes:
 		return p.Name + ".Done()"
 	case Signals:
-		return "a signal on " + p.Name
+		return "signalling " + p.Name
 	}
 	return p.Name + "()"
 }

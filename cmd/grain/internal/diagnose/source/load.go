@@ -71,6 +71,9 @@ func (p *Program) list() ([]*packages.Package, error) {
 		home = moduleOf(filepath.Dir(files[0]))
 	}
 	patterns := map[string]bool{}
+	if p.ran && home == p.module && home.path != "" {
+		patterns[p.dir] = true
+	}
 	for _, name := range files {
 		switch {
 		case home.path != "":

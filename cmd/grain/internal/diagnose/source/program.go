@@ -18,6 +18,8 @@ import (
 // types are loaded when they are first needed. A nil Program knows no source.
 type Program struct {
 	module  module // of the folder that it was opened in
+	dir     string
+	ran     bool // the package in dir is what ran
 	overlay map[string][]byte
 
 	files   map[string]*file // by the path in the stacks
@@ -34,7 +36,7 @@ type module struct{ dir, path string }
 // overlay, which may be nil, has texts that stand in for files, by absolute path.
 func Open(dir string, overlay map[string][]byte) *Program {
 	dir, _ = filepath.Abs(dir) // without it, only absolute paths are found
-	return &Program{module: moduleOf(dir), overlay: overlay, files: map[string]*file{}, local: map[string]*file{}}
+	return &Program{module: moduleOf(dir), dir: dir, overlay: overlay, files: map[string]*file{}, local: map[string]*file{}}
 }
 
 func moduleOf(dir string) module {
@@ -45,6 +47,14 @@ func moduleOf(dir string) module {
 		if at == filepath.Dir(at) {
 			return module{dir: dir}
 		}
+	}
+}
+
+// Ran says that the program is the package in the folder that it was opened in.
+// Once main has returned, no stack shows that.
+func (p *Program) Ran() {
+	if p != nil {
+		p.ran = true
 	}
 }
 

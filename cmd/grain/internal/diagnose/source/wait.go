@@ -114,6 +114,22 @@ type Peer struct {
 // Loops reports whether its function can come back to the operation.
 func (p Peer) Loops() bool { return flow.Repeats(p.instr) }
 
+// Within reports whether the operation belongs to a round of the loop that a wait is in.
+func (p Peer) Within(w *Wait) bool {
+	return w.world.Search([]ssa.Instruction{p.instr}, nil, true).Recurs(w.instr)
+}
+
+// Chains reports whether the wait is that of a stage, which has the two ends of
+// different channels of one kind.
+func (w *Wait) Chains() bool {
+	return w.any(func(c *Case) bool {
+		return slices.ContainsFunc(c.Peers, func(p Peer) bool {
+			return p.instr.Parent() == w.instr.Parent() && p.instr != w.instr && len(usesOf(p.instr)) > 0 &&
+				!slices.ContainsFunc(usesOf(p.instr), func(u use) bool { return routeOf(u.channel) == routeOf(c.operand) })
+		})
+	})
+}
+
 func (w *world) wait(instr ssa.Instruction) *Wait {
 	wait := w.waits[instr]
 	if wait != nil {
@@ -315,7 +331,7 @@ func (g *Goroutine) Ends(w *Wait, itself bool) *Case {
 		// Two that are blocked on the ends of a channel have different channels. One
 		// that keeps to its own never comes to the other's.
 		skip := 0
-		if g.meets(c) && g.Wait.keepsChannel(c) {
+		if g.meets(c) && g.Wait.keepsChannel(c) || c.Semaphore() && g.Wait != nil && g.Wait.Shares(w) {
 			skip = 1
 		}
 		search := c.search

@@ -244,39 +244,3 @@ func (p *Program) instructions(at stack.Place) (*world, []ssa.Instruction) {
 	}
 	return w, nil
 }
-
-// A Syntax is a line of the source with its types.
-type Syntax struct {
-	Info  *types.Info
-	Func  ast.Node   // the innermost FuncDecl or FuncLit that has the whole line in it, or nil
-	Path  []ast.Node // from the first node that starts on the line, out to the file
-	Nodes []ast.Node // that start on the line, the outer ones first
-}
-
-// At returns the syntax of a line, or nil if its source is not at hand.
-func (p *Program) At(at stack.Place) *Syntax {
-	w, _ := p.instructions(at)
-	local, ok := p.Local(at)
-	if !ok || w == nil || w.files[local.File] == nil {
-		return nil
-	}
-	f := w.files[local.File]
-	s := &Syntax{Info: f.info}
-	ast.PreorderStack(f.File, nil, func(n ast.Node, outer []ast.Node) bool {
-		first, last := w.lineAt(n.Pos()).Line, w.lineAt(n.End()).Line
-		if first == at.Line {
-			if s.Nodes = append(s.Nodes, n); s.Path == nil {
-				s.Path = append(slices.Clone(outer), n)
-				slices.Reverse(s.Path)
-			}
-		}
-		return first <= at.Line && at.Line <= last
-	})
-	for _, n := range slices.Backward(s.Path) {
-		switch n.(type) {
-		case *ast.FuncDecl, *ast.FuncLit:
-			s.Func = n
-		}
-	}
-	return s
-}

@@ -73,6 +73,15 @@ func New(dumps []*snapshot.Snapshot, trace *activity.Activity, program *source.P
 		program.Expect(b.Stack, b.Op != stack.Other)
 	}
 	g.recall(dumps, trace)
+	for _, n := range g.Nodes { // the code that started them may be on no stack any more
+		program.Local(n.Creator)
+		if s := n.Sample; s != nil && s.Created != nil {
+			program.Expect(s.Created, false)
+		}
+		if s := n.Sample; s != nil && s.Group.Site != nil {
+			program.Local(s.Group.Site.Place)
+		}
+	}
 	if !slices.ContainsFunc(g.Nodes, (*Node).worthALook) {
 		return g // and no source is loaded
 	}
@@ -133,12 +142,29 @@ func (g *Graph) link() {
 			}
 		}
 	}
+	// A server that is idle has had the request. Its wait is not the cause, but the
+	// reply that it has left out.
+	for _, n := range stuck {
+		n.For = slices.DeleteFunc(slices.Clone(n.For), func(e Edge) bool {
+			if e.Case == nil || e.To == n || !e.To.Listens() || e.Case.Verb == source.Sends || n.Listens() && !n.Essential() || n.Wait().Ranges() {
+				return false
+			}
+			peer := e.To.Code.Peer(e.Case)
+			return peer != nil && peer.Verb != source.Closes && peer.Within(e.To.Wait()) && !slices.ContainsFunc(e.To.For, func(back Edge) bool { return back.To != n })
+		})
+	}
+}
+
+// Listens reports whether they wait for work in a loop, as idle goroutines do.
+func (n *Node) Listens() bool {
+	w := n.Wait()
+	return w != nil && w.Loops && (w.Does(source.Receives) || n.Op == stack.Cond)
 }
 
 // waitsForItself reports whether it is a fault that they could end their own wait.
 // Idle workers that can make more work are none.
 func (n *Node) waitsForItself() bool {
-	return n.Lock != nil || n.Wait() != nil && (n.Op == stack.Send || n.Op == stack.WaitGroup || !n.Wait().Loops)
+	return n.Lock != nil || n.Wait() != nil && !n.Wait().Chains() && (n.Op == stack.Send || n.Op == stack.WaitGroup || !n.Wait().Loops)
 }
 
 // edge reports whether m could end the wait of n, if it ran on.

@@ -30,11 +30,15 @@ func (g *Graph) prove() {
 func (g *Graph) live(presume bool) map[*Node]bool {
 	live := map[*Node]bool{}
 	var work, rest []*Node
-	unseen := g.Partial || slices.ContainsFunc(g.Nodes, func(n *Node) bool { return n.Code.Blind && n.Proof == Live })
+	blind := slices.DeleteFunc(slices.Clone(g.Nodes), func(n *Node) bool { return !n.Code.Blind || n.Proof > Presumed })
+	// A trace has no stack for the goroutine that ends it, which is main or a timer's.
+	others := slices.ContainsFunc(blind, func(n *Node) bool {
+		return !g.FromTrace || n.Stack != stack.None || !n.Main() && (n.Sample.Old || n.Creator.Line > 0)
+	})
 	for _, n := range g.Nodes {
 		switch {
 		case n.Proof > Presumed:
-		case g.wakesByItself(n), !(presume && g.overdue(n)) && g.wokenFromOutside(n, unseen):
+		case g.wakesByItself(n), !(presume && g.overdue(n)) && g.wokenFromOutside(n, g.Partial || others || len(blind) > 0 && !n.Stalled):
 			live[n], work = true, append(work, n)
 		default:
 			rest = append(rest, n)

@@ -219,3 +219,13 @@ func Fails(ret *ssa.Return) bool {
 	_, isNil := last.(*ssa.Const)
 	return last.Type() == errorType && !isNil
 }
+
+// Recurs reports whether a loop leads from an instruction to a target and back.
+func (s *Search) Recurs(at ssa.Instruction) bool {
+	return Walk(After(at), nil, func(instr ssa.Instruction) Step {
+		if _, deferred := instr.(*ssa.Defer); !deferred && s.Hits(instr) && Leads(instr, at, nil) {
+			return Halt
+		}
+		return Next
+	})
+}
