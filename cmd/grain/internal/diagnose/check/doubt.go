@@ -66,7 +66,7 @@ func atRoot(k *waitfor.Knot) []*waitfor.Node {
 func parksOnPurpose(n *waitfor.Node) bool {
 	w := n.Wait()
 	if w == nil {
-		return n.Op == stack.Forever && n.In("runtime.block") || n.State == "select (no cases)"
+		return n.InEmptySelect()
 	}
 	return len(w.Cases) == 0 || n.Main() && w.Alone() && (n.Op == stack.Receive || n.Op == stack.Forever || n.Op == stack.WaitGroup && len(w.Cases[0].Copies()) == 0)
 }

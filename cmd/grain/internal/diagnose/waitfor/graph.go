@@ -70,19 +70,26 @@ func New(dumps []*snapshot.Snapshot, trace *activity.Activity, program *source.P
 
 	for _, b := range g.Buckets {
 		g.Nodes = append(g.Nodes, &Node{Bucket: b, Code: &source.Goroutine{Blind: true}})
-		program.Expect(b.Stack, b.Op != stack.Other)
+	}
+	look := g.Asleep || slices.ContainsFunc(g.Nodes, (*Node).worthALook)
+	for _, n := range g.Nodes {
+		if look || !g.FromTrace {
+			program.Expect(n.Stack, n.Op != stack.Other)
+		}
 	}
 	g.recall(dumps, trace)
 	for _, n := range g.Nodes { // the code that started them may be on no stack any more
 		program.Local(n.Creator)
 		if s := n.Sample; s != nil && s.Created != nil {
-			program.Expect(s.Created, false)
+			for _, frame := range s.Created.Frames {
+				program.Local(frame)
+			}
 		}
 		if s := n.Sample; s != nil && s.Group.Site != nil {
 			program.Local(s.Group.Site.Place)
 		}
 	}
-	if !slices.ContainsFunc(g.Nodes, (*Node).worthALook) {
+	if !look {
 		return g // and no source is loaded
 	}
 	for _, n := range g.Nodes {
@@ -104,7 +111,12 @@ func (n *Node) Parked() bool {
 }
 
 func (n *Node) worthALook() bool {
-	return n.Parked() && (n.Stack.Inner != nil && !n.AwaitsTests() || n.Leaked || n.In("database/sql.(*Tx).") || n.In("net/http.(*persistConn).readLoop"))
+	return n.Parked() && !n.InEmptySelect() && (n.Stack.Inner != nil && !n.AwaitsTests() || n.Leaked || n.In("database/sql.(*Tx).") || n.In("net/http.(*persistConn).readLoop"))
+}
+
+// InEmptySelect reports whether they are in a select without cases.
+func (n *Node) InEmptySelect() bool {
+	return n.Op == stack.Forever && !n.Stack.Op.Channel() && !strings.Contains(n.State, "nil chan")
 }
 
 // AwaitsTests reports whether package testing has them wait for other tests.
