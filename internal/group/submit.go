@@ -66,6 +66,7 @@ func (g *Group) firstWithoutRoom(workerFree bool) uint64 {
 }
 
 func (g *Group) wait(ctx context.Context, fn Func) error {
+	defer g.runner.Lend(ctx).End(ctx)
 	c := &g.call
 	c.Lock()
 	defer c.Unlock()

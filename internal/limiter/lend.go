@@ -9,8 +9,9 @@ import (
 
 // claims are those who would borrow a hold.
 type claims struct {
-	inner list.Queue[waiter]
-	loans list.List[Loan]
+	inner      list.Queue[waiter]
+	loans      list.List[Loan]
+	reclaiming *waiter // the hold's own task, at the end of a Loan; or nil
 }
 
 func (h *hold) claimed() *claims {
@@ -23,15 +24,20 @@ func (h *hold) claimed() *claims {
 func (h *hold) canLend() bool { return h != nil && !h.ended && h.borrower == nil }
 
 // lendTo returns how many more slots inner needs.
-func (h *hold) lendTo(inner *hold) int {
+func (l *Limiter) lendTo(h, inner *hold) int {
 	h.borrower, inner.lender = inner, h
+	l.countIdle(h)
 	inner.total = max(inner.total, h.total)
 	return inner.total - h.total
 }
 
 // offer lends h, if it is free, to the first who waits for it.
 func (l *Limiter) offer(h *hold) {
-	if h.claims == nil || !h.canLend() {
+	if l.countIdle(h); h.claims == nil || !h.canLend() {
+		return
+	}
+	if w := h.claims.reclaiming; w != nil {
+		l.answer(w)
 		return
 	}
 	if w := h.claims.inner.Front(); w != nil {
@@ -51,17 +57,13 @@ func (l *Limiter) offer(h *hold) {
 func (l *Limiter) lend(h *hold, w *waiter) {
 	w.lenderPlace.Remove()
 	w.victimPlace.Remove()
-	if w.reclaims != nil {
-		l.answer(w)
-		return
-	}
-	if w.needs = h.lendTo(w.hold); w.needs == 0 {
+	if w.needs = l.lendTo(h, w.hold); w.needs == 0 {
 		l.paced.Push(&w.place, w, list.Rank(w.priority))
 		return
 	}
 	l.growing.Push(&w.place, w, list.Rank(w.priority))
-	w.idles = h.total
-	l.idle += w.idles
+	w.hold.lacks = w.needs
+	l.block(w.hold, 1)
 }
 
 // A Client is a call or a pool whose tasks take slots. One of its workers at a time waits for one.
@@ -71,16 +73,18 @@ type Client struct {
 
 	// Guarded by the limiter's mutex.
 	waiting *waiter
-	loans   list.List[Loan] // every one whose slot is free, and some others
+	lenders list.List[Loan]
+	loans   list.List[Loan] // of those, every one whose slot is free, and some others
+	blocked int             // how many of its tasks are
 }
 
 // A Loan is the slot of a task that waits for a Client, whose tasks may use it meanwhile.
 type Loan struct {
-	limiter       *Limiter
-	hold          *hold
-	borrower      *hold // the latest of the client's
-	to            *Client
-	made, offered list.Node[Loan]
+	limiter              *Limiter
+	hold                 *hold
+	borrower             *hold // the latest of the client's
+	to                   *Client
+	made, taken, offered list.Node[Loan]
 }
 
 // Lend begins a Loan, if ctx belongs to a task that holds a slot of l. Otherwise it returns nil.
@@ -93,6 +97,9 @@ func (l *Limiter) Lend(ctx context.Context, to *Client) *Loan {
 	l.lock()
 	defer l.unlock()
 	h.claimed().loans.PushBack(&loan.made, loan)
+	if to.lenders.PushBack(&loan.taken, loan); to.blocked > 0 {
+		l.block(h, 1)
+	}
 	l.offer(h)
 	return loan
 }
@@ -123,16 +130,21 @@ func (loan *Loan) End(ctx context.Context) {
 	defer l.unlock()
 	loan.made.Remove()
 	loan.offered.Remove()
-	if h.borrower == nil || h.borrower != loan.borrower {
+	if loan.taken.Remove(); loan.to.blocked > 0 {
+		l.block(h, -1)
+	}
+	if h.ended || h.borrower == nil || h.borrower != loan.borrower {
 		return
 	}
 	w := &waiter{request: request{priority: topPriority}, needs: h.total, reclaims: h, answered: notify.NewSignal()}
 	l.waiters.Push(&w.place, w, list.Rank(w.priority))
-	h.claims.inner.Push(&w.lenderPlace, w, list.Rank(w.priority))
+	h.claims.reclaiming = w
 	l.unlock()
 	w.answered.Park(ctx.Done(), notify.Forever)
 	l.lock()
-	l.remove(w)
+	if w.place.Queued() {
+		l.remove(w)
+	}
 }
 
 // replace gives h's borrower slots of its own, so that h has its own back.

@@ -46,7 +46,7 @@ type Limiter struct {
 	paced   list.Queue[waiter] // need no slot, and wait only for the pace
 	growing list.Queue[waiter] // have borrowed slots, and need more
 	waiters list.Queue[waiter] // need free slots, or lent ones if those come first
-	idle    int                // slots that the growing have borrowed
+	idle    int                // slots whose holders wait for the growing
 
 	callers  int                // how many waiters are calls of Do
 	victims  list.Queue[waiter] // those that a full queue may turn away, lowest and newest first
@@ -174,7 +174,7 @@ func (l *Limiter) acquire(ctx, parent context.Context, r request) (*Slot, error)
 	if r.slots == 1 && outer == nil && ctx.Err() == nil {
 		for tokens := l.tokens.Load(); tokens&closed == 0 && tokens&freeTokens > 0; tokens = l.tokens.Load() {
 			if l.tokens.CompareAndSwap(tokens, tokens-1) {
-				return &Slot{Context: parent, limiter: l}, nil
+				return &Slot{Context: parent, limiter: l, client: r.client}, nil
 			}
 			notify.Spin()
 		}

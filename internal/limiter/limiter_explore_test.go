@@ -316,3 +316,20 @@ func TestEveryWayInFollowsTheProcessors(t *testing.T) {
 		explore.Assert(l.Limit() == 100, "the limit is %d with 100 processors", l.Limit())
 	})
 }
+
+func TestInnerCallsThatNeedMoreThanWasLent(t *testing.T) {
+	explore.Run(t, 1, 2000, func() {
+		l := newChecked(3, nil)
+		grow := func(ctx context.Context) func() {
+			return func() {
+				explore.NoError(l.Do(ctx, 1, func(ctx context.Context) error {
+					l.do(ctx, 3)()
+					return nil
+				}))
+			}
+		}
+		l.around(func(ctx context.Context) { explore.Together(grow(ctx), grow(ctx)) })()
+		explore.Assert(l.idle == 0, "%d slots count as idle", l.idle)
+		l.rest(5)
+	})
+}

@@ -13,6 +13,7 @@ import (
 type Slot struct {
 	context.Context
 	limiter *Limiter
+	client  *Client              // nil for a call of Do
 	hold    atomic.Pointer[hold] // nil while a token is all there is to it, and over at the end
 }
 
@@ -27,11 +28,18 @@ type hold struct {
 
 	taken int // from the limiter
 	total int // with what was lent
+	lacks int // of that, while it is among the growing
 
 	lender, borrower *hold
 	ended            bool
 	left             bool // it has given up its slots, and runs on
 	claims           *claims
+
+	// Those who wait for it, which never change. See budget.go.
+	outer   *hold // of the task that called for it, whether or not that lent its slot
+	client  *Client
+	blocked int // how many of the tasks that it waits for are blocked
+	idles   int // its part of the limiter's idle slots
 
 	timing
 }
@@ -69,7 +77,7 @@ func (l *Limiter) slotOf(ctx context.Context) *Slot {
 	return s
 }
 
-func tokenHold() *hold { return &hold{weighted: true, taken: 1, total: 1} }
+func (s *Slot) tokenHold() *hold { return &hold{weighted: true, taken: 1, total: 1, client: s.client} }
 
 // live returns the hold, or nil if s is nil or its task has ended.
 func (s *Slot) live() *hold {
@@ -77,7 +85,7 @@ func (s *Slot) live() *hold {
 		return nil
 	}
 	if s.hold.Load() == nil {
-		s.hold.CompareAndSwap(nil, tokenHold())
+		s.hold.CompareAndSwap(nil, s.tokenHold())
 	}
 	if h := s.hold.Load(); h != over {
 		return h
@@ -102,7 +110,7 @@ func (s *Slot) Overloaded() (backoff time.Duration, outer context.Context) {
 func (s *Slot) Release(err error) {
 	l, h := s.limiter, s.hold.Swap(over)
 	if h != nil || err != nil {
-		l.release(h, err)
+		s.release(h, err)
 	} else if l.tokens.Add(1+oneSuccess)&(closed|overflow) != 0 {
 		l.lock()
 		l.unlock()
@@ -113,7 +121,7 @@ func (s *Slot) Release(err error) {
 func (s *Slot) Abandon() {
 	l, h := s.limiter, s.hold.Swap(over)
 	if h == nil {
-		h = tokenHold()
+		h = s.tokenHold()
 	}
 	l.lock()
 	defer l.unlock()
@@ -121,9 +129,10 @@ func (s *Slot) Abandon() {
 	l.end(h)
 }
 
-func (l *Limiter) release(h *hold, err error) {
+func (s *Slot) release(h *hold, err error) {
+	l := s.limiter
 	if h == nil {
-		h = tokenHold()
+		h = s.tokenHold()
 	}
 	h.leases.Release()
 	var now time.Duration
@@ -168,6 +177,10 @@ func Leave(ctx context.Context) {
 // runs. If h is itself lent, that is left to its borrower.
 func (l *Limiter) end(h *hold) {
 	h.ended = true
+	l.countIdle(h)
+	if h.claims != nil && h.claims.reclaiming != nil { // a goroutine of the task has outlived it
+		l.answer(h.claims.reclaiming)
+	}
 	for h.ended && h.borrower == nil {
 		l.take(-h.taken)
 		h.taken = 0

@@ -25,7 +25,6 @@ type waiter struct {
 	hold     *hold
 	reclaims *hold // in place of hold, for a lender that waits to go on
 	needs    int   // slots from the limiter
-	idles    int   // slots that were lent to it, and are of no use without those
 
 	place       list.Place[waiter] // in one of the limiter's lines
 	lenderPlace list.Place[waiter] // among the claims on the slot that it may borrow
@@ -41,7 +40,7 @@ func (l *Limiter) acquireSlowly(ctx, parent context.Context, outer *Slot, r requ
 	both := &struct {
 		slot Slot
 		hold hold
-	}{Slot{Context: parent, limiter: l}, hold{weighted: r.slots > 0, total: r.slots}}
+	}{Slot{Context: parent, limiter: l}, hold{weighted: r.slots > 0, total: r.slots, client: r.client}}
 	s, h := &both.slot, &both.hold
 	s.hold.Store(h)
 	if l.opts.Done != nil {
@@ -53,8 +52,12 @@ func (l *Limiter) acquireSlowly(ctx, parent context.Context, outer *Slot, r requ
 	)
 	if r.slots > 0 {
 		lender = outer.live()
+		h.outer = lender
+		if outer != nil && parent == context.Context(outer) {
+			s.Context = outer.Context // s answers all that outer would, so a recursion makes no long chain
+		}
 	}
-	if r.patient {
+	if r.client == nil { // a worker takes a slot that is free even then, for a task that must run
 		err = task.ContextError(ctx)
 	}
 	l.lock()
@@ -79,7 +82,7 @@ func (l *Limiter) admitAtOnce(h, lender *hold) bool {
 		return false
 	case needs == 0:
 	case lender.canLend() && lender.total >= needs:
-		needs = lender.lendTo(h)
+		needs = l.lendTo(lender, h)
 	case lender.canLend() || l.lined() > 0 || !l.fits(needs):
 		return false
 	}
@@ -99,7 +102,7 @@ func (l *Limiter) take(slots int) {
 }
 
 func (l *Limiter) admit(h *hold, needs int) {
-	h.taken = needs
+	h.taken += needs
 	l.take(needs)
 	l.skew++
 	l.pace.Start()
@@ -205,8 +208,13 @@ func (l *Limiter) remove(w *waiter) {
 	w.place.Remove()
 	w.lenderPlace.Remove()
 	w.victimPlace.Remove()
-	l.idle -= w.idles
-	if w.idles = 0; w.counted {
+	if w.reclaims != nil {
+		w.reclaims.claims.reclaiming = nil
+	} else if w.hold.lacks > 0 {
+		w.hold.lacks = 0
+		l.block(w.hold, -1)
+	}
+	if w.counted {
 		w.counted = false
 		l.callers--
 	}

@@ -71,3 +71,52 @@ func TestHeapPopsByRankAndThenInOrder(t *testing.T) {
 		want = want[1:]
 	}
 }
+
+type queued struct {
+	place Place[queued]
+	rank  int64
+}
+
+func TestQueueAgreesWithASortedSlice(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 0))
+	members := make([]queued, 40)
+	var q Queue[queued]
+	var want []*queued
+	for step := range 10_000 {
+		m := &members[random.IntN(len(members))]
+		if step%3 == 0 && len(want) > 0 {
+			m = want[0]
+		}
+		want = slices.DeleteFunc(want, func(other *queued) bool { return other == m })
+		switch m.rank = random.Int64N(5) - 2; random.IntN(4) {
+		case 0:
+			m.place.Remove()
+		case 1:
+			q.PushAhead(&m.place, m, m.rank)
+			want = slices.Insert(want, 0, m)
+		default:
+			q.Push(&m.place, m, m.rank)
+			want = append(want, m)
+		}
+		slices.SortStableFunc(want, func(a, b *queued) int { return cmp.Compare(a.rank, b.rank) })
+		if q.Len() != len(want) || len(slices.Collect(q.All())) != len(want) || m.place.Queued() != slices.Contains(want, m) {
+			t.Fatalf("step %d: the queue has %d members, want %d", step, q.Len(), len(want))
+		}
+		if front := q.Front(); len(want) == 0 && front != nil || len(want) > 0 && front != want[0] {
+			t.Fatalf("step %d: the wrong front", step)
+		}
+	}
+}
+
+func TestHeapGivesBackTheRoomOfABurst(t *testing.T) {
+	var h Heap[int]
+	for i := range 100 * keptRoom {
+		h.Push(0, i)
+	}
+	for h.Len() > 0 {
+		h.Pop()
+	}
+	if cap(h.entries) > keptRoom {
+		t.Errorf("an empty heap has room for %d", cap(h.entries))
+	}
+}

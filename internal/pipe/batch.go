@@ -30,7 +30,10 @@ func Batch[T any](ctx context.Context, errs task.Errors, in Stream[T], size int,
 	}
 	if wait == 0 {
 		var open batch[T]
-		defer open.discard() // after a crash
+		defer func() { // after a crash
+			out.stopped = true
+			open.sendTo(&out)
+		}()
 		err := read(func(item T) bool {
 			if open.add(item, from.origin, size); len(open.items) == size && !open.sendTo(&out) {
 				stop()
@@ -58,9 +61,9 @@ func Batch[T any](ctx context.Context, errs task.Errors, in Stream[T], size int,
 
 // A batch is items, and what is to become of them if they reach nobody.
 type batch[T any] struct {
-	items    []T
-	discards []func(T) // of the first items, as far as any has one
-	owed     bool      // one of them is not expendable
+	items   []T
+	origins origins[T] // nil until an item has a Discard
+	owed    bool       // one of them is not expendable
 }
 
 // largestGuess is the most room that a batch gets before it has the items.
@@ -70,9 +73,11 @@ func (b *batch[T]) add(item T, from origin[T], size int) {
 	if b.items == nil { // in one go, unless size is only a far-off cap
 		b.items = make([]T, 0, min(size, largestGuess))
 	}
-	if from.discard != nil {
-		b.discards = append(b.discards, make([]func(T), len(b.items)-len(b.discards))...)
-		b.discards = append(b.discards, from.discard)
+	if from.discard != nil || b.origins != nil {
+		for len(b.origins) < len(b.items) {
+			b.origins = append(b.origins, origin[T]{expendable: !b.owed})
+		}
+		b.origins = append(b.origins, from)
 	}
 	b.items, b.owed = append(b.items, item), b.owed || !from.expendable
 }
@@ -83,22 +88,10 @@ func (b *batch[T]) sendTo(out *output[[]T]) bool {
 		return !out.stopped
 	}
 	from := origin[[]T]{expendable: !b.owed}
-	if b.discards != nil {
-		from.discard = new(*b).discardPart
+	if b.origins != nil {
+		from.discard, from.parts = b.origins.discard, b.origins
 	}
 	return out.send(queue.Take(b).items, from)
-}
-
-func (b *batch[T]) discard() { b.discardPart(b.items) }
-
-// discardPart takes any slice of the items, which Flatten may have begun to pass on.
-func (b *batch[T]) discardPart(part []T) {
-	first := cap(b.items) - cap(part)
-	for i, item := range part {
-		if first+i < len(b.discards) && b.discards[first+i] != nil {
-			b.discards[first+i](item)
-		}
-	}
 }
 
 // A timedBatch reads its source on another goroutine, so that the consumer's
@@ -156,9 +149,7 @@ func (b *timedBatch[T]) end(err, crash error) {
 // deliver sends batches until the source has ended.
 func (b *timedBatch[T]) deliver(out *output[[]T], stop func()) {
 	for next, crashed := b.next(); len(next.items) > 0; next, crashed = b.next() {
-		if crashed && out.link == nil {
-			next.discard()
-		} else if !next.sendTo(out) {
+		if out.stopped = out.stopped || crashed; !next.sendTo(out) {
 			stop()
 		}
 	}

@@ -2,7 +2,6 @@ package pipe
 
 import (
 	"context"
-	"sync"
 
 	"github.com/grain/grain/internal/task"
 )
@@ -17,8 +16,6 @@ type chain struct {
 	results context.Context // what the tasks' contexts derive from
 	caller  context.Context // its parent
 	scopes  liveScopes
-
-	discarding sync.Mutex // calls of Discard do not overlap
 }
 
 type chainKey struct{ task.Key }
@@ -50,6 +47,13 @@ func join(ctx context.Context, yields bool) run {
 		r.chain = &chain{results: ctx, caller: ctx}
 	}
 	return r
+}
+
+// endHere makes the stage the last of its chain as far as contexts go, as nothing that it yields can use one.
+func (r *run) endHere() {
+	outer := r.chain
+	r.chain = &chain{caller: outer.caller}
+	r.results, r.release = context.WithCancel(outer.results)
 }
 
 // A stage is the context with which one stage of a chain reads the one before.

@@ -28,12 +28,13 @@ type consumer[In, Out any] struct {
 	origin  origin[Out]
 }
 
-func (p *pipe[In, Out]) newConsumer(ctx context.Context, yield func(Out) bool) consumer[In, Out] {
-	c := consumer[In, Out]{pipe: p, out: newOutput(p.run.later, yield), origin: origin[Out]{expendable: true}}
-	if discard, chain := p.onDiscard, p.run.chain; discard != nil {
+func (p *pipe[In, Out]) newConsumer(ctx context.Context, out output[Out]) consumer[In, Out] {
+	c := consumer[In, Out]{pipe: p, out: out, origin: origin[Out]{expendable: true}}
+	if discard := p.onDiscard; discard != nil {
+		busy := make(chan struct{}, 1) // no mutex, as synctest's clock would stop while Discard sleeps
 		c.origin.discard = func(result Out) {
-			chain.discarding.Lock()
-			defer chain.discarding.Unlock()
+			busy <- struct{}{}
+			defer func() { <-busy }()
 			discard(result)
 		}
 	}

@@ -3,7 +3,6 @@ package pipe
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/grain/grain/internal/task"
 )
@@ -70,7 +69,7 @@ func savedIn(err error) (saved []error) {
 		return e.saved
 	}
 	for _, inner := range task.Unwrap(err) {
-		saved = slices.Concat(saved, savedIn(inner))
+		saved = append(saved, savedIn(inner)...)
 	}
 	return saved
 }

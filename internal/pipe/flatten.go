@@ -16,26 +16,35 @@ func Flatten[T any](ctx context.Context, errs task.Errors, in Stream[[]T], yield
 	out, from := newOutput(r.later, yield), new(link[[]T])
 	defer out.from(origin[T]{})
 	take := func(items []T) bool {
-		whole, next := from.origin, 0
-		defer func() {
-			if next < len(items) && whole.discard != nil {
-				whole.discard(items[next:])
-			}
-		}()
-		for next < len(items) {
-			if (out.stopped || ctx.Err() != nil) && (whole.expendable || out.link == nil) {
-				return false
-			}
-			part, one := origin[T]{expendable: whole.expendable}, items[next:next+1]
-			if whole.discard != nil && out.link != nil {
-				part.discard = func(T) { whole.discard(one) }
-			}
-			next++
-			out.send(one[0], part)
-		}
-		return !out.stopped
+		flatten(ctx, items, from.origin, &out)
+		return !out.stopped && ctx.Err() == nil
 	}
 	from.yield = codeOf(take)
 	err := in(r.upstream(ctx, from), take)
 	return r.passOn(ctx, errs, out.stopped, err)
+}
+
+func flatten[T any](ctx context.Context, items []T, whole origin[[]T], out *output[T]) {
+	parts, _ := whole.parts.(origins[T])
+	part, next := origin[T]{expendable: whole.expendable}, 0
+	if discard := whole.discard; discard != nil {
+		part.discard = func(item T) { discard([]T{item}) }
+		defer func() {
+			if parts != nil {
+				parts[next:].discard(items[next:])
+			} else if next < len(items) {
+				discard(items[next:])
+			}
+		}()
+	}
+	for _, item := range items {
+		if out.stopped && out.link == nil || whole.expendable && (out.stopped || ctx.Err() != nil) {
+			return
+		}
+		if parts != nil {
+			part = parts[next]
+		}
+		next++
+		out.send(item, part)
+	}
 }

@@ -11,6 +11,18 @@ type origin[T any] struct {
 	// The item is a result, or is still where it came from. Any other, such as a
 	// job from a channel, would be lost, and so is passed on to be run.
 	expendable bool
+	parts      any // the origins of a batch's items, or nil
+}
+
+// origins are those of the items of a slice.
+type origins[T any] []origin[T]
+
+func (o origins[T]) discard(items []T) {
+	for i, item := range items {
+		if o[i].discard != nil {
+			o[i].discard(item)
+		}
+	}
 }
 
 // A link joins two stages with no function of the user's between them. The

@@ -21,11 +21,12 @@ type Stream[T any] = func(ctx context.Context, yield func(T) bool) error
 
 // A spec is what does not change from one run of a pipe to the next.
 type spec[In, Out any] struct {
-	in        Stream[In]
-	fn        func(context.Context, In) (Out, error)
-	opts      *sched.Options
-	onDiscard func(Out) // or nil
-	yields    bool      // it is no ForEach
+	in           Stream[In]
+	fn           func(context.Context, In) (Out, error)
+	opts         *sched.Options
+	onDiscard    func(Out) // or nil
+	yields       bool      // it is no ForEach
+	holdsContext bool      // a result may
 
 	// scopeEach gives each task a context of its own, so that cancelling one
 	// spares the results before it.
@@ -93,8 +94,9 @@ const (
 // New returns the stream of a pipe. discard may be nil.
 func New[In, Out any](in Stream[In], fn func(context.Context, In) (Out, error), discard func(Out), opts *sched.Options) Stream[Out] {
 	// Under a Runner each attempt has a parent of its own.
-	scopeEach := opts.NeedsRunner() || mayHoldContext(reflect.TypeFor[Out](), nil)
-	return (&spec[In, Out]{in: in, fn: fn, onDiscard: discard, opts: opts, scopeEach: scopeEach, yields: true}).stream
+	s := &spec[In, Out]{in: in, fn: fn, onDiscard: discard, opts: opts, yields: true, holdsContext: mayHoldContext(reflect.TypeFor[Out](), nil)}
+	s.scopeEach = s.holdsContext || opts.NeedsRunner()
+	return s.stream
 }
 
 // ForEach runs a pipe that has no results. The options say Unordered.
@@ -106,7 +108,10 @@ func ForEach[T any](ctx context.Context, in Stream[T], fn func(context.Context, 
 
 func (s *spec[In, Out]) stream(ctx context.Context, yield func(Out) bool) error {
 	p := &pipe[In, Out]{spec: *s, priority: task.Priority(ctx), run: join(ctx, s.yields)}
-	c := &p.call
+	c, out := &p.call, newOutput(p.run.later, yield)
+	if p.run.later != nil && out.link == nil && !s.holdsContext { // a source's own call, say
+		p.run.endHere()
+	}
 	defer p.run.release()
 	p.scope.Init(ctx)
 	p.scheduler.Init(ctx)
@@ -122,7 +127,7 @@ func (s *spec[In, Out]) stream(ctx context.Context, yield func(Out) bool) error 
 	p.width.Store(int64(c.Width(c.Limit() / aheadPerWorker))) // one round at the limit, as tasks may well wait
 	p.consumer.Init()
 	p.source.Init()
-	results := p.newConsumer(ctx, yield)
+	results := p.newConsumer(ctx, out)
 	if p.opts.Watch != nil {
 		c.StartWatch(p.stats)
 	}

@@ -412,3 +412,49 @@ func TestEveryItemTakenIsRun(t *testing.T) {
 		explore.Assert(err != nil && ran.Load() == taken.Load(), "it returned %v, and ran %d of %d items", err, ran.Load(), taken.Load())
 	})
 }
+
+// Each task waits for the next item to be read, so a source that misses a claim leaves it waiting for ever.
+func TestSourceReadsOneAheadOfEachClaim(t *testing.T) {
+	explore.Random(t, 3000, func() {
+		const n = 3
+		var taken, started explore.Counter
+		explore.NoError(grain.ForEach(background, func(ctx context.Context, yield func(int) bool) error {
+			return numbers(n, nil)(ctx, func(i int) bool { return taken.Add(1) > 0 && yield(i) })
+		}, func(_ context.Context, i int) error {
+			started.Add(1)
+			taken.Await(min(i+2, n))
+			return nil
+		}, explore.OneOf(grain.Workers(1), grain.Within(grain.NewLimiter(grain.Workers(1))))))
+		explore.Assert(started.Load() == n, "%d of %d items ran", started.Load(), n)
+	})
+}
+
+// The source waits now for a claim and now for a delivery, and must be woken for the right one.
+func TestSourceWaitsForClaimsAndDeliveriesInTurn(t *testing.T) {
+	explore.Random(t, 2000, func() {
+		want := []int{0, 1, 2, 3, 4, 5, 6}
+		var got []int
+		explore.NoError(grain.Pipe(numbers(len(want), nil), same, grain.Workers(1))(background, func(i int) bool {
+			explore.OneOf(func() {}, explore.Settle)()
+			got = append(got, i)
+			return true
+		}))
+		explore.Assert(slices.Equal(got, want), "got %v", got)
+	})
+}
+
+func TestResultsReachALaterStageOrDiscard(t *testing.T) {
+	explore.Random(t, 2000, func() {
+		var open explore.Counter
+		files := grain.Pipe(numbers(4, nil), func(_ context.Context, i int) (int, error) {
+			open.Add(1)
+			return i, nil
+		}, grain.Workers(2), grain.Discard(func(int) { open.Add(-1) }))
+		files = explore.OneOf(files, grain.Merge(files), grain.Flatten(grain.Batch(files, 2, explore.OneOf(0, time.Second))))
+		err := grain.ForEach(background, files, func(context.Context, int) error {
+			open.Add(-1)
+			return errTask
+		}, explore.OneOf(grain.Workers(1), grain.Rate(1, time.Second)))
+		explore.Assert(errors.Is(err, errTask) && open.Load() == 0, "it returned %v with %d results open", err, open.Load())
+	})
+}

@@ -225,6 +225,8 @@ func (me *worker[In, Out]) Fail(c claim[In, Out], err error, crashed bool) {
 	defer me.call.Unlock()
 	switch {
 	case c.position >= me.cutoff.Load():
+	case me.opts.KeepGoing && me.run.later != nil && task.IsEcho(me.scope.Parent(), err):
+		me.publish(c, leftOut) // a later stage has stopped it, and knows why
 	case me.opts.KeepGoing:
 		me.call.Record(c.position, err)
 		me.publish(c, leftOut)

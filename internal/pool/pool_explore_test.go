@@ -752,3 +752,104 @@ func TestWorkerHeedsAPauseAndAPriorityBetweenItemsThatItKnowsOf(t *testing.T) {
 		p.rest()
 	})
 }
+
+func TestSlotIsLentToThePoolAndComesBack(t *testing.T) {
+	explore.Run(t, 1, 2000, func() {
+		l := grain.NewLimiter(grain.Workers(1))
+		p := newPool(grain.Within(l), grain.Queue(0))
+		var running explore.Counter
+		work := func() {
+			explore.Assert(running.Add(1) == 1, "two tasks use one slot")
+			running.Add(-1)
+		}
+		explore.NoError(l.Do(background, func(ctx context.Context) error {
+			p.offer(ctx, does(work))
+			p.offer(ctx, does(work))
+			work()
+			defer work()
+			return explore.OneOf(p.Flush, p.Idle)(ctx)
+		}))
+		p.rest()
+		explore.Assert(l.Stats().Running == 0, "a slot is still taken")
+	})
+}
+
+func TestLoanAgainstTheEndOfItsLender(t *testing.T) {
+	explore.Random(t, 3000, func() {
+		l := grain.NewLimiter(grain.Workers(1+explore.Choose(2)), explore.OneOf(grain.Queue(9), grain.Rate(1, time.Second)))
+		p := newPool(grain.Within(l), grain.Queue(explore.Choose(2)))
+		var submitted explore.Counter
+		lend := func() {
+			explore.NoError(l.Do(background, func(ctx context.Context) error {
+				before := submitted.Load()
+				go func() {
+					for range 3 {
+						p.offer(ctx, new(item))
+						submitted.Add(1)
+					}
+				}()
+				submitted.Await(before + explore.Choose(4))
+				return nil
+			}))
+		}
+		explore.Together(lend, lend)
+		submitted.Await(6)
+		p.rest()
+		explore.Assert(l.Stats().Running == 0, "%+v", l.Stats())
+	})
+}
+
+// The first Flush may give up, and then leaves its item to the second.
+func TestFlushesThatOverlapEachWaitForTheirOwnItems(t *testing.T) {
+	explore.Run(t, 1, 2000, func() {
+		p := newPool(grain.Workers(2))
+		ctx, cancel := context.WithCancel(background)
+		first, release := p.hold(0)
+		explore.Setup(func() {
+			go func() {
+				if p.Flush(ctx) == nil {
+					ended("the first Flush", first)
+				}
+			}()
+			explore.Settle()
+		})
+		second := p.submit(new(item))
+		explore.Together(func() {
+			explore.NoError(p.Flush(background))
+			ended("the second Flush", first, second)
+		}, func() {
+			cancel()
+			release()
+		})
+		p.rest()
+	})
+}
+
+// Only the item of the free key can end the one that is stuck.
+func TestFreeKeyGetsIntoAFullPool(t *testing.T) {
+	explore.Random(t, 3000, func() {
+		p := newKeyed(grain.Workers(2), grain.Queue(0))
+		_, release := p.hold(0)
+		other := does(release)
+		other.key = 1
+		p.submit(new(item))
+		explore.Together(func() { p.submit(new(item)) }, func() { p.submit(other) })
+		p.rest()
+	})
+}
+
+func TestCloseThatGivesUpReportsAKeyInOrder(t *testing.T) {
+	explore.Run(t, 1, 1000, func() {
+		ctx, cancel := context.WithCancel(background)
+		cancel()
+		p := newKeyed(grain.Workers(2), grain.Retry(1+explore.Choose(2), time.Second, time.Second))
+		explore.Setup(func() {
+			for i := range 3 {
+				p.submit(fails(func(error) { ended("a turn", p.items[:i]...) }))
+			}
+		})
+		_ = p.Close(ctx) // they may all have failed by then
+		ended("Close", p.items...)
+		p.rest()
+	})
+}

@@ -45,3 +45,38 @@ func TestTasksAtTheGateAreDroppedAndCounted(t *testing.T) {
 		explore.Assert(errors.Is(err, errTask) && last.Accepted == 2 && last.Failed == 2, "Run returned %v with %+v", err, last)
 	})
 }
+
+// The second task never has to wait for its slot, so the failure must not drop it.
+func TestTaskThatNeedNotWaitIsNotDropped(t *testing.T) {
+	explore.Run(t, 2, 1000, func() {
+		var ran explore.Counter
+		err := grain.Run(background, func(_ context.Context, g *grain.Group) error {
+			g.Go(func(context.Context) error { ran.Add(1); return nil })
+			return errTask
+		}, grain.Within(grain.NewLimiter(grain.Workers(1))))
+		explore.Assert(errors.Is(err, errTask) && ran.Load() == 1, "Run returned %v after %d tasks", err, ran.Load())
+	})
+}
+
+func TestUrgentItemInterruptsTheWaitOfALesserOne(t *testing.T) {
+	explore.Run(t, 1, 1000, func() {
+		l := grain.NewLimiter(grain.Workers(1))
+		release := occupy(l)
+		var turns explore.Counter
+		inTurn := func(_ context.Context, turn int) error {
+			explore.Assert(turns.Add(1) == turn, "turn %d came out of order", turn)
+			return nil
+		}
+		p := grain.NewPool(inTurn, func(int, error) {}, grain.Within(l))
+		explore.Setup(func() {
+			go func() { explore.NoError(l.Do(background, func(ctx context.Context) error { return inTurn(ctx, 2) })) }()
+			explore.Settle()
+		})
+		explore.NoError(errors.Join(p.Submit(grain.WithPriority(background, -1), 3), p.Submit(grain.WithPriority(background, 1), 1)))
+		explore.Settle()
+		explore.Setup(func() {
+			release()
+			explore.NoError(p.Close(background))
+		})
+	})
+}

@@ -51,3 +51,41 @@ func TestLocalReusesOnlyReleasedValues(t *testing.T) {
 		t.Errorf("the tasks got %v, want [1 2 1 1]", got)
 	}
 }
+
+type hopKey int
+
+// A countingContext counts the lookups that pass it.
+type countingContext struct {
+	context.Context
+	lookups *int
+}
+
+func (c countingContext) Value(key any) any {
+	*c.lookups++
+	return c.Context.Value(key)
+}
+
+func TestLongLineOfSubmissionsKeepsItsFirstAndLastHops(t *testing.T) {
+	ctx, lookups := context.Background(), 0
+	for hops := 1; hops <= 500; hops++ {
+		ctx = WithValues(context.Background(), countingContext{context.WithValue(ctx, hopKey(hops-1), true), &lookups})
+		for i := range min(hops, keptHops) {
+			if ctx.Value(hopKey(i)) == nil || ctx.Value(hopKey(hops-1-i)) == nil {
+				t.Fatalf("after %d hops the value of hop %d or %d is lost", hops, i, hops-1-i)
+			}
+		}
+		if lookups = 0; ctx.Value(plainKey{}) != nil || lookups > 4*keptHops {
+			t.Fatalf("after %d hops a lookup passes %d of them", hops, lookups)
+		}
+	}
+}
+
+func TestSubmittingWithATasksOwnContextAddsNoHop(t *testing.T) {
+	ctx := WithValues(context.Background(), context.WithValue(t.Context(), plainKey{}, 7))
+	for range 100 {
+		ctx = WithValues(context.Background(), ctx)
+	}
+	if depth := ctx.(*merged).from.Load().depth; depth != 0 || ctx.Value(plainKey{}) != 7 {
+		t.Errorf("the line has %d more hops, and the value %v", depth, ctx.Value(plainKey{}))
+	}
+}
