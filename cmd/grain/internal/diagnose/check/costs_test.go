@@ -12,11 +12,11 @@ func TestCostsAreThoseOfTheFindings(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, phrase := range []string{
-		"What does a goroutine cost? | " + span(startCost),
-		"to deserve one? | " + span(breakEven),
-		"under 2% at roughly " + span(computing),
-		"buffer save? | " + span(switchCost),
-		"does one take? | " + memory(1),
+		"waiting for it takes " + span(startCost),
+		"once a task takes " + span(breakEven),
+		"under 2% to one of roughly " + span(computing),
+		"senders, it saves " + span(switchCost),
+		"A waiting goroutine takes " + memory(1),
 	} {
 		if !strings.Contains(string(page), phrase) {
 			t.Errorf("docs/findings.md does not say %q: give costs.go and docs/diagnose-slow.md its figures", phrase)
