@@ -78,7 +78,8 @@ func TestAdviceMeetsTheStandardOfAVerdict(t *testing.T) {
 		want  string
 	}{
 		"a saving":                    {reusing, measurements{reuseNeither: around(2000), reuseObjects: around(500)}, `^1.5 µs ±\d%\. Use a sync.Pool`},
-		"a wide interval":             {reusing, measurements{reuseNeither: {900, 900, 900, 900, 900, 900, 900}, reuseObjects: {100, 300, 500, 500, 500, 600, 700}}, `^400 ns \(200 ns to 800 ns\)\.`},
+		"a wide interval":             {reusing, measurements{reuseNeither: {900, 900, 900, 900, 900, 900, 900}, reuseObjects: {100, 300, 500, 500, 500, 600, 700}}, `^400 ns \(200 to 800\)\.`},
+		"one across units":            {reusing, measurements{reuseNeither: {2000, 900, 900, 900, 900, 900, 900}, reuseObjects: {500, 300, 300, 300, 300, 300, 400}}, `^600 ns \(500 ns to 1.5 µs\)\.`},
 		"a vague saving":              {reusing, measurements{reuseNeither: {2000, 900, 900, 900, 900, 900, 900}, reuseObjects: {100, 300, 500, 500, 500, 600, 700}}, `^at least 200 ns\. Use a sync.Pool`},
 		"a loss":                      {reusing, measurements{reuseNeither: around(2000), reuseObjects: around(15_800), reuseWorkers: around(2500)}, `^a loss of 13.8 µs ±\d%\. Allocate new.* alone loses 500 ns`},
 		"within the interval":         {reusing, measurements{reuseNeither: around(2000), reuseObjects: scattered}, `^none\. Allocate new`},

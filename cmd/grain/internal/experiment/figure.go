@@ -91,6 +91,10 @@ func (f figure) headline() headline {
 	case f.reach() <= 0.3: // a wider interval is seldom even, and ± would say that it is
 		return headline{text: fmt.Sprintf("%s ±%.0f%%", median, math.Ceil(100*f.reach()))}
 	}
+	// A unit that all three share is written once, so that the headline fits its line.
+	if _, unit, ok := strings.Cut(median, " "); ok && strings.HasSuffix(low, " "+unit) && strings.HasSuffix(high, " "+unit) {
+		low, high = strings.TrimSuffix(low, " "+unit), strings.TrimSuffix(high, " "+unit)
+	}
 	return headline{text: fmt.Sprintf("%s (%s to %s)", median, low, high)}
 }
 
