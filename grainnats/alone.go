@@ -3,6 +3,7 @@ package grainnats
 import (
 	"context"
 	"math"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -15,10 +16,9 @@ import (
 var running = semaphore.NewWeighted(everyone)
 
 const (
-	everyone = math.MaxInt64
-
-	// aloneWait, times an item's deliveries, is how long it waits for the others to end.
-	aloneWait = 5 * time.Second
+	everyone    = math.MaxInt64
+	aloneWait   = 5 * time.Second // times an item's deliveries: how long it waits for the others to end
+	aloneAtMost = time.Minute     // how long it keeps them out, since it may be waiting for one of them
 )
 
 // mustRunAlone reports whether the attempt that follows r does. That stops all
@@ -36,7 +36,7 @@ func (c config) mustRunAlone(r record) bool {
 // this token would hold if it waited.
 func (w *worker) enter(t *token) bool {
 	if running.TryAcquire(1) {
-		t.weight = 1
+		t.leave = func() { running.Release(1) }
 		return true
 	}
 	w.helpers.Go(func() {
@@ -52,14 +52,15 @@ func (w *worker) enter(t *token) bool {
 // reports whether they did. A task may be waiting for one of those new items,
 // so after a while it returns its own to the queue, and waits longer next time.
 func (w *worker) awaitAlone(t *token) bool {
-	running.Release(t.weight)
-	t.weight = 0
+	t.leave()
+	t.leave = func() {}
 	d := t.item
 	wait := aloneWait * time.Duration(d.meta.NumDelivered)
 	ctx, cancel := context.WithTimeout(w.fetching, wait)
 	defer cancel()
 	if running.Acquire(ctx, everyone) == nil {
-		t.weight = everyone
+		t.leave = sync.OnceFunc(func() { running.Release(everyone) })
+		time.AfterFunc(aloneAtMost, t.leave)
 		return true
 	}
 	if w.fetching.Err() != nil {

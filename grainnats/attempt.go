@@ -18,9 +18,6 @@ var errWorkerDied = errors.New("the worker died or lost its connection while run
 // whileFull paces the tries to store a failure that there was no room for.
 var whileFull = retry.Policy{Attempts: math.MaxInt, First: 250 * time.Millisecond, Longest: 10 * time.Second}
 
-// unsavedLife is how long after an item is due its unsaved record is kept.
-const unsavedLife = time.Hour
-
 // runNext is the pool's task. It returns the item's error, so that the pool
 // sizes itself on successes, but as a permanent one: retries are the server's
 // to make, even if the pool was given grain.Retry.
@@ -28,7 +25,7 @@ func (w *worker) runNext(ctx context.Context, t *token) error {
 	if w.fetching.Err() != nil || !w.enter(t) {
 		return nil
 	}
-	defer func() { running.Release(t.weight) }()
+	defer func() { t.leave() }()
 	// Under grain.Timeout the pool's clock runs already, and the item's is yet to start.
 	if deadline, ok := ctx.Deadline(); ok {
 		t.timeout = max(time.Until(deadline), 1)
@@ -137,7 +134,7 @@ func (w *worker) giveUp(d *delivery) error {
 // writing what happened to it.
 func (w *worker) tryLater(d *delivery, pause time.Duration, saving error) error {
 	if saving != nil {
-		w.unsaved.put(itemKey(d.meta), unsavedRecord{d.record.cut(), d.refusals, time.Now().Add(pause + unsavedLife)})
+		w.unsaved.put(itemKey(d.meta), d.record.cut(), d.refusals, pause)
 		if !noRoom(saving) {
 			return saving
 		}

@@ -86,7 +86,7 @@ func busyRole(args []string) {
 	go func() {
 		for {
 			_ = q.Submit(ctx, paddedUpTo(1+r.IntN(5), min(limit/4, 800<<10)>>r.IntN(7))...) // it is often full
-			for f := range q.Failures().All(ctx) {
+			for _, f := range must(q.Failures().Collect(ctx)) {
 				_ = q.Forget(ctx, f)
 			}
 		}

@@ -138,6 +138,6 @@ func (s *store) noteUnstarted(items []*delivery) {
 	defer cancel()
 	stored, _, _ := s.publish(ctx, s.name.historyStream(), msgs...)
 	for _, key := range keys[stored:] {
-		s.unsaved.put(key, unsavedRecord{expires: time.Now().Add(unsavedLife)})
+		s.unsaved.put(key, record{}, 0, 0)
 	}
 }

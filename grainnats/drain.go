@@ -13,6 +13,9 @@ var errDrained = fmt.Errorf("%w, then %w", nats.ErrConnectionDraining, nats.ErrC
 // so that the items that run can still be answered. A Drain waits for each
 // message that is being handled, so this has the server send one, and holds it.
 func (s *store) delayDrain(ctx context.Context) (release func(), err error) {
+	if s.nc.IsDraining() {
+		return nil, errDrained
+	}
 	arrived, released := make(chan struct{}, 1), make(chan struct{})
 	sub, err := s.nc.Subscribe(s.nc.NewInbox()+".hold", func(*nats.Msg) {
 		signal(arrived)

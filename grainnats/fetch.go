@@ -120,7 +120,7 @@ func atMost[N int | time.Duration](n, limit N) N {
 
 // accept puts an item that has arrived in line for the pool.
 func (w *worker) accept(d *delivery) {
-	if w.prefetched.add(d) {
+	if w.prefetched.hold(d) && w.prefetched.add(d) {
 		if err := w.pool.Submit(w.lasting, new(token)); err != nil { // which has Work's priority
 			w.stop(err)
 		}

@@ -69,10 +69,11 @@ type unsavedRecord struct {
 	expires  time.Time
 }
 
-func (u *unsavedRecords) put(key string, rec unsavedRecord) {
+// put keeps a record until an hour after its item is due.
+func (u *unsavedRecords) put(key string, rec record, refusals int, due time.Duration) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	u.byKey[key] = rec
+	u.byKey[key] = unsavedRecord{rec, refusals, time.Now().Add(due).Add(time.Hour)}
 }
 
 func (u *unsavedRecords) take(key string) (unsavedRecord, bool) {

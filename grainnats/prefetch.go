@@ -42,13 +42,10 @@ func newPrefetch() *prefetch {
 	return &prefetch{room: make(chan struct{}, 1), held: map[uint64]*delivery{}, fadedAt: time.Now()}
 }
 
-// add puts d last in line, and reports whether the pool needs another token.
+// add puts an item that is held last in line, and reports whether the pool needs another token.
 func (p *prefetch) add(d *delivery) (needsToken bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if !p.holdLocked(d) {
-		return false
-	}
 	p.waiting = append(p.waiting, d)
 	if p.tokens >= len(p.waiting) {
 		return false
@@ -62,10 +59,6 @@ func (p *prefetch) add(d *delivery) (needsToken bool) {
 func (p *prefetch) hold(d *delivery) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.holdLocked(d)
-}
-
-func (p *prefetch) holdLocked(d *delivery) bool {
 	if p.held[d.meta.Sequence.Stream] != nil {
 		return false
 	}

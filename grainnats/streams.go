@@ -28,13 +28,10 @@ func (s *store) openItems(ctx context.Context) (jetstream.Stream, error) {
 	if hasCode(err, server.JSStreamMaxBytesRequired) {
 		return nil, fmt.Errorf("give Open the option MaxBytes: %w", err)
 	}
-	if err != nil {
-		return nil, err
+	if err == nil && items.CachedInfo().Config.MaxMsgSize > 0 {
+		s.maxItemSize = min(s.maxItemSize, int(items.CachedInfo().Config.MaxMsgSize-idHeaderSize))
 	}
-	if limit := items.CachedInfo().Config.MaxMsgSize; limit > 0 {
-		s.maxItemSize = min(s.maxItemSize, int(limit-idHeaderSize))
-	}
-	return items, nil
+	return items, err
 }
 
 func (s *store) openHistory(ctx context.Context, items jetstream.StreamConfig) (jetstream.Stream, error) {

@@ -91,7 +91,7 @@ type worker struct {
 // A token is a place in the pool's queue. It has an item once it has come up.
 type token struct {
 	item    *delivery
-	weight  int64         // what it holds of running
+	leave   func()        // releases what it holds of running
 	timeout time.Duration // 0 for none
 	err     error         // what the item returned
 }
@@ -113,20 +113,16 @@ func (w *worker) work() error {
 		stopPulling()
 	})
 
-	var release func()
-	err := errDrained
-	if !w.nc.IsDraining() {
-		err = w.inspect()
-	}
+	release, err := w.delayDrain(w.fetching)
 	if err == nil {
-		release, err = w.delayDrain(w.fetching)
+		defer release()
+		err = w.inspect()
 	}
 	if err != nil {
 		w.stop(err)
 		_ = w.pool.Close(w.lasting) // it is empty
 		return context.Cause(w.fetching)
 	}
-	defer release()
 	finished := make(chan struct{})
 	ackWait, earlier := w.consumer.AckWait, w.nc.LastError()
 	w.helpers.Go(func() { w.keep(ackWait, earlier, finished) })

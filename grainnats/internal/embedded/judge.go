@@ -58,7 +58,7 @@ func (f *folder) judge(in *instance, s *suspect, broken bool) (*verdict, error) 
 	v.next.Blind = removesByItself(before.Config)
 	switch {
 	case !s.ledger.Blind:
-		v.lost = s.ledger.Expected().Minus(v.readable).Len()
+		v.lost = s.ledger.Stored.Minus(s.ledger.Gone).Minus(v.readable).Len()
 	case broken:
 		v.lost, v.bound = all.Or(s.ledger.Stored).Minus(s.ledger.Gone.Or(v.done).Or(v.readable)).Len(), "up to "
 	case !v.next.Blind:

@@ -81,9 +81,10 @@ func (s *Server) start() error {
 	for _, suspect := range suspects {
 		v, err := s.folder.judge(in, suspect, false)
 		if err == nil {
-			if err = lossError(v); err == nil {
-				err = in.mend(v)
-			}
+			err = lossError(v)
+		}
+		if err == nil {
+			err = in.mend(v)
 		}
 		if err != nil {
 			in.stop()

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/grain/grain/grainnats/internal/ledger"
@@ -22,21 +23,14 @@ type tap struct {
 }
 
 func (t *tap) Write(p []byte) (int, error) {
-	data := p
-	if len(t.rest) > 0 {
-		data = append(t.rest, p...) //nolint:gocritic // t.rest is replaced below
-	}
-	removals := map[string]ledger.Entry{}
-	for {
-		subject, body, n := nextOperation(data)
-		if n == 0 {
-			break
-		}
+	t.rest = append(t.rest, p...)
+	data, removals := t.rest, map[string]ledger.Entry{}
+	for subject, body, n := nextOperation(data); n > 0; subject, body, n = nextOperation(data) {
 		if data = data[n:]; strings.HasPrefix(subject, "$JS.") {
-			t.read(strings.Split(subject, ".")[1:], body, removals)
+			t.read(subject, body, removals)
 		}
 	}
-	t.rest = bytes.Clone(data)
+	t.rest = append(t.rest[:0], data...)
 	for stream, e := range removals {
 		t.server.Ledger(stream).Commit(e)
 	}
@@ -64,34 +58,26 @@ func nextOperation(data []byte) (subject string, body []byte, n int) {
 }
 
 // read adds what a request to JetStream may remove to removals, by stream.
-func (t *tap) read(subject []string, body []byte, removals map[string]ledger.Entry) {
-	stream := subject[len(subject)-1]
+func (t *tap) read(subject string, body []byte, removals map[string]ledger.Entry) {
+	dot := strings.LastIndexByte(subject, '.')
+	operation, stream, blind := subject[:dot], subject[dot+1:], false
 	var request struct {
 		jetstream.StreamConfig
 		Seq uint64 `json:"seq"`
 	}
-	var blind bool
-	switch operation := strings.Join(subject[:len(subject)-1], "."); {
-	case subject[0] == "ACK" && len(subject) >= 8:
-		// ACK.[domain.account.]stream.consumer.deliveries.sequence, and three or four more
-		if len(subject) > 8 {
-			subject = subject[2:]
-		}
-		if bytes.HasPrefix(body, []byte("-NAK")) || bytes.HasPrefix(body, []byte("+WPI")) {
-			return
-		}
-		stream = subject[1]
-		request.Seq, _ = strconv.ParseUint(subject[4], 10, 64)
-	case operation == "API.STREAM.MSG.DELETE":
-		_ = json.Unmarshal(body, &request) // or the server refuses it too
-	case operation == "API.STREAM.CREATE", operation == "API.STREAM.UPDATE":
-		_ = json.Unmarshal(body, &request)
+	_ = json.Unmarshal(body, &request) // it is an answer to a delivery, or the server refuses it too
+	switch answered, err := (&nats.Msg{Reply: subject, Sub: new(nats.Subscription)}).Metadata(); {
+	case err == nil && !bytes.HasPrefix(body, []byte("-NAK")) && !bytes.HasPrefix(body, []byte("+WPI")):
+		stream, request.Seq = answered.Stream, answered.Sequence.Stream
+	case operation == "$JS.API.STREAM.CREATE", operation == "$JS.API.STREAM.UPDATE":
 		blind = removesByItself(request.StreamConfig)
-	case operation == "API.STREAM.PURGE", operation == "API.STREAM.RESTORE":
+	case operation == "$JS.API.STREAM.PURGE", operation == "$JS.API.STREAM.RESTORE":
 		blind = true
-	case operation == "API.STREAM.DELETE":
+	case operation == "$JS.API.STREAM.DELETE":
 		t.server.resetLedger(stream, nil)
 		delete(removals, stream)
+	case operation != "$JS.API.STREAM.MSG.DELETE":
+		return
 	}
 	if e := removals[stream]; (blind || request.Seq > 0) && t.server.folder.looksAfter(stream) {
 		e.Gone.Add(ledger.Range{request.Seq, request.Seq})

@@ -33,9 +33,6 @@ type Entry struct {
 	Seal uint32 `json:"seal,omitempty"`
 }
 
-// Expected returns the messages that the stream must hold, unless e is blind.
-func (e Entry) Expected() Set { return e.Stored.Minus(e.Gone) }
-
 func (e *Entry) add(other Entry) {
 	e.Stored.Add(other.Stored...)
 	e.Begun.Add(other.Begun...)
@@ -112,7 +109,7 @@ func (l *Ledger) Commit(e Entry) {
 func (l *Ledger) Expected() Set {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.sum.Expected()
+	return l.sum.Stored.Minus(l.sum.Gone)
 }
 
 // Begin notes that a worker starts on a message, and reports whether one has
@@ -154,7 +151,7 @@ func (l *Ledger) rewrite() error {
 	}
 	_ = l.file.Close() // its entries are all written again
 	l.file = nil
-	l.sum.Stored, l.sum.Begun = l.sum.Expected(), l.sum.Begun.Minus(l.sum.Gone)
+	l.sum.Stored, l.sum.Begun = l.sum.Stored.Minus(l.sum.Gone), l.sum.Begun.Minus(l.sum.Gone)
 	line, temporary := l.sum.line(), l.path+".new"
 	file, err := os.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err == nil {

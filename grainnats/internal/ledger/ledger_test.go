@@ -57,8 +57,8 @@ func TestFileStaysSmallAndOutlastsATornLine(t *testing.T) {
 		if err := os.WriteFile(path+"2", append(data, tail...), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		if e := Read(path + "2"); e.Blind != blind || !reflect.DeepEqual(e.Expected(), Of(1, n)) {
-			t.Errorf("with %q at its end: blind is %v, and it expects %v", tail, e.Blind, e.Expected())
+		if e := Read(path + "2"); e.Blind != blind || !reflect.DeepEqual(e.Stored.Minus(e.Gone), Of(1, n)) {
+			t.Errorf("with %q at its end: blind is %v, and it expects %v", tail, e.Blind, e.Stored.Minus(e.Gone))
 		}
 	}
 }
