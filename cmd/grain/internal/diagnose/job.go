@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/grain/grain/cmd/grain/internal/diagnose/capture"
@@ -96,6 +97,11 @@ func (j Job) Server(ctx context.Context, server *capture.Server) (*Diagnosis, er
 
 // judge returns the diagnosis of some runs, without what their source accepts.
 func judge(subject string, runs []*Run) *Diagnosis {
+	// One of several packages may have nothing to run, such as only examples without an output.
+	ranNothing := func(run *Run) bool { return run.Exit != nil && run.Exit.RanNothing }
+	if others := slices.DeleteFunc(slices.Clone(runs), ranNothing); len(others) > 0 {
+		runs = others
+	}
 	d := New(subject, runs...)
 	d.ignore()
 	return d
