@@ -195,7 +195,7 @@ func (j Job) launchTests(ctx context.Context, c Command, p capture.Package, dir 
 	}
 	problem := l.run.Exit.Problem()
 	fmt.Fprintf(j.Out.Stderr, "%s, %s\n", cmp.Or(problem, "ok"), report.Format(float64(l.took), "ns"))
-	if problem != "" {
+	if problem != "" && !l.run.Exit.RanNothing {
 		_, err = io.Copy(j.Out.Stderr, io.NewSectionReader(output, 0, 1<<62))
 	}
 	return l, err

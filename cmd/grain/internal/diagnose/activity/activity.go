@@ -33,10 +33,6 @@ type Activity struct {
 	Sites  []*Site
 	Groups []*Group
 
-	// Connections counts the goroutines that started during the trace, and are
-	// waiting for the network when it ends. Served is those of them that are a server's.
-	Connections, Served int
-
 	// Survivors are the goroutines that are alive when the trace ends, by their IDs.
 	Survivors map[int64]Survivor
 
@@ -148,10 +144,6 @@ type Wait struct {
 	// Slots is the times from when a goroutine got through here until it let another
 	// through, as it does when it gives back a slot of a pool.
 	Slots Tally
-
-	// Stuck has, in order, when each goroutine blocked that is still here at the
-	// end of the trace. It is 0 for those that were here at its start.
-	Stuck []time.Duration
 
 	waiting int
 	votes   int     // for Stack

@@ -1,7 +1,6 @@
 package activity
 
 import (
-	"slices"
 	"time"
 
 	"golang.org/x/exp/trace"
@@ -215,21 +214,6 @@ func (r *Recorder) Finish() *Activity {
 		r.settle(g)
 		if !g.nobodys {
 			a.Survivors[int64(id)] = g.survivor()
-		}
-		if g.state != trace.GoWaiting {
-			continue
-		}
-		g.wait.Stuck = append(g.wait.Stuck, g.since.time)
-		if g.wait.Op == stack.Network && !g.old {
-			a.Connections++
-			if g.serving {
-				a.Served++
-			}
-		}
-	}
-	for _, group := range a.Groups {
-		for _, w := range group.Waits {
-			slices.Sort(w.Stuck)
 		}
 	}
 	a.Duration, a.Timeline = r.now.time, r.timeline.moments

@@ -1,7 +1,6 @@
 package capture
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -26,6 +25,7 @@ type Program struct {
 	tests     Tests
 	testFlags []string // from GOFLAGS
 	hook      hook
+	foreign   foreign
 
 	scratch string // holds the binary
 	binary  string
@@ -56,7 +56,8 @@ func (p Package) Build(ctx context.Context, tests Tests, patched map[string][]by
 	case strings.HasPrefix(p.Dir, env.GOMODCACHE+string(filepath.Separator)):
 		return nil, fmt.Errorf("%s is in the module cache, where go allows no overlay: copy its module to another folder, and name the package there", p)
 	}
-	program.hook, program.testFlags = newHook(env.GOVERSION, isTest, p.callsC(ctx, isTest)), env.testFlags()
+	program.foreign = p.foreign(ctx, isTest)
+	program.hook, program.testFlags = newHook(env.GOVERSION, isTest, program.foreign.c), env.testFlags()
 	added, err := program.hook.source(hookPackage)
 	if err != nil {
 		return nil, err
@@ -91,13 +92,6 @@ func (p Package) Build(ctx context.Context, tests Tests, patched map[string][]by
 
 // Close removes the binary.
 func (p *Program) Close() error { return os.RemoveAll(p.scratch) }
-
-// callsC reports whether the program has C code beyond the standard library's.
-func (p Package) callsC(ctx context.Context, isTest bool) bool {
-	const format = `{{if not .Standard}}{{range .Imports}}{{if eq . "C" "runtime/cgo"}}C{{end}}{{end}}{{end}}`
-	out, _ := gotool.Run(ctx, p.workDir, "list", "-deps", fmt.Sprint("-test=", isTest), "-f", format, p.arg) // the build says what is wrong
-	return bytes.Contains(out, []byte("C"))
-}
 
 // Uses reports whether the package or its tests are built from one of some files.
 func (p Package) Uses(ctx context.Context, files []string) bool {

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/shirou/gopsutil/v4/process"
@@ -76,6 +77,9 @@ func (p *Program) Run(ctx context.Context, dir string, opts RunOptions) (*Eviden
 	}
 	r.cmd.Stderr = r.cmd.Stdout
 	r.cmd.Env = append(r.cmd.Environ(), "GRAIN_EVIDENCE="+folder, "GRAIN_REQUESTS="+r.requests)
+	if p.foreign.losesFrame { // the other way to take stacks is slower
+		r.cmd.Env = append(r.cmd.Env, "GODEBUG="+strings.TrimPrefix(os.Getenv("GODEBUG")+",tracefpunwindoff=1", ","))
+	}
 
 	exit, err := r.run(ctx, opts.Limit)
 	if err != nil {
