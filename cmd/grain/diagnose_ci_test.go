@@ -28,9 +28,9 @@ import "testing"
 
 func TestFirst(t *testing.T) {
 	answer := make(chan int)
-	for i := range 2 {
+	for range 2 {
 		go func() {
-			answer <- i // comment
+			answer <- 1 // comment
 		}()
 	}
 	<-answer
