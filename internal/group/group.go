@@ -33,9 +33,10 @@ type Group struct {
 	runner   *runner.Runner[job]
 	priority int
 	poll     context.Context // the caller's, unless that can never end
-	undone   atomic.Bool     // a task was dropped, or began when the caller's context had ended
-	awaited  atomic.Bool     // there are submitters; written under the mutex
-	retrying atomic.Int64    // a copy of the group's count, for Submit
+	body     context.Context
+	undone   atomic.Bool  // a task was dropped, or began when the caller's context had ended
+	awaited  atomic.Bool  // there are submitters; written under the mutex
+	retrying atomic.Int64 // a copy of the group's count, for Submit
 
 	call       sched.Call
 	scope      task.Scope
@@ -57,7 +58,10 @@ func (g *Group) Run(ctx context.Context, opts *sched.Options, body Func) error {
 	g.tasks.Init()
 	c.Init(&g.scheduler, opts, g, &g.scope, &g.scope)
 	c.Begin(&g.scope)
-	g.runner, g.priority, g.poll = runner.New[job](&c.Group), task.Priority(ctx), g.scheduler.Poll()
+	if g.runner, g.poll = runner.New[job](&c.Group), g.scheduler.Poll(); g.runner != nil {
+		g.priority = task.Priority(ctx)
+	}
+	g.body = c.Scoped(&g.scope)
 	if opts.Watch != nil {
 		c.StartWatch(g.stats)
 	}
@@ -66,7 +70,7 @@ func (g *Group) Run(ctx context.Context, opts *sched.Options, body Func) error {
 		defer c.Finish(g.seal)
 		if !ended {
 			c.Guard(func() {
-				if err := body(c.Scoped(&g.scope)); err != nil {
+				if err := body(g.body); err != nil {
 					c.Fail(0, err)
 				}
 			})

@@ -22,7 +22,7 @@ func (g *Group) Submit(ctx context.Context, fn Func) (open bool, err error) {
 		}
 		return true, nil
 	}
-	if g.call.Owns(ctx) { // all workers could be waiting here
+	if ctx != g.body && g.call.Owns(ctx) { // all workers could be waiting here
 		return g.Go(fn), nil
 	}
 	return true, g.wait(ctx, fn)

@@ -107,7 +107,7 @@ func ForEach[T any](ctx context.Context, in Stream[T], fn func(context.Context, 
 }
 
 func (s *spec[In, Out]) stream(ctx context.Context, yield func(Out) bool) error {
-	p := &pipe[In, Out]{spec: *s, priority: task.Priority(ctx), run: join(ctx, s.yields)}
+	p := &pipe[In, Out]{spec: *s, run: join(ctx, s.yields)}
 	c, out := &p.call, newOutput(p.run.later, yield)
 	if p.run.later != nil && out.link == nil && !s.holdsContext { // a source's own call, say
 		p.run.endHere()
@@ -118,7 +118,7 @@ func (s *spec[In, Out]) stream(ctx context.Context, yield func(Out) bool) error 
 	c.Init(&p.scheduler, p.opts, p, &p.scope, &forTasks{p.run.results, p.run.values})
 	c.Begin(&p.scope)
 	if p.runner = runner.New[claim[In, Out]](&c.Group); p.runner != nil {
-		p.runner.OwnTimeout = p.yields
+		p.runner.OwnTimeout, p.priority = p.yields, task.Priority(ctx)
 	}
 	if p.opts.Queue > 0 {
 		p.run.scopes.hold(p.opts.Queue)

@@ -126,7 +126,7 @@ func (me *worker[T]) pass(priority int, patient bool) passage {
 		return passed
 	}
 	var err error
-	switch me.slot, err = me.opts.Within.Acquire(ctx, me.w.Frame(), &g.client, priority, patient); {
+	switch me.slot, err = me.opts.Within.Acquire(ctx, me.ctx, &g.client, priority, patient); {
 	case err == nil:
 		return passed
 	case patient:

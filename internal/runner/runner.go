@@ -60,10 +60,10 @@ type Runner[T any] struct {
 	// Timeout is how long an attempt may take, or 0.
 	Timeout time.Duration
 
-	group   *sched.Group
-	opts    *sched.Options
-	inRetry bool // it counts attempts, and the caller is itself past its first
-	gate    gate
+	group *sched.Group
+	opts  *sched.Options
+	first int // what Attempt says of a first attempt, unless that is 0 and the caller's context can say
+	gate  gate
 
 	anyDue atomic.Bool // written under the scheduler's mutex, which guards the rest
 	paused list.Heap[Job[T]]
@@ -78,7 +78,11 @@ func New[T any](g *sched.Group) *Runner[T] {
 		return nil
 	}
 	r := &Runner[T]{group: g, opts: opts, Timeout: opts.Timeout}
-	r.inRetry = opts.Retry.Attempts > 0 && retry.Attempt(g.Context()) != 1
+	if outer := retry.Attempt(g.Context()); outer != 1 || sched.Enclosing(g.Context()) != nil {
+		if r.first = outer; opts.Retry.Attempts > 0 {
+			r.first = 1
+		}
+	}
 	if l := opts.Within; l != nil && l.Timeout() > 0 && (r.Timeout == 0 || l.Timeout() < r.Timeout) {
 		r.Timeout = l.Timeout()
 	}
@@ -88,7 +92,13 @@ func New[T any](g *sched.Group) *Runner[T] {
 
 // Work is the group's Source.Work.
 func (r *Runner[T]) Work(w *sched.Worker, feed Feed[T]) {
-	me := worker[T]{Runner: r, w: w, feed: feed}
+	me := worker[T]{Runner: r, w: w, feed: feed, ctx: w.Frame()}
+	if r.first > 0 { // a recursion then finds both answers here, and not at its top
+		if task.Prioritized() {
+			me.ctx = task.WithPriority(me.ctx, task.Priority(me.ctx))
+		}
+		me.ctx = retry.WithAttempt(me.ctx, r.first)
+	}
 	me.draining, _ = feed.(Draining[T])
 	for me.runNext() {
 	}
@@ -97,6 +107,7 @@ func (r *Runner[T]) Work(w *sched.Worker, feed Feed[T]) {
 type worker[T any] struct {
 	*Runner[T]
 	w        *sched.Worker
+	ctx      context.Context // what its tasks' contexts derive from
 	feed     Feed[T]
 	draining Draining[T]   // the feed again, or nil
 	slot     *limiter.Slot // under Within, the running task's
@@ -158,7 +169,7 @@ func (me *worker[T]) take() (job Job[T], ok bool) {
 }
 
 func (me *worker[T]) attempt(job *Job[T]) {
-	var ctx context.Context = me.w.Frame()
+	ctx := me.ctx
 	if me.slot != nil {
 		ctx = me.slot
 		me.group.CountSlots(1)
@@ -167,7 +178,7 @@ func (me *worker[T]) attempt(job *Job[T]) {
 		pprof.SetGoroutineLabels(job.Values)
 		defer pprof.SetGoroutineLabels(me.w.Frame())
 	}
-	if job.attempts++; job.attempts > 1 || me.inRetry {
+	if job.attempts++; job.attempts > 1 {
 		ctx = retry.WithAttempt(ctx, job.attempts)
 	}
 	var started time.Duration

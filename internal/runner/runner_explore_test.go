@@ -24,7 +24,9 @@ var (
 func occupy(l *grain.Limiter) (release func()) {
 	var released explore.Counter
 	explore.Setup(func() {
-		go func() { explore.NoError(l.Do(background, func(context.Context) error { released.Await(1); return nil })) }()
+		go func() {
+			explore.NoError(l.Do(background, func(context.Context) error { released.Await(1); return nil }))
+		}()
 		explore.Settle()
 	})
 	return func() { released.Add(1) }
