@@ -18,21 +18,7 @@ type Stream[T any] func(ctx context.Context, yield func(T) bool) error
 
 // FromSlice returns a stream of the items.
 func FromSlice[T any](items []T) Stream[T] {
-	return func(ctx context.Context, yield func(T) bool) error {
-		defer pipe.Expendable(ctx, yield)()
-		for _, item := range items {
-			if ctx.Err() != nil {
-				return task.ContextError(ctx)
-			}
-			if !yield(item) {
-				return nil
-			}
-		}
-		if len(items) == 0 {
-			return task.ContextError(ctx)
-		}
-		return nil
-	}
+	return func(ctx context.Context, yield func(T) bool) error { return pipe.Slice(ctx, items, yield) }
 }
 
 // FromSeq returns a stream of what seq yields. It cannot interrupt a sequence

@@ -33,8 +33,9 @@ type Options struct {
 // takes and returns with one atomic write each. Whoever takes the mutex first
 // collects the tokens, so that the counts stand still, and puts them out again last.
 type Limiter struct {
-	opts   *Options
-	tokens atomic.Uint64
+	opts        *Options
+	token, over hold // what the slots of Do point to that are just a token, and all that have ended
+	tokens      atomic.Uint64
 
 	mu     sync.Mutex
 	limit  sizing.Limit
@@ -69,6 +70,7 @@ const (
 // Init must come before any other use.
 func (l *Limiter) Init(opts *Options) {
 	l.opts, l.pace.Rate = opts, opts.Rate
+	l.token, l.over = hold{limiter: l, weighted: true, token: true}, hold{limiter: l, weighted: true}
 	l.evidence.procs = runtime.GOMAXPROCS(0)
 	l.limit.Init(&l.opts.Options, l.evidence.procs)
 	l.lock()
@@ -125,9 +127,12 @@ func (l *Limiter) tokenLimit() int {
 }
 
 // Do runs fn on n slots.
-func (l *Limiter) Do(ctx context.Context, n int, fn func(context.Context) error) error {
-	s, err := l.acquire(ctx, ctx, request{slots: n, patient: true})
-	if err != nil {
+func (l *Limiter) Do(ctx context.Context, n int, fn func(context.Context) error) (err error) {
+	var s *Slot
+	if outer := l.slotOf(ctx); n == 1 && outer == nil && ctx.Err() == nil && l.takeToken() {
+		s = &Slot{Context: ctx}
+		s.hold.Store(&l.token)
+	} else if s, err = l.acquireSlowly(ctx, ctx, outer, request{slots: n, priority: task.Priority(ctx), patient: true}); err != nil {
 		return err
 	}
 	if l.opts.Timeout > 0 || l.opts.Done != nil {
@@ -166,23 +171,26 @@ func (l *Limiter) doWithOptions(s *Slot, fn func(context.Context) error) (err er
 // slot's context derives from parent. The wait ends with ctx or the client's
 // signal, and unless the worker is patient there is none.
 func (l *Limiter) Acquire(ctx, parent context.Context, client *Client, priority int, patient bool) (*Slot, error) {
-	return l.acquire(ctx, parent, request{slots: 1, priority: priority, client: client, patient: patient})
+	outer := l.slotOf(parent)
+	if outer != nil || !l.takeToken() {
+		return l.acquireSlowly(ctx, parent, outer, request{slots: 1, priority: priority, client: client, patient: patient})
+	}
+	if client.token.limiter == nil {
+		client.token = hold{limiter: l, client: client, weighted: true, token: true}
+	}
+	s := &Slot{Context: parent}
+	s.hold.Store(&client.token)
+	return s, nil
 }
 
-func (l *Limiter) acquire(ctx, parent context.Context, r request) (*Slot, error) {
-	outer := l.slotOf(parent)
-	if r.slots == 1 && outer == nil && ctx.Err() == nil {
-		for tokens := l.tokens.Load(); tokens&closed == 0 && tokens&freeTokens > 0; tokens = l.tokens.Load() {
-			if l.tokens.CompareAndSwap(tokens, tokens-1) {
-				return &Slot{Context: parent, limiter: l, client: r.client}, nil
-			}
-			notify.Spin()
+func (l *Limiter) takeToken() bool {
+	for tokens := l.tokens.Load(); tokens&closed == 0 && tokens&freeTokens > 0; tokens = l.tokens.Load() {
+		if l.tokens.CompareAndSwap(tokens, tokens-1) {
+			return true
 		}
+		notify.Spin()
 	}
-	if r.client == nil {
-		r.priority = task.Priority(ctx)
-	}
-	return l.acquireSlowly(ctx, parent, outer, r)
+	return false
 }
 
 // Resize fixes the limit.

@@ -10,11 +10,11 @@ import (
 )
 
 // A Slot is one task's place under a Limiter, and that task's context.
+//
+// Each call allocates one, so it is kept to three words: it finds its limiter through its hold.
 type Slot struct {
 	context.Context
-	limiter *Limiter
-	client  *Client              // nil for a call of Do
-	hold    atomic.Pointer[hold] // nil while a token is all there is to it, and over at the end
+	hold atomic.Pointer[hold] // a shared one while a token is all there is to it, and the limiter's over at the end
 }
 
 // A hold is the state of a Slot that is more than a token. The limiter's mutex guards it.
@@ -24,7 +24,13 @@ type Slot struct {
 type hold struct {
 	leases   task.Leases
 	refusals atomic.Int32
-	weighted bool // it asked for a slot at least; never changes
+
+	// These never change.
+	limiter  *Limiter
+	client   *Client // nil for a call of Do
+	outer    *hold   // of the task that called for it, whether or not that lent its slot
+	weighted bool    // it asked for a slot at least
+	token    bool    // it stands for any slot that is just a token, and has no state
 
 	taken int // from the limiter
 	total int // with what was lent
@@ -35,16 +41,12 @@ type hold struct {
 	left             bool // it has given up its slots, and runs on
 	claims           *claims
 
-	// Those who wait for it, which never change. See budget.go.
-	outer   *hold // of the task that called for it, whether or not that lent its slot
-	client  *Client
+	// See budget.go.
 	blocked int // how many of the tasks that it waits for are blocked
 	idles   int // its part of the limiter's idle slots
 
 	timing
 }
-
-var over = new(hold)
 
 // slotKey finds the innermost slot of one limiter that a context came from.
 type slotKey struct {
@@ -57,7 +59,7 @@ func (s *Slot) Value(key any) any {
 	switch key := key.(type) {
 	case slotKey:
 		// A task that took no slot has none to lend, but one around it may.
-		if h := s.hold.Load(); key.limiter == s.limiter && (h == nil || h == over || h.weighted) {
+		if h := s.hold.Load(); key.limiter == h.limiter && h.weighted {
 			return s
 		}
 	case task.SizedKey:
@@ -77,17 +79,25 @@ func (l *Limiter) slotOf(ctx context.Context) *Slot {
 	return s
 }
 
-func (s *Slot) tokenHold() *hold { return &hold{weighted: true, taken: 1, total: 1, client: s.client} }
+// own returns a hold that can have a state.
+func (h *hold) own() *hold {
+	if h.token {
+		return &hold{limiter: h.limiter, client: h.client, weighted: true, taken: 1, total: 1}
+	}
+	return h
+}
+
+func (s *Slot) limiter() *Limiter { return s.hold.Load().limiter }
 
 // live returns the hold, or nil if s is nil or its task has ended.
 func (s *Slot) live() *hold {
 	if s == nil {
 		return nil
 	}
-	if s.hold.Load() == nil {
-		s.hold.CompareAndSwap(nil, s.tokenHold())
+	if h := s.hold.Load(); h.token {
+		s.hold.CompareAndSwap(h, h.own())
 	}
-	if h := s.hold.Load(); h != over {
+	if h := s.hold.Load(); h != &h.limiter.over {
 		return h
 	}
 	return nil
@@ -99,7 +109,7 @@ func (s *Slot) Overloaded() (backoff time.Duration, outer context.Context) {
 	if h := s.live(); h != nil {
 		refusal = int(h.refusals.Add(1))
 	}
-	backoff, heard := s.limiter.refused(refusal)
+	backoff, heard := s.limiter().refused(refusal)
 	if heard {
 		return backoff, nil
 	}
@@ -108,9 +118,9 @@ func (s *Slot) Overloaded() (backoff time.Duration, outer context.Context) {
 
 // Release counts the task as finished with err, and passes its place on.
 func (s *Slot) Release(err error) {
-	l, h := s.limiter, s.hold.Swap(over)
-	if h != nil || err != nil {
-		s.release(h, err)
+	l := s.limiter()
+	if h := s.hold.Swap(&l.over); !h.token || err != nil {
+		l.release(h.own(), err)
 	} else if l.tokens.Add(1+oneSuccess)&(closed|overflow) != 0 {
 		l.lock()
 		l.unlock()
@@ -119,21 +129,15 @@ func (s *Slot) Release(err error) {
 
 // Abandon is Release for a task that never ran, and so is not counted.
 func (s *Slot) Abandon() {
-	l, h := s.limiter, s.hold.Swap(over)
-	if h == nil {
-		h = s.tokenHold()
-	}
+	l := s.limiter()
+	h := s.hold.Swap(&l.over).own()
 	l.lock()
 	defer l.unlock()
 	l.skew--
 	l.end(h)
 }
 
-func (s *Slot) release(h *hold, err error) {
-	l := s.limiter
-	if h == nil {
-		h = s.tokenHold()
-	}
+func (l *Limiter) release(h *hold, err error) {
 	h.leases.Release()
 	var now time.Duration
 	if h.timed {
@@ -164,7 +168,7 @@ func (s *Slot) release(h *hold, err error) {
 // the limiter a size, that is a hard cap, and the task keeps its slot.
 func Leave(ctx context.Context) {
 	s, _ := ctx.Value(task.SizedKey{}).(*Slot)
-	l, h := s.limiter, s.live()
+	l, h := s.limiter(), s.live()
 	l.lock()
 	defer l.unlock()
 	if h != nil && !h.ended && l.opts.Workers == 0 && !l.limit.Fixed() {

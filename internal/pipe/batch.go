@@ -16,7 +16,8 @@ func Batch[T any](ctx context.Context, errs task.Errors, in Stream[T], size int,
 	if ctx.Err() != nil {
 		return task.ContextError(ctx)
 	}
-	r := join(ctx, true)
+	r := new(run)
+	r.join(ctx, true)
 	defer r.release()
 	r.scopes.hold(size)
 	out := newOutput(r.later, yield)
@@ -26,7 +27,7 @@ func Batch[T any](ctx context.Context, errs task.Errors, in Stream[T], size int,
 	from := new(link[T])
 	read := func(take func(T) bool) error {
 		from.yield = codeOf(take)
-		return in(r.upstream(ends, from), take)
+		return in(new(r.upstream(ends, from)), take)
 	}
 	if wait == 0 {
 		var open batch[T]

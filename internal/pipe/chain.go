@@ -16,6 +16,7 @@ type chain struct {
 	results context.Context // what the tasks' contexts derive from
 	caller  context.Context // its parent
 	scopes  liveScopes
+	scope   task.Scope // results, unless that is the caller's
 }
 
 type chainKey struct{ task.Key }
@@ -23,14 +24,14 @@ type chainKey struct{ task.Key }
 // A run is one stage's part in a chain.
 type run struct {
 	*chain
-	later   *stage          // the one that reads this one, perhaps through a stage of the user's; or nil
-	values  context.Context // the stage's context, without what later stages have added
-	release context.CancelFunc
+	later  *stage          // the one that reads this one, perhaps through a stage of the user's; or nil
+	values context.Context // the stage's context, without what later stages have added
+	own    chain           // in use if it is the last stage
 }
 
 // join begins the run of a stage that is called with ctx. One that yields nothing is the last of its chain.
-func join(ctx context.Context, yields bool) run {
-	r := run{values: ctx, release: func() {}}
+func (r *run) join(ctx context.Context, yields bool) {
+	r.values = ctx
 	if direct, ok := ctx.(*stage); ok {
 		r.values = direct.values
 	}
@@ -39,22 +40,22 @@ func join(ctx context.Context, yields bool) run {
 	}
 	switch {
 	case r.later == nil:
-		r.chain = &chain{caller: ctx}
-		r.results, r.release = context.WithCancel(ctx)
-	case r.later.Done() == ctx.Done():
+		r.beginChain(ctx, ctx)
+	case ctx == context.Context(r.later) || r.later.Done() == ctx.Done():
 		r.chain = r.later.chain
 	default: // a stage of the user's has a cancellation of its own, which binds the results too
-		r.chain = &chain{results: ctx, caller: ctx}
+		r.chain, r.own.results, r.own.caller = &r.own, ctx, ctx
 	}
-	return r
 }
 
-// endHere makes the stage the last of its chain as far as contexts go, as nothing that it yields can use one.
-func (r *run) endHere() {
-	outer := r.chain
-	r.chain = &chain{caller: outer.caller}
-	r.results, r.release = context.WithCancel(outer.results)
+// beginChain makes r the stage that ends the contexts of the results.
+func (r *run) beginChain(caller, parent context.Context) {
+	r.chain, r.own.caller, r.own.results = &r.own, caller, &r.own.scope
+	r.own.scope.Init(parent)
 }
+
+// release follows the stage.
+func (r *run) release() { r.own.scope.Cancel(nil) }
 
 // A stage is the context with which one stage of a chain reads the one before.
 // It takes its values from past the later stages, so a lookup costs no more in a long chain.
@@ -82,8 +83,8 @@ func (s *stage) Value(key any) any {
 }
 
 // upstream returns the context in which to read the stage's input. It ends with ends.
-func (r *run) upstream(ends context.Context, link anyLink) *stage {
-	s := &stage{Context: ends, values: r.values, chain: r.chain, link: link}
+func (r *run) upstream(ends context.Context, link anyLink) stage {
+	s := stage{Context: ends, values: r.values, chain: r.chain, link: link}
 	if r.later != nil {
 		s.sized = r.later.sized
 	}

@@ -17,6 +17,9 @@ const (
 	contextEnded // the caller's, or the pipe's own after a crash
 )
 
+// reportEvery is how many results in a row may be delivered before a source that is busy hears of it.
+const reportEvery = 16
+
 // A consumer is the caller's part of a pipe. It follows the jobs or, if unordered, the finished results.
 type consumer[In, Out any] struct {
 	*pipe[In, Out]
@@ -100,35 +103,45 @@ func (c *consumer[In, Out]) deliver() ending {
 			c.advance()
 		}
 		wanted := state != done || yield(queue.Take(&r.out))
-		c.delivered.Store(c.next)
 		if !wanted {
+			c.delivered.Store(c.next)
 			return consumerStopped
 		}
-		if c.source.Parked() && c.wakeAt.Load() == forDelivery {
-			c.source.Unpark()
+		if c.next%reportEvery == 0 || c.opts.Queue >= 0 || c.source.Parked() {
+			c.report()
 		}
 	}
 }
 
 // wait returns when the next result is ready, or there will be none.
-func (c *consumer[In, Out]) wait() ending {
-	exhausted := false
-	if !c.consumer.ParkUntil(c.scope.Done(), func() bool {
-		exhausted = c.sourceEnded.Load() && c.jobs.Issued() == c.next
-		if r := c.peek(); exhausted || r != nil && r.state.Load() != pending {
-			return true
+func (c *consumer[In, Out]) wait() (end ending) {
+	c.report()
+	c.consumer.ParkUntil(nil, func() bool {
+		ended := c.scope.Err() != nil // first, as a failure is published before it ends the scope
+		exhausted := c.sourceEnded.Load() && c.jobs.Issued() == c.next
+		switch r := c.peek(); {
+		case exhausted:
+			end = inputExhausted
+		case r != nil && r.state.Load() != pending:
+		case ended:
+			end = contextEnded
+		default:
+			c.feedIfStarved()
+			return false
 		}
-		c.feedIfStarved()
-		return false
-	}) {
-		if r := c.peek(); r == nil || r.state.Load() != failed {
-			return contextEnded
+		return true
+	})
+	return end
+}
+
+// report tells the source and the workers how much has been delivered.
+func (c *consumer[In, Out]) report() {
+	if c.delivered.Load() != c.next {
+		c.delivered.Store(c.next)
+		if c.source.Parked() && c.wakeAt.Load() == forDelivery {
+			c.source.Unpark()
 		}
 	}
-	if exhausted {
-		return inputExhausted
-	}
-	return notEnded
 }
 
 // discard hands over the results that were made and not delivered, once the workers have left.

@@ -11,7 +11,8 @@ func Flatten[T any](ctx context.Context, errs task.Errors, in Stream[[]T], yield
 	if ctx.Err() != nil {
 		return task.ContextError(ctx)
 	}
-	r := join(ctx, true)
+	r := new(run)
+	r.join(ctx, true)
 	defer r.release()
 	out, from := newOutput(r.later, yield), new(link[[]T])
 	defer out.from(origin[T]{})
@@ -20,7 +21,7 @@ func Flatten[T any](ctx context.Context, errs task.Errors, in Stream[[]T], yield
 		return !out.stopped && ctx.Err() == nil
 	}
 	from.yield = codeOf(take)
-	err := in(r.upstream(ctx, from), take)
+	err := in(new(r.upstream(ctx, from)), take)
 	return r.passOn(ctx, errs, out.stopped, err)
 }
 

@@ -3,6 +3,8 @@ package pipe
 import (
 	"context"
 	"reflect"
+
+	"github.com/grain/grain/internal/task"
 )
 
 // An origin says what is to become of an item that a stage holds when it stops.
@@ -86,14 +88,22 @@ func (o *output[T]) leave(item T, from origin[T]) {
 	}
 }
 
-// Expendable tells the stage behind yield that it may drop the items, until the function returned is called.
-func Expendable[T any](ctx context.Context, yield func(T) bool) (end func()) {
+// Slice is one run of grain.FromSlice.
+func Slice[T any](ctx context.Context, items []T, yield func(T) bool) error {
+	if ctx.Err() != nil {
+		return task.ContextError(ctx)
+	}
 	later, _ := ctx.(*stage)
 	out := newOutput(later, yield)
-	link := out.link
-	if link == nil {
-		return func() {}
+	out.from(origin[T]{expendable: true})
+	defer out.from(origin[T]{})
+	for i, item := range items {
+		if i > 0 && out.link == nil && ctx.Err() != nil { // a stage looks for itself
+			return task.ContextError(ctx)
+		}
+		if !yield(item) {
+			break
+		}
 	}
-	link.origin.expendable = true
-	return func() { link.origin.expendable = false }
+	return nil
 }

@@ -31,7 +31,8 @@ func Merge[T any](ctx context.Context, errs task.Errors, streams []Stream[T], yi
 	if ctx.Err() != nil {
 		return task.ContextError(ctx)
 	}
-	r := join(ctx, true)
+	r := new(run)
+	r.join(ctx, true)
 	defer r.release()
 	out := newOutput(r.later, yield)
 	defer out.from(origin[T]{})
@@ -40,7 +41,7 @@ func Merge[T any](ctx context.Context, errs task.Errors, streams []Stream[T], yi
 	ends, m.stop = context.WithCancelCause(ctx)
 	r.scopes.hold(len(streams))
 	for _, in := range streams {
-		go m.read(ends, &r, errs, in)
+		go m.read(ends, r, errs, in)
 	}
 	func() {
 		defer func() { task.Rethrow(m.crash) }()
@@ -73,7 +74,7 @@ func (m *merge[T]) read(ends context.Context, r *run, errs task.Errors, in Strea
 		}
 		m.messages <- end
 	}()
-	task.Guard(errs, func() { end.err = in(r.upstream(ends, from), take) }, func(crash error) { end.err, end.crashed = crash, true })
+	task.Guard(errs, func() { end.err = in(new(r.upstream(ends, from)), take) }, func(crash error) { end.err, end.crashed = crash, true })
 }
 
 // drain waits for the streams to end, and settles the items that they had on their way.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"math"
 	"reflect"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -38,28 +37,31 @@ type spec[In, Out any] struct {
 type pipe[In, Out any] struct {
 	// Read for every item, and seldom written.
 	spec[In, Out]
-	run        run
-	runner     *runner.Runner[claim[In, Out]]
-	priority   int
-	stopSource context.CancelCauseFunc
-	cutoff     atomic.Uint64         // results from this position on will never be delivered
-	cause      atomic.Pointer[error] // and why; written before cutoff
-	wakeAt     atomic.Uint64         // how many claims the parked source waits for, or forDelivery
-	retrying   atomic.Int64          // if unordered, the items between attempts; written under the mutex
-	width      atomic.Int64          // the workers that the source reads ahead for; written under the mutex
+	run      run
+	runner   *runner.Runner[claim[In, Out]]
+	priority int
+	stopped  atomic.Bool           // the source is to yield no more; written after its context has been cancelled
+	cutoff   atomic.Uint64         // results from this position on will never be delivered
+	cause    atomic.Pointer[error] // and why; written before cutoff
+	wakeAt   atomic.Uint64         // how many claims the parked source waits for, or forDelivery
+	retrying atomic.Int64          // if unordered, the items between attempts; written under the mutex
+	width    atomic.Int64          // the workers that the source reads ahead for; written under the mutex
 
 	sourceEnded atomic.Bool
 	sourceErr   error // written before sourceEnded
 
 	call      sched.Call
 	scope     task.Scope
+	tasks     forTasks
 	scheduler sched.Scheduler
 	workers   []*worker[In, Out] // by ID; guarded by the mutex
+	unused    []worker[In, Out]  // likewise
 
 	consumer notify.Parker
 	source   notify.Parker
 	_        notify.Pad
 
+	reader    reader[In, Out]
 	jobs      queue.Queue[job[In, Out]]
 	finished  queue.Queue[result[Out]] // if unordered, results as they come
 	delivered atomic.Uint64            // jobs that the consumer is done with
@@ -107,15 +109,18 @@ func ForEach[T any](ctx context.Context, in Stream[T], fn func(context.Context, 
 }
 
 func (s *spec[In, Out]) stream(ctx context.Context, yield func(Out) bool) error {
-	p := &pipe[In, Out]{spec: *s, run: join(ctx, s.yields)}
+	p := &pipe[In, Out]{spec: *s}
+	p.run.join(ctx, s.yields)
 	c, out := &p.call, newOutput(p.run.later, yield)
 	if p.run.later != nil && out.link == nil && !s.holdsContext { // a source's own call, say
-		p.run.endHere()
+		p.run.beginChain(p.run.caller, p.run.results)
 	}
 	defer p.run.release()
 	p.scope.Init(ctx)
 	p.scheduler.Init(ctx)
-	c.Init(&p.scheduler, p.opts, p, &p.scope, &forTasks{p.run.results, p.run.values})
+	p.reader.ends.Init(&p.scope)
+	p.tasks = forTasks{p.run.results, p.run.values}
+	c.Init(&p.scheduler, p.opts, p, &p.scope, &p.tasks)
 	c.Begin(&p.scope)
 	if p.runner = runner.New[claim[In, Out]](&c.Group); p.runner != nil {
 		p.runner.OwnTimeout, p.priority = p.yields, task.Priority(ctx)
@@ -174,21 +179,26 @@ func (p *pipe[In, Out]) outcome(ctx context.Context, end ending) (o outcome) {
 }
 
 // flow delivers results until the pipe ends, and then waits for all its parts.
-func (p *pipe[In, Out]) flow(ctx context.Context, results *consumer[In, Out]) ending {
-	c := &p.call
-	var source sync.WaitGroup
+func (p *pipe[In, Out]) flow(ctx context.Context, results *consumer[In, Out]) (end ending) {
 	defer results.discard()
-	defer c.Finish(nil)
-	defer source.Wait()
+	defer p.call.Finish(nil)
+	defer p.reader.running.Wait()
 	if ctx.Err() != nil {
 		return contextEnded
 	}
-	var upstream context.Context
-	upstream, p.stopSource = context.WithCancelCause(&p.scope)
-	unhook := context.AfterFunc(&p.scope, p.abandon) // the consumer may be stuck in yield
-	defer p.abandon()
-	defer unhook()
-	source.Go(func() { c.Guard(func() { p.read(ctx, upstream) }) })
+	defer func() {
+		if end != inputExhausted {
+			p.abandon()
+		}
+	}()
+	// The consumer may be stuck in yield. Only a callback's crash ends the scope without a call of abandon.
+	if p.runner != nil || p.opts.Watch != nil || p.opts.Resized != nil {
+		defer context.AfterFunc(&p.scope, p.abandon)()
+	} else if results.poll != nil {
+		defer context.AfterFunc(ctx, p.abandon)()
+	}
+	p.reader.running.Add(1)
+	go p.read(ctx)
 	return results.deliver()
 }
 
@@ -204,9 +214,12 @@ func (p *pipe[In, Out]) abandon() {
 	if p.run.caller.Err() == nil { // or else they are ending by themselves, and with the right error
 		p.cancelFrom(from, context.Cause(&p.scope))
 	}
+	p.stopped.Store(true)
+	p.source.Unpark()
+	p.consumer.Unpark()
 }
 
-// cancelFrom cancels the running tasks from a position on. It writes cutoff and
+// cancelFrom stops the source, and cancels the running tasks from a position on. It writes cutoff and
 // then reads positions, and a worker does the reverse, so a task that races with
 // it is either cancelled here or starts cancelled.
 func (p *pipe[In, Out]) cancelFrom(position uint64, cause error) {
@@ -214,6 +227,9 @@ func (p *pipe[In, Out]) cancelFrom(position uint64, cause error) {
 		p.cause.Store(new(cause))
 	}
 	p.cutoff.Store(min(position, p.cutoff.Load()))
+	p.reader.ends.Cancel(cause)
+	p.stopped.Store(true)
+	p.source.Unpark()
 	p.runner.Interrupt()
 	for _, w := range p.workers {
 		if s := w.running.Load(); s != nil && s.position.Load() >= position {

@@ -13,7 +13,7 @@ import (
 // A scope is the context of one task, or of all of one worker's if their results cannot hold it.
 type scope struct {
 	task.Scope
-	chain    *chain        // nil if its parent is a Timeout
+	chain    *chain        // nil if it cannot pile up there
 	position atomic.Uint64 // of its latest item
 }
 

@@ -3,11 +3,13 @@ package pipe
 import (
 	"context"
 	"math"
+	"sync"
 
 	"github.com/grain/grain/internal/limiter"
 	"github.com/grain/grain/internal/notify"
 	"github.com/grain/grain/internal/runner"
 	"github.com/grain/grain/internal/sched"
+	"github.com/grain/grain/internal/task"
 )
 
 // aheadPerWorker is how many results for each worker may wait for an earlier one.
@@ -19,17 +21,22 @@ const forDelivery = math.MaxUint64
 // A reader is the source's part of a pipe.
 type reader[In, Out any] struct {
 	*pipe[In, Out]
+	running       sync.WaitGroup
+	ends          task.Scope // the source's context
+	upstream      stage
 	link          link[In]
 	read, allowed uint64
 	deliveries    sched.Flow
 	lookahead     sched.Lookahead
 }
 
-// read runs the source until ends does, and keeps it from getting too far ahead.
+// read runs the source, and keeps it from getting too far ahead.
 // An item that the source has yielded is run, however late that was.
-func (p *pipe[In, Out]) read(caller, ends context.Context) {
-	r := &reader[In, Out]{pipe: p}
-	detailed := p.opts.Done != nil || p.opts.Gated()
+func (p *pipe[In, Out]) read(caller context.Context) {
+	r := &p.reader
+	defer r.running.Done()
+	r.pipe = p
+	cancellable, detailed := caller.Done() != nil, p.opts.Done != nil || p.opts.Gated()
 	take := func(item In) bool {
 		j := p.jobs.Slot(r.read)
 		if j.in = item; detailed && (p.opts.Done != nil || r.link.origin.discard != nil) {
@@ -40,14 +47,21 @@ func (p *pipe[In, Out]) read(caller, ends context.Context) {
 			p.call.LockAndStaff()
 		}
 		if r.read++; r.read >= r.allowed && !r.hasRoom() {
-			p.waitForRoom(ends, r.hasRoom)
+			r.waitForRoom()
 		}
-		return ends.Err() == nil
+		return !p.stopped.Load() && (!cancellable || caller.Err() == nil || r.ends.Err() == nil)
 	}
 	r.link.yield = codeOf(take)
-	upstream := p.run.upstream(ends, &r.link)
-	upstream.sized = &p.call.Group
-	p.sourceErr = SourceError(caller, p.in(upstream, take))
+	r.upstream = p.run.upstream(&r.ends, &r.link)
+	r.upstream.sized = &p.call.Group
+	returned := false
+	defer func() {
+		if !returned {
+			p.call.Crashed(task.Crash(p.opts.Errors, recover()))
+			p.abandon()
+		}
+	}()
+	p.sourceErr, returned = SourceError(caller, p.in(&r.upstream, take)), true
 	p.sourceEnded.Store(true)
 	p.call.ExpectNoMore()
 	p.consumer.Unpark()
@@ -97,17 +111,17 @@ func (p *pipe[In, Out]) claimed(position uint64) {
 	}
 }
 
-func (p *pipe[In, Out]) waitForRoom(ctx context.Context, hasRoom func() bool) {
-	if l := p.opts.Within; l != nil {
+func (r *reader[In, Out]) waitForRoom() {
+	if l := r.opts.Within; l != nil {
 		var watcher limiter.Watcher
-		l.Watch(&watcher, p.source.Signal())
+		l.Watch(&watcher, r.source.Signal())
 		defer l.Unwatch(&watcher)
 	}
-	p.source.ParkUntil(ctx.Done(), func() bool {
-		if hasRoom() {
+	r.source.ParkUntil(nil, func() bool {
+		if r.stopped.Load() || r.hasRoom() {
 			return true
 		}
-		p.feedIfStarved()
+		r.feedIfStarved()
 		return false
 	})
 }

@@ -2,6 +2,7 @@ package pipe
 
 import (
 	"context"
+	"runtime"
 	"sync/atomic"
 
 	"github.com/grain/grain/internal/queue"
@@ -26,6 +27,7 @@ type worker[In, Out any] struct {
 	w       *sched.Worker
 	running atomic.Pointer[scope] // read under the mutex by whoever cancels
 
+	shared scope   // of all its tasks, unless each has one
 	scopes []scope // not yet used
 	batch  int
 	out    Out    // of the latest attempt,
@@ -48,11 +50,24 @@ func (p *pipe[In, Out]) workerOf(w *sched.Worker) *worker[In, Out] {
 	p.call.Lock()
 	defer p.call.Unlock()
 	for _, known := range p.call.Workers()[len(p.workers):] {
-		added := sched.NewPadded[worker[In, Out]](&p.call.Group, known.ID())
+		added := p.newWorker(known.ID())
 		added.pipe, added.w = p, known
 		p.workers = sched.Append(p.workers, added)
 	}
 	return p.workers[w.ID()]
+}
+
+// newWorker allocates the first few apart, as they may all be busy at once. The rest mostly wait.
+func (p *pipe[In, Out]) newWorker(id int) *worker[In, Out] {
+	if len(p.unused) == 0 {
+		if id < runtime.NumCPU() {
+			return sched.NewPadded[worker[In, Out]](&p.call.Group, id)
+		}
+		p.unused = make([]worker[In, Out], min(max(id, 4), scopeBatch))
+	}
+	w := &p.unused[0]
+	p.unused = p.unused[1:]
+	return w
 }
 
 func (me *worker[In, Out]) work() {
@@ -91,7 +106,9 @@ func (me *worker[In, Out]) work() {
 			me.w.Finish(err)
 			me.w.RanBadly()
 		} else {
-			me.w.Count(1, 0)
+			if me.opts.Watch != nil { // nothing else reads the counts
+				me.w.Count(1, 0)
+			}
 			me.publish(c, me.state)
 			me.w.Ran(1)
 		}
@@ -170,9 +187,17 @@ func (me *feed[In, Out]) Finish(c claim[In, Out], err error) {
 
 func (me *worker[In, Out]) Run(ctx context.Context, c claim[In, Out]) (err error) {
 	s := me.running.Load()
-	if s == nil {
+	switch {
+	case s == nil && me.scopeEach:
 		s = me.newScope(ctx, me.run.chain, c.position)
-	} else {
+	case s == nil:
+		s = &me.shared
+		if s.Init(ctx); me.run.chain != &me.run.own { // an endless source may run one pipe after another
+			s.chain = me.run.chain
+		}
+		s.position.Store(c.position)
+		me.running.Store(s)
+	case c.result != nil: // if unordered, all are cancelled or none
 		s.position.Store(c.position)
 	}
 	if c.position >= me.cutoff.Load() {
@@ -216,8 +241,9 @@ func (me *worker[In, Out]) Fail(c claim[In, Out], err error, crashed bool) {
 			me.publish(c, failed) // so that no result of a cancelled task is delivered
 		}
 		me.call.Crashed(err)
-		me.abandon()
-		me.running.Store(nil)
+		if me.abandon(); me.scopeEach {
+			me.running.Store(nil)
+		}
 		return
 	}
 	err = me.opts.Errors.Item(int(c.position), err)
@@ -238,7 +264,6 @@ func (me *worker[In, Out]) Fail(c claim[In, Out], err error, crashed bool) {
 	default:
 		// The group goes on, for earlier items that have attempts left.
 		me.call.Record(c.position, err)
-		me.stopSource(err)
 		me.cancelFrom(c.position, err)
 		me.publish(c, failed)
 	}

@@ -1,7 +1,6 @@
 package pool
 
 import (
-	"maps"
 	"math"
 	"sync/atomic"
 
@@ -24,54 +23,6 @@ type lane[T any] struct {
 const anyParked, oneTurn = 1, 2
 
 func (l *lane[T]) turn() uint64 { return l.state.Load() / oneTurn }
-
-// keys is the producers' side of the lanes, which workers never touch. It goes
-// by a seeded 64-bit hash, and so keeps no key reachable. Two keys with one hash
-// would only take turns.
-type keys[T any] struct {
-	byHash  map[uint64]*key[T]
-	sweepAt int
-}
-
-type key[T any] struct {
-	lane   *lane[T]
-	issued uint64
-}
-
-// leastSweep is how many keys a pool remembers although they have no items.
-const leastSweep = 2048
-
-// issue gives an item its turn.
-func (k *keys[T]) issue(hash uint64) (*lane[T], uint64) {
-	key := k.byHash[hash]
-	if key == nil {
-		key = k.add(hash)
-	}
-	key.issued++
-	return key.lane, key.issued - 1
-}
-
-// free reports whether a key has no unfinished item.
-func (k *keys[T]) free(hash uint64) bool {
-	key := k.byHash[hash]
-	return key == nil || key.lane.turn() == key.issued
-}
-
-func (k *keys[T]) add(hash uint64) *key[T] {
-	if k.byHash == nil {
-		k.byHash = map[uint64]*key[T]{}
-	}
-	if len(k.byHash) >= k.sweepAt {
-		maps.DeleteFunc(k.byHash, func(_ uint64, key *key[T]) bool { return key.lane.turn() == key.issued })
-		if k.sweepAt > leastSweep { // a map never shrinks
-			k.byHash = maps.Collect(maps.All(k.byHash))
-		}
-		k.sweepAt = max(2*len(k.byHash), leastSweep)
-	}
-	added := &key[T]{lane: &lane[T]{hash: hash}}
-	k.byHash[hash] = added
-	return added
-}
 
 // park sets j aside, and reports false if its turn has come meanwhile.
 func (me *worker[T]) park(j *job[T]) bool {

@@ -18,8 +18,8 @@ func TestOnlyKeysWithNoItemsAreForgotten(t *testing.T) {
 		lane, _ := k.issue(1 + hash)
 		lane.state.Add(oneTurn)
 	}
-	if len(k.byHash) > leastSweep {
-		t.Errorf("%d keys are remembered, want %d at most", len(k.byHash), leastSweep)
+	if k.len > leastSweep {
+		t.Errorf("%d keys are remembered, want %d at most", k.len, leastSweep)
 	}
 	if lane, turn := k.issue(0); lane != busy || turn != 1 {
 		t.Errorf("the busy key's second item has turn %d, in the same lane: %t", turn, lane == busy)

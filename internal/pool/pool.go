@@ -158,7 +158,7 @@ func (p *Pool[T]) rest() {
 	}
 	if p.hash != nil && p.heap.Len()+p.parked+p.group.Retrying() == 0 {
 		ticket := p.queue.Lock()
-		if len(p.keys.byHash) > leastSweep && ticket == p.queue.Claimed() {
+		if p.keys.len > leastSweep && ticket == p.queue.Claimed() {
 			p.keys = keys[T]{}
 		}
 		p.queue.Unlock(ticket)

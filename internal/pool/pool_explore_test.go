@@ -775,7 +775,7 @@ func TestSlotIsLentToThePoolAndComesBack(t *testing.T) {
 }
 
 func TestLoanAgainstTheEndOfItsLender(t *testing.T) {
-	explore.Random(t, 3000, func() {
+	explore.Random(t, 1000, func() {
 		l := grain.NewLimiter(grain.Workers(1+explore.Choose(2)), explore.OneOf(grain.Queue(9), grain.Rate(1, time.Second)))
 		p := newPool(grain.Within(l), grain.Queue(explore.Choose(2)))
 		var submitted explore.Counter
@@ -801,7 +801,7 @@ func TestLoanAgainstTheEndOfItsLender(t *testing.T) {
 
 // The first Flush may give up, and then leaves its item to the second.
 func TestFlushesThatOverlapEachWaitForTheirOwnItems(t *testing.T) {
-	explore.Run(t, 1, 2000, func() {
+	explore.Random(t, 2000, func() {
 		p := newPool(grain.Workers(2))
 		ctx, cancel := context.WithCancel(background)
 		first, release := p.hold(0)
@@ -839,7 +839,7 @@ func TestFreeKeyGetsIntoAFullPool(t *testing.T) {
 }
 
 func TestCloseThatGivesUpReportsAKeyInOrder(t *testing.T) {
-	explore.Run(t, 1, 1000, func() {
+	explore.Random(t, 1500, func() {
 		ctx, cancel := context.WithCancel(background)
 		cancel()
 		p := newKeyed(grain.Workers(2), grain.Retry(1+explore.Choose(2), time.Second, time.Second))

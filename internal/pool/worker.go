@@ -53,11 +53,16 @@ func (me *worker[T]) runUntilFailure() (failed bool) {
 		for frame := me.w.Frame(); ; {
 			// This is next, for the usual case.
 			var slot *entry[T]
-			if me.hash == nil && me.heapIs.Load() == empty && me.w.Steady() {
+			if me.heapIs.Load() == empty && me.w.Steady() {
 				slot, j.serial = me.queue.TryClaim(&me.reader)
 			}
 			if slot != nil {
-				j.item = queue.Take(&slot.item)
+				if j.item = queue.Take(&slot.item); me.hash != nil {
+					j.lane, j.turn = queue.Take(&slot.lane), slot.turn
+					if j.lane.turn() != j.turn && me.park(&j) {
+						continue
+					}
+				}
 			} else if !me.next(&j) {
 				return
 			}
