@@ -7,22 +7,26 @@ import (
 )
 
 var (
-	// ErrFull says that a [Pool] or a [Limiter] had no room, and did not take the work.
+	// ErrFull means that a [Pool] or a [Limiter] had no room and did not accept the
+	// work.
 	ErrFull = task.ErrFull
 
-	// ErrClosed says that a [Pool] was closed before it took, or before it ran, an item.
+	// ErrClosed means that a [Pool] was closed before it accepted an item, or
+	// before it ran one.
 	ErrClosed = task.ErrClosed
 
-	// ErrSkip is what a task of [Pipe] returns to drop its item from the stream.
-	// It may be wrapped. Joined with another error, as the failure of an inner
-	// call, and to the other forms, it is an error like any other.
+	// A task of [Pipe] or [ForEach] returns ErrSkip to leave its item out. It may
+	// be wrapped. It counts as an ordinary error if it is joined with another
+	// error, if an inner call failed with it, or if a task of anything else returns
+	// it.
 	ErrSkip = task.ErrSkip
 
 	// ErrGoexit is what a [Pool] reports for a task that called [runtime.Goexit].
 	ErrGoexit = task.ErrGoexit
 )
 
-// IndexError is the error of one item of [For], [Map], [Pipe] or [ForEach], with its position.
+// An IndexError is the error of one item of [For], [Map], [Pipe] or [ForEach].
+// Index is the item's position in the input, from 0.
 type IndexError struct {
 	Index int
 	Err   error
@@ -33,7 +37,8 @@ func (e *IndexError) Error() string { return fmt.Sprintf("item %d: %v", e.Index,
 // Unwrap returns Err.
 func (e *IndexError) Unwrap() error { return e.Err }
 
-// PanicError is a task's panic, carried to the goroutine that can act on it.
+// A PanicError carries a task's panic to the caller, or to a pool's failed
+// function. Nested calls do not wrap it again.
 type PanicError struct {
 	Value any    // what the task panicked with
 	Stack []byte // the task's stack at the panic

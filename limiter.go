@@ -6,34 +6,47 @@ import (
 	"github.com/grain/grain/internal/limiter"
 )
 
-// A Limiter is one limit shared by many callers: directly with [Limiter.Do],
-// and by loops, groups, pipes and pools with [Within]. It needs no closing.
+// A Limiter is one limit that many callers share. It has a number of slots, and
+// each running task holds one. Use it directly with [Limiter.Do], or pass
+// [Within] to a loop, group, stream or pool. A Limiter may start a short-lived
+// goroutine while it is in use, but it needs no closing.
 //
-// Nesting on one limiter cannot deadlock. A task that holds a slot, and passes
-// its own context to Do or to a call Within the same limiter, lends that slot to
-// one inner task at a time. Pools borrow nothing, and two limiters taken in
-// opposite orders can deadlock as two locks can.
+// Nested calls on one limiter cannot deadlock. A task that passes its own
+// context to Do, or to a call Within the same limiter, lends its slot to one
+// inner task at a time. It also lends its slot while it waits for a pool or a
+// group that is Within the limiter. A context that is kept after its task has
+// returned lends nothing.
+//
+// Two limiters that are taken in opposite orders can deadlock, as two locks
+// can.
 type Limiter struct{ limiter *limiter.Limiter }
 
-// NewLimiter returns a limiter. Its [Queue] and [MaxWait] apply to Do and DoN only.
+// NewLimiter returns a limiter. The options [Queue] and [MaxWait] apply only to
+// callers of Do and DoN, and not to tasks that run [Within] it.
 func NewLimiter(opts ...Option) *Limiter {
 	l := &Limiter{new(limiter.Limiter)}
 	l.limiter.Init(&configure("NewLimiter", formLimiter, opts).Options.Options)
 	return l
 }
 
-// Do waits for a slot, runs fn on the caller's goroutine and returns its error.
-// The longest waiter of the highest priority goes first. Do returns without
-// running fn if ctx ends first, and with [ErrFull] if [Queue] or [MaxWait] turns
-// the caller away. A panic in fn frees the slot and passes through unchanged.
+// Do waits for a slot, runs fn on the calling goroutine, and returns fn's
+// error. Among the waiters with the highest priority, the oldest goes first.
+//
+// If ctx ends first, Do returns its error and does not run fn. It returns
+// [ErrFull] if [Queue] or [MaxWait] turns the caller away. A panic in fn frees
+// the slot and passes through unchanged.
 func (l *Limiter) Do(ctx context.Context, fn func(ctx context.Context) error) error {
 	needFunc("Limiter.Do", "fn", fn == nil)
 	return l.limiter.Do(ctx, 1, fn)
 }
 
-// DoN is Do with n slots, so that the limit can be a budget of bytes, say.
-// Smaller callers do not overtake it. An n above the limit runs alone, and 0
-// takes nothing. An inner call that borrows runs on what was lent, whatever its n.
+// DoN is like Do, but it takes n slots, so that the limit can be a budget of
+// bytes. Smaller callers do not overtake it. If n is above the limit, fn runs
+// alone. An n of 0 takes nothing, and a negative n panics.
+//
+// A nested call counts the slots that it was lent, and waits for the rest of
+// its n. If every holder of slots is waiting in this way, the oldest such call
+// runs over the limit.
 func (l *Limiter) DoN(ctx context.Context, n int, fn func(ctx context.Context) error) error {
 	needFunc("Limiter.DoN", "fn", fn == nil)
 	if n < 0 {
@@ -42,14 +55,15 @@ func (l *Limiter) DoN(ctx context.Context, n int, fn func(ctx context.Context) e
 	return l.limiter.Do(ctx, n, fn)
 }
 
-// Resize fixes the limit, as [Workers] does. Growing lets waiters in at once,
-// and shrinking interrupts nothing.
+// Resize sets an exact limit, as [Workers] does. A higher limit lets waiters in
+// at once. A lower limit does not interrupt running tasks.
 func (l *Limiter) Resize(workers int) {
 	needSize("Limiter.Resize", workers)
 	l.limiter.Resize(workers)
 }
 
-// Stats returns a snapshot of the limiter, tasks under [Within] included.
-// Running counts slots, so a task that has lent its own adds nothing. A call or
-// pool that waits counts once in Queued, however much work it has.
+// Stats returns the limiter's current counts, which include tasks that run
+// [Within] it. Running counts slots, so a slot that is lent counts once. A call
+// or a pool that waits for a slot counts once in Queued, however many items it
+// has.
 func (l *Limiter) Stats() Stats { return Stats(l.limiter.Stats()) }

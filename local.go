@@ -7,10 +7,10 @@ import (
 	"github.com/grain/grain/internal/task"
 )
 
-// Local holds values that tasks reuse, one task at a time, such as buffers and
-// encoders. Values pass to later tasks and later calls, so there are about as
-// many as the most workers there have been. They are never dropped or closed,
-// which makes Local a poor home for connections.
+// A Local holds values that tasks reuse, such as buffers and encoders. One task
+// at a time uses each value. Values pass to later tasks and later calls, so
+// there are about as many values as the most workers there have been. A Local
+// never drops or closes a value, so it is a poor place for connections.
 type Local[T any] struct{ local task.Local[T] }
 
 // NewLocal returns a Local that calls create whenever all its values are in
@@ -20,10 +20,11 @@ func NewLocal[T any](create func() T) *Local[T] {
 	return &Local[T]{task.Local[T]{Create: create}}
 }
 
-// Get returns a value that no other running task has, and the same one
-// throughout a task. It panics if ctx does not come from a task. Do not call it
-// with a context kept past its task: tasks of one worker share a context, so Get
-// may then panic, or return the value of the task that runs there now.
+// Get returns a value that no other running task has. It returns the same value
+// throughout a task. It panics if ctx does not come from a task.
+//
+// Call Get only while the task is running. The tasks of one worker share a
+// context, so a later call may panic, or return the value of another task.
 func (l *Local[T]) Get(ctx context.Context) T {
 	leases, ok := ctx.Value(task.LeasesKey{}).(*task.Leases)
 	if !ok {
@@ -35,5 +36,6 @@ func (l *Local[T]) Get(ctx context.Context) T {
 	return l.local.Get(leases)
 }
 
-// All yields every value made so far. Use it to merge or close them when no task runs.
+// All yields every value made so far. Use it to merge or close the values when
+// no task is running.
 func (l *Local[T]) All() iter.Seq[T] { return l.local.All }

@@ -8,21 +8,24 @@ import (
 	"github.com/grain/grain/internal/loop"
 )
 
-// For calls fn for each i in [0, n), concurrently and in no promised order. It
-// costs a few nanoseconds an item, so there is no need to batch by hand.
+// For calls fn concurrently for each i from 0 to n-1. It adds only a few
+// nanoseconds to each item, so you do not need to batch items yourself. Items
+// that take 50 µs or more start in index order, and quicker items may start in
+// any order. If n is 0 or less, For returns nil.
 //
-// The first error cancels the tasks' context, stops new items, and is returned
-// as an [*IndexError]. An n of 0 or less is an empty loop.
+// After the first error, For cancels the tasks' context and starts no more
+// items. It returns the error as an [*IndexError].
 //
-// A loop that a task calls with its own context shares the goroutines of the call
-// around it, so a recursion needs no cut-off.
+// A task may call For again with its own context. The inner loop then shares
+// the goroutines of the outer call, so a recursion needs no cut-off.
 func For(ctx context.Context, n int, fn func(ctx context.Context, i int) error, opts ...Option) error {
 	needFunc("For", "fn", fn == nil)
 	return loop.Run(ctx, n, loop.Items(fn), true, &configure("For", formItems, opts).Options)
 }
 
-// Map is [For] over a slice, and collects the results. The slice it returns is
-// always as long as in, with the results that succeeded in their places.
+// Map is like [For], but it calls fn for each element of in and collects the
+// results. The slice that it returns is always as long as in. After an error,
+// the results that succeeded are in their places, and the others are zero.
 func Map[In, Out any](ctx context.Context, in []In, fn func(context.Context, In) (Out, error), opts ...Option) ([]Out, error) {
 	needFunc("Map", "fn", fn == nil)
 	cfg := configure("Map", formItems, opts)
@@ -30,9 +33,10 @@ func Map[In, Out any](ctx context.Context, in []In, fn func(context.Context, In)
 	return out, loop.Run(ctx, len(in), &loop.Mapping[In, Out]{In: in, Out: out, Fn: fn}, true, &cfg.Options)
 }
 
-// Chunks cuts [0, n) into ranges and calls fn for each, so that fn's own loop
-// can be inlined or can share set-up among items. Each range is one task. The
-// first error is returned as it is.
+// Chunks splits the indexes from 0 to n-1 into ranges, and calls fn for each
+// range from lo to hi-1. The compiler can then inline the loop in fn, and the
+// items of a range can share their set-up. Each range is one task. Chunks
+// returns the first error unchanged.
 func Chunks(ctx context.Context, n int, fn func(ctx context.Context, lo, hi int) error, opts ...Option) error {
 	needFunc("Chunks", "fn", fn == nil)
 	cfg := configure("Chunks", formChunks, opts)
@@ -46,10 +50,11 @@ func Chunks(ctx context.Context, n int, fn func(ctx context.Context, lo, hi int)
 	}), false, &cfg.Options)
 }
 
-// Reduce is [Chunks] with a result for each range, merged in index order on the
-// caller's goroutine. The cuts depend on n alone, so a floating-point sum has
-// the same bits on every run and for every number of workers. An empty loop, or
-// one that fails, gives the zero value.
+// Reduce is like [Chunks], but each range has a result. It merges the results
+// in index order on the calling goroutine, so merge must be associative. The
+// ranges depend only on n, so a floating-point sum is exactly the same on every
+// run and for any number of workers. If n is 0 or less, or a task fails, the
+// result is the zero value.
 func Reduce[T any](ctx context.Context, n int, fn func(ctx context.Context, lo, hi int) (T, error), merge func(a, b T) T, opts ...Option) (T, error) {
 	needFunc("Reduce", "fn", fn == nil)
 	needFunc("Reduce", "merge", merge == nil)

@@ -11,8 +11,8 @@ import (
 	"github.com/grain/grain/internal/task"
 )
 
-// An Option adjusts a call, a [Pool] or a [Limiter]. Each says where it applies;
-// anywhere else it panics.
+// An Option adjusts a call, a [Pool] or a [Limiter]. Each option says where it
+// applies. Passing it anywhere else panics.
 type Option struct {
 	name      string
 	appliesTo form
@@ -78,33 +78,38 @@ func apply(call string, f form, opts []Option) *config {
 	return c
 }
 
-// Workers fixes the limit at n: one more task starts whenever fewer than n run.
-// It is the only safe choice for tasks that wait on each other. It applies
-// everywhere; of Workers and [MaxWorkers] the last one wins.
+// Workers sets the limit to exactly n: another task starts whenever fewer than
+// n are running. Outside [Run], it is the only safe choice for tasks that wait
+// for each other. If both Workers and [MaxWorkers] are given, the last one
+// wins. It applies everywhere.
 func Workers(n int) Option {
 	needSize("Workers", n)
 	return Option{"Workers", everyForm, func(c *config) { c.Workers, c.Fixed = n, true }}
 }
 
-// MaxWorkers lets the limit size itself up to n, in place of the default
-// max(64, GOMAXPROCS). Tasks that wait reach that ceiling at once, so set it for
-// a fragile backend. It applies everywhere.
+// MaxWorkers lets grain choose a limit of up to n, instead of up to max(64,
+// GOMAXPROCS). Tasks that wait may reach that ceiling at once, so set it when
+// they use something with a hard cap, such as a database's connections. It
+// applies everywhere.
 func MaxWorkers(n int) Option {
 	needSize("MaxWorkers", n)
 	return Option{"MaxWorkers", everyForm, func(c *config) { c.Workers, c.Fixed = n, false }}
 }
 
-// MinWorkers keeps a self-sized limit from going below n, whatever [Overloaded]
-// says. It raises the default ceiling if it is above that, and panics above
-// [MaxWorkers] or beside [Workers]. It applies everywhere.
+// MinWorkers keeps the limit that grain chooses at n or more, even after
+// [Overloaded]. If n is above the default ceiling, it raises the ceiling. It
+// panics if n is above [MaxWorkers], or if [Workers] is also given. It applies
+// everywhere.
 func MinWorkers(n int) Option {
 	needSize("MinWorkers", n)
 	return Option{"MinWorkers", everyForm, func(c *config) { c.MinWorkers = n }}
 }
 
-// Within makes each task hold a slot of l as well. Then l does the sizing, and
-// the only other ceiling is one set by [Workers] or [MaxWorkers]. It applies to
-// all but [NewLimiter].
+// Within makes each task hold a slot of l while it runs. The limiter then
+// decides how many tasks run, and the call has no ceiling of its own unless
+// [Workers] or [MaxWorkers] sets one. A task that is still waiting for its slot
+// when its context ends does not run, and counts as failed. Within applies to
+// everything but [NewLimiter].
 func Within(l *Limiter) Option {
 	if l == nil {
 		misuse("Within", "the limiter is nil")
@@ -112,9 +117,12 @@ func Within(l *Limiter) Option {
 	return Option{"Within", everyForm &^ formLimiter, func(c *config) { c.Within = l.limiter }}
 }
 
-// Rate spreads the starts of tasks evenly, n in each per. Idle time earns no
-// burst, unless [Burst] says so. It applies everywhere; on a [Limiter] it covers
-// all who share it.
+// Rate spaces the starts of tasks evenly, so that n start in each period per.
+// Idle time does not allow a burst afterwards, unless [Burst] is given. A task
+// that is still waiting for its turn when its context ends does not run, and
+// counts as failed.
+//
+// Rate applies everywhere. On a [Limiter], it covers all who share the limiter.
 func Rate(n int, per time.Duration) Option {
 	if n < 1 || per <= 0 {
 		misuse("Rate", "%d per %v, both must be above 0", n, per)
@@ -122,17 +130,23 @@ func Rate(n int, per time.Duration) Option {
 	return Option{"Rate", everyForm, func(c *config) { c.Rate.Starts, c.Rate.Per = int64(n), per }}
 }
 
-// Burst lets idle time earn up to n starts at once under [Rate], and makes the
-// first n free. It applies everywhere, and panics without Rate.
+// Burst lets up to n tasks start at once under [Rate], at the beginning and
+// after enough idle time. It applies everywhere, and panics without Rate.
 func Burst(n int) Option {
 	needSize("Burst", n)
 	return Option{"Burst", everyForm, func(c *config) { c.Rate.Burst = int64(n) }}
 }
 
-// Queue bounds what may wait, and may be 0. It applies to pools (items, 1,024 by
-// default), to [Run] (tasks that wait before [Group.Submit] does, 1,024 by
-// default), to [NewLimiter] (callers of Do, no bound by default), and to [Pipe]
-// and [ForEach] (items read but not yet delivered, beyond the limit).
+// Queue sets how much work may wait. n may be 0.
+//
+// In a pool, n is the number of items that wait to run. The default is 1,024.
+//
+// In [NewLimiter], it is the number of callers that wait in Do. By default
+// there is no bound.
+//
+// In [Run], it is the number of tasks that wait before [Group.Submit] blocks.
+// In [Pipe] and [ForEach], it is the number of items, beyond the limit, that
+// have been read but not delivered. Those functions describe their defaults.
 func Queue(n int) Option {
 	if n < 0 {
 		misuse("Queue", "size is %d, must not be negative", n)
@@ -140,8 +154,8 @@ func Queue(n int) Option {
 	return Option{"Queue", formPool | formLimiter | formStreams | formRun, func(c *config) { c.Queue = n }}
 }
 
-// MaxWait gives [ErrFull] to a caller that is not let in within d. It applies
-// to pools and to [NewLimiter].
+// MaxWait makes Submit or Do return [ErrFull] if the caller has not been let in
+// after d. It applies to pools and to [NewLimiter].
 func MaxWait(d time.Duration) Option {
 	if d < 0 {
 		misuse("MaxWait", "wait is %v, must not be negative", d)
@@ -149,9 +163,13 @@ func MaxWait(d time.Duration) Option {
 	return Option{"MaxWait", formPool | formLimiter, func(c *config) { c.MaxWait = d }}
 }
 
-// Timeout ends the context of each attempt d after it starts, or when it
-// returns. Waiting for a worker, a slot or the rate does not count. It applies to
-// all but [Chunks] and [Reduce]; on a [Limiter] it covers all who share it.
+// Timeout ends the context of each attempt d after the attempt starts. Time
+// spent waiting for a worker, a slot or the rate does not count. The context
+// also ends when the task returns, except in a [Pipe]. There the context of a
+// result stays live for the rest of d, so that a later stage can use it.
+//
+// Timeout applies to everything but [Chunks] and [Reduce]. On a [Limiter], it
+// covers all who share the limiter.
 func Timeout(d time.Duration) Option {
 	if d <= 0 {
 		misuse("Timeout", "time is %v, must be above 0", d)
@@ -159,14 +177,23 @@ func Timeout(d time.Duration) Option {
 	return Option{"Timeout", everyForm &^ (formChunks | formReduce), func(c *config) { c.Timeout = d }}
 }
 
-// Retry runs a task that returns an error again, up to attempts times in all.
-// The pause before that doubles from first up to longest, with up to a quarter
-// added at random, and holds no worker and no slot. Only the last error counts.
+// Retry runs a task again if it returns an error, up to attempts times in all.
+// The pause between attempts doubles from first up to longest, and up to a
+// quarter is added at random. A paused item holds no worker and no slot. Each
+// attempt waits for [Rate] and [Within] as a new task does, but it goes before
+// new items of the same or a lower priority.
 //
-// A panic, Goexit, a [Permanent] error and a skip are not retried, nor is
-// anything once the call's context has ended. [RetryAfter] sets a pause, and
-// [Attempt] tells a task which try it is. Retry applies to [For], [Map], [Run],
-// [Pipe], [ForEach] and pools.
+// The item's error is that of its last attempt. If that attempt failed only
+// because the call's context ended, the error also matches the one before it.
+//
+// A task is not retried after a panic, Goexit, a [Permanent] error or a skip.
+// It is also not retried if the call's context has ended, or would reach its
+// deadline during the pause. [RetryAfter] sets a pause, and [Attempt] tells a
+// task which attempt it is.
+//
+// A paused item takes up room in a pool or an ordered Pipe. A loop or an
+// unordered stream takes no new item while 1,024 are paused. Retry applies to
+// [For], [Map], [Run], [Pipe], [ForEach] and pools.
 func Retry(attempts int, first, longest time.Duration) Option {
 	switch {
 	case attempts < 1:
@@ -180,41 +207,52 @@ func Retry(attempts int, first, longest time.Duration) Option {
 	return Option{"Retry", formItems | formRun | formStreams | formPool, func(c *config) { c.Retry = policy }}
 }
 
-// Unordered makes [Pipe] deliver results as they finish. The first task to
-// fail then cancels all the others.
+// Unordered makes [Pipe] deliver results as they finish. The first task that
+// fails then cancels all the others.
 func Unordered() Option {
 	return Option{"Unordered", formPipe, func(c *config) { c.Unordered = true }}
 }
 
-// KeepGoing runs every item despite errors, and returns them all, joined in
-// index order; a [Pipe] leaves the failed items out. A panic or the end of the
-// context still stops the call. It applies to [For], [Chunks], [Map], [Run],
-// Pipe and [ForEach].
+// KeepGoing runs every item even if some fail, and returns all the errors,
+// joined in input order. A panic or the end of the context still stops the
+// call.
+//
+// A [Pipe] leaves the failed items out. Their errors do not stop the other
+// streams of a [Merge], and they are still returned if a later stage fails.
+//
+// KeepGoing applies to [For], [Chunks], [Map], [Run], Pipe and [ForEach].
 func KeepGoing() Option {
 	return Option{"KeepGoing", formItems | formChunks | formRun | formStreams, func(c *config) { c.KeepGoing = true }}
 }
 
-// KeepValues gives a task the values of the context that its item was submitted
-// with: trace span, logger, profiler labels. That context's deadline and
-// cancellation, and its task's slot and [Local] values, stay behind. It applies to pools.
+// KeepValues gives each task of a pool the values of the context that was
+// passed to Submit, such as a trace span, a logger and profiler labels. The
+// task does not get that context's deadline or cancellation. Nor does it get
+// the submitter's slot or [Local] values.
+//
+// When tasks submit each other in a long chain, values that were added in the
+// first 16 and the last 16 steps are kept. Those in between may be dropped, so
+// that memory stays bounded.
 func KeepValues() Option {
 	return Option{"KeepValues", formPool, func(c *config) { c.KeepValues = true }}
 }
 
-// Discard gives fn each result that was made and will never be delivered, once
-// and before the stream returns, so that it can be closed. It applies to [Pipe],
-// and T must be exactly the type of its results.
+// Discard calls fn for each result of a [Pipe] that will never reach a function
+// of yours, so that you can close it. That includes results which a later Pipe,
+// [ForEach], [Batch], [Flatten] or [Merge] holds when the stream stops. fn gets
+// each such result once, before the stream returns. If Flatten has passed on
+// part of a result, fn gets the rest, in one or more slices.
 //
-// A result that a later stage has read ahead counts as delivered, even if that
-// stage stops before it runs. So close such results in the loop over this stream.
+// Discard applies to Pipe, which panics unless T is exactly the type of its
+// results.
 func Discard[T any](fn func(T)) Option {
 	needFunc("Discard", "fn", fn == nil)
 	return Option{"Discard", formPipe, func(c *config) { c.discard = fn }}
 }
 
-// Watch reports progress to fn at the given interval, and once more with the
-// final counts before the call returns. Calls of fn never overlap. It applies
-// to [For], [Map], [Run], [Pipe] and [ForEach].
+// Watch calls fn with the progress of a call at the given interval. It calls fn
+// once more with the final counts before the call returns. Calls of fn never
+// overlap. Watch applies to [For], [Map], [Run], [Pipe] and [ForEach].
 func Watch(every time.Duration, fn func(Stats)) Option {
 	if every <= 0 {
 		misuse("Watch", "interval is %v, must be above 0", every)
@@ -225,7 +263,8 @@ func Watch(every time.Duration, fn func(Stats)) Option {
 	}}
 }
 
-// Observe tells o of each attempt and of each change of the limit. It applies everywhere.
+// Observe reports each attempt and each change of the limit to o. It applies
+// everywhere.
 func Observe(o Observer) Option {
 	return Option{"Observe", everyForm, func(c *config) { c.Done, c.Resized = o.Done, o.Resized }}
 }

@@ -10,10 +10,11 @@ import (
 )
 
 // A Stream is a sequence of items that may fail. It does nothing until it is
-// called; then it passes its items to yield, one at a time, and returns nil at
-// their end or as soon as yield returns false.
+// called. It then passes its items to yield, one at a time. It returns nil
+// after the last item, or as soon as yield returns false.
 //
-// Any function of this shape is a Stream. One that waits should watch ctx.
+// You can write your own Stream as a function with this signature. If it waits
+// for anything, it should watch ctx.
 type Stream[T any] func(ctx context.Context, yield func(T) bool) error
 
 // FromSlice returns a stream of the items.
@@ -21,9 +22,9 @@ func FromSlice[T any](items []T) Stream[T] {
 	return func(ctx context.Context, yield func(T) bool) error { return pipe.Slice(ctx, items, yield) }
 }
 
-// FromSeq returns a stream of what seq yields. It cannot interrupt a sequence
-// that blocks, and stops at its next yield: for a source that waits, use
-// [FromChan] or write a [Stream] that watches its context.
+// FromSeq returns a stream of the values of seq. It cannot interrupt a sequence
+// that blocks, and stops only at the sequence's next yield. For a source that
+// waits, use [FromChan] or write a [Stream] that watches its context.
 func FromSeq[T any](seq iter.Seq[T]) Stream[T] {
 	needFunc("FromSeq", "seq", seq == nil)
 	return func(ctx context.Context, yield func(T) bool) error {
@@ -42,7 +43,8 @@ func FromSeq[T any](seq iter.Seq[T]) Stream[T] {
 	}
 }
 
-// FromSeq2 is [FromSeq] for a sequence that may fail. It ends at the first error.
+// FromSeq2 is like [FromSeq] for a sequence that may fail. The stream ends with
+// the first error.
 func FromSeq2[T any](seq iter.Seq2[T, error]) Stream[T] {
 	needFunc("FromSeq2", "seq", seq == nil)
 	return func(ctx context.Context, yield func(T) bool) error {
@@ -61,7 +63,12 @@ func FromSeq2[T any](seq iter.Seq2[T, error]) Stream[T] {
 	}
 }
 
-// FromChan returns a stream of what arrives on ch until it is closed.
+// FromChan returns a stream of the values received from ch, until ch is closed.
+//
+// If the stream stops early, each value is either still in ch or has been
+// passed on. [Pipe] and [ForEach] run every value that reaches them. A loop of
+// your own that breaks may miss a value that [Merge] or a timed [Batch] had
+// already received, so end such a loop by cancelling its context.
 func FromChan[T any](ch <-chan T) Stream[T] {
 	if ch == nil {
 		misuse("FromChan", "the channel is nil")
@@ -80,9 +87,10 @@ func FromChan[T any](ch <-chan T) Stream[T] {
 	}
 }
 
-// Batch groups the items of a stream. It yields a slice, which the consumer may
-// keep, when that has size items, when its first item has waited for wait (0
-// means no time limit), and when the input ends or fails.
+// Batch groups the items of a stream into slices, which the consumer may keep.
+// It yields a slice when the slice has size items, when its first item has
+// waited for wait, or when the input ends or fails. A wait of 0 means no time
+// limit. Batch asks for no more items while the consumer handles a slice.
 func Batch[T any](in Stream[T], size int, wait time.Duration) Stream[[]T] {
 	needFunc("Batch", "the stream", in == nil)
 	needSize("Batch", size)
@@ -102,8 +110,9 @@ func Flatten[T any](in Stream[[]T]) Stream[T] {
 	}
 }
 
-// Merge runs the streams at once, and yields their items as they come, on the
-// consumer's goroutine. The first error or panic stops the others.
+// Merge runs the streams at once, and yields their items as they arrive, on the
+// consumer's goroutine. The first error or panic stops the other streams.
+// Errors that [KeepGoing] has saved stop nothing, and are returned at the end.
 func Merge[T any](streams ...Stream[T]) Stream[T] {
 	sources := make([]pipe.Stream[T], len(streams))
 	for i, s := range streams {
@@ -115,8 +124,9 @@ func Merge[T any](streams ...Stream[T]) Stream[T] {
 	}
 }
 
-// All runs the stream for a range loop. It yields (value, nil) pairs and then,
-// if the stream fails, one (zero, err).
+// All returns an iterator that runs the stream, for use in a range loop. It
+// yields each item with a nil error. If the stream fails, it then yields the
+// zero value with that error, once.
 func (s Stream[T]) All(ctx context.Context) iter.Seq2[T, error] {
 	needFunc("Stream.All", "the stream", s == nil)
 	return func(yield func(T, error) bool) {
@@ -132,7 +142,8 @@ func (s Stream[T]) All(ctx context.Context) iter.Seq2[T, error] {
 	}
 }
 
-// Collect runs the stream and returns its items; with an error, those that came before it.
+// Collect runs the stream and returns its items. If the stream fails, Collect
+// returns the items that arrived before the error, and the error.
 func (s Stream[T]) Collect(ctx context.Context) ([]T, error) {
 	needFunc("Stream.Collect", "the stream", s == nil)
 	var items []T

@@ -73,4 +73,3 @@ func Priority(ctx context.Context) int {
 	}
 	return 0
 }
-
