@@ -52,7 +52,7 @@ func TestTroubleAtAnyLoadCostsNoWorkers(t *testing.T) {
 
 // The task never calls Overloaded, and more workers finish more items: all of them failures.
 func TestQuickErrorsTakeWorkersAway(t *testing.T) {
-	eachCapacity(t, 16, 10, func(t *testing.T, f form, d *dice, slots int) {
+	eachCapacity(t, 16, func(t *testing.T, f form, d *dice, slots int) {
 		const turns = 400
 		latency := d.around(75 * ms)
 		call := workload.Refusing(slots, latency)
@@ -83,7 +83,7 @@ func TestQuickErrorsTakeWorkersAway(t *testing.T) {
 func TestQuickErrorsTakeWorkersAwayUnderRetry(t *testing.T) {
 	for _, f := range formsNamed("For", "Run", "ForEach", "Pool") {
 		simulate(t, f.name, func(t *testing.T, d *dice) {
-			slots, latency := d.between(12, 24), d.around(60*ms)
+			slots, latency := d.between(2, 24), d.around(60*ms)
 			call, n := workload.Refusing(slots, latency), 300*slots
 			var attempts atomic.Int64
 			took := timeOf(t, func() error {

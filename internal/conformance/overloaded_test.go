@@ -2,6 +2,8 @@ package conformance
 
 import (
 	"context"
+	"errors"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -92,7 +94,7 @@ func TestOverloadedNeverCutsBelowOne(t *testing.T) {
 	})
 }
 
-func TestOverloadedCutsOnlyTheInnermostLimit(t *testing.T) {
+func TestOverloadedReachesTheLimiterAroundAnInnerCall(t *testing.T) {
 	for name, inner := range map[string]grain.Option{"self-sized": grain.MaxWorkers(4), "fixed": grain.Workers(4)} {
 		subBubble(t, name, func(t *testing.T) {
 			outer := grain.NewLimiter(grain.MaxWorkers(32))
@@ -100,9 +102,50 @@ func TestOverloadedCutsOnlyTheInnermostLimit(t *testing.T) {
 				return callLimiter(context.Background(), outer, n, func(ctx context.Context, _ int) error { return grain.For(ctx, 1, fn, inner) })
 			})
 			grain.Overloaded(c.contexts.list()[0])
-			wantEqual(t, "outer limit", outer.Stats().Limit, 32)
+			wantAtMost(t, "outer limit", outer.Stats().Limit, 31)
 		})
 	}
+}
+
+func TestOverloadedStopsAtASelfSizedLimiter(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		outer, inner := grain.NewLimiter(grain.MaxWorkers(32)), grain.NewLimiter(grain.MaxWorkers(32))
+		c := gather(t, 32, func(n int, fn task) error {
+			return callLimiter(context.Background(), outer, n, func(ctx context.Context, i int) error {
+				return inner.Do(ctx, func(ctx context.Context) error { return fn(ctx, i) })
+			})
+		})
+		c.wantOneCut(t, inner.Stats)
+		wantEqual(t, "outer limit", outer.Stats().Limit, 32)
+	})
+}
+
+// A task that makes its calls in a loop of its own, or inside a budget, has no more of them refused.
+func TestOverloadedReachesTheLoopAroundIt(t *testing.T) {
+	simulate(t, "For", func(t *testing.T, d *dice) {
+		slots, budget := d.between(4, 16), grain.NewLimiter(grain.Workers(1<<20))
+		refusals := func(twice func(context.Context, task) error) int {
+			var refused atomic.Int64
+			call := workload.Refusing(slots, 100*ms)
+			wantErr(t, grain.For(t.Context(), 500, func(ctx context.Context, _ int) error {
+				return twice(ctx, func(ctx context.Context, _ int) error {
+					for call(ctx) != nil {
+						refused.Add(1)
+						grain.Overloaded(ctx)
+						time.Sleep(50 * ms)
+					}
+					return nil
+				})
+			}), nil)
+			return int(refused.Load())
+		}
+		inTurn := func(ctx context.Context, fn task) error { return errors.Join(fn(ctx, 0), fn(ctx, 1)) }
+		flat := refusals(inTurn)
+		wantAtMost(t, "refusals from an inner loop", refusals(func(ctx context.Context, fn task) error { return grain.For(ctx, 2, fn) }), 3*flat)
+		wantAtMost(t, "refusals inside a budget", refusals(func(ctx context.Context, fn task) error {
+			return budget.DoN(ctx, 100, func(ctx context.Context) error { return inTurn(ctx, fn) })
+		}), 3*flat)
+	})
 }
 
 func TestOverloadedLeavesAFixedSizeAlone(t *testing.T) {

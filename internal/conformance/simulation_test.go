@@ -34,37 +34,9 @@ func simulate(t *testing.T, name string, test func(t *testing.T, d *dice)) {
 					t.Skip("left to the full run")
 				}
 				setProcs(t, procs)
-				var again atomic.Bool
-				for try := 1; try == 1 || again.Swap(false); try++ {
-					bubbleOf(t, 30*24*time.Hour, func(t *testing.T) {
-						if try < mostTries {
-							retries.Store(t, &again)
-							defer retries.Delete(t)
-						}
-						test(t, newDice(hash.Sum64()))
-					})
-				}
+				bubbleOf(t, 30*24*time.Hour, func(t *testing.T) { test(t, newDice(hash.Sum64())) })
 			})
 		}
-	}
-}
-
-// No seed fixes the order in which goroutines wake at one instant, and about one
-// story in a thousand misses a bound by that luck. So it fails only if it misses
-// each time. Package sizing has the stories that are the same in every run.
-const mostTries = 3
-
-var retries sync.Map // the *atomic.Bool that asks for another try, by *testing.T
-
-// missed reports a figure that is out of bounds.
-func missed(t *testing.T, format string, args ...any) {
-	t.Helper()
-	found, _ := retries.Load(t)
-	if again, ok := found.(*atomic.Bool); ok {
-		again.Store(true)
-		t.Logf("trying again: "+format, args...)
-	} else {
-		t.Errorf(format, args...)
 	}
 }
 

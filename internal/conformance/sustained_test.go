@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"runtime"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -30,7 +29,8 @@ type load struct {
 
 // items returns the work that a form with the least share finishes in the load's time.
 func (l load) items() int {
-	return int(leastShare * float64(l.best) * float64(l.lasting) / float64(l.latency))
+	all := float64(l.best) * float64(l.lasting) / float64(l.latency)
+	return int(max(leastShare*all, min(all, 1000))) // a long loop stays one
 }
 
 func (l load) run(t *testing.T, f form, opts ...grain.Option) (took time.Duration, running float64) {
@@ -74,21 +74,29 @@ func TestSustainedLoadThatOnlyWaits(t *testing.T) {
 	}
 }
 
-// eachCapacity runs test with a backend of the usual capacity, and with one that the seed chooses.
-// Below least, the first round of tasks, which all start before any answer, would alone miss the target.
-func eachCapacity(t *testing.T, usual, least int, test func(t *testing.T, f form, d *dice, capacity int)) {
-	t.Run(fmt.Sprint(usual), func(t *testing.T) {
-		simulateForms(t, func(t *testing.T, f form, d *dice) { test(t, f, d, usual) })
-	})
-	t.Run("any", func(t *testing.T) {
-		simulateForms(t, func(t *testing.T, f form, d *dice) { test(t, f, d, d.between(least, 28)) })
-	})
+// eachCapacity runs test with a backend of the usual capacity, and with one that the seed chooses
+// from the small ones and from the others.
+func eachCapacity(t *testing.T, usual int, test func(t *testing.T, f form, d *dice, capacity int)) {
+	for _, r := range [][2]int{{2, 2}, {3, 9}, {10, 40}, {usual, usual}} {
+		t.Run(fmt.Sprint(r[0], "-", r[1]), func(t *testing.T) {
+			simulateForms(t, func(t *testing.T, f form, d *dice) { test(t, f, d, d.between(r[0], r[1])) })
+		})
+	}
+}
+
+// lasting is how long f gets to size itself to a backend. A form that starts wide
+// sends a small one a first round that no later limit can take back.
+func lasting(f form, capacity int) time.Duration {
+	if f.isLoop() || capacity >= 16 {
+		return 3 * time.Second
+	}
+	return 30 * time.Second
 }
 
 func TestSustainedLoadOnABackendThatQueues(t *testing.T) {
-	eachCapacity(t, 12, 10, func(t *testing.T, f form, d *dice, slots int) {
+	eachCapacity(t, 12, func(t *testing.T, f form, d *dice, slots int) {
 		latency := d.around(5 * ms)
-		load{slots, latency, 3 * time.Second, 0, func() workload.Backend { return workload.Queueing(slots, latency) }}.wantNearBest(t, f)
+		load{slots, latency, lasting(f, slots), 0, func() workload.Backend { return workload.Queueing(slots, latency) }}.wantNearBest(t, f)
 	})
 }
 
@@ -96,17 +104,23 @@ func TestSustainedLoadOnABackendThatCollapses(t *testing.T) {
 	collapsing := func(t *testing.T, f form, knee int, latency, lasting time.Duration) {
 		load{knee, latency, lasting, 0, func() workload.Backend { return workload.Collapsing(knee, latency) }}.wantNearBest(t, f)
 	}
-	eachCapacity(t, 16, 13, func(t *testing.T, f form, d *dice, knee int) { collapsing(t, f, knee, d.around(5*ms), 3*time.Second) })
+	eachCapacity(t, 16, func(t *testing.T, f form, d *dice, knee int) {
+		run := lasting(f, knee)
+		if knee == 2 && !f.isLoop() {
+			run *= 4 // the last task of that round alone takes 5 s
+		}
+		collapsing(t, f, knee, d.around(5*ms), run)
+	})
 	t.Run("slowly", func(t *testing.T) {
 		simulateForms(t, func(t *testing.T, f form, d *dice) { collapsing(t, f, 16, d.around(50*ms), 30*time.Second) })
 	})
 }
 
 func TestSustainedLoadOnABackendThatRefuses(t *testing.T) {
-	eachCapacity(t, 20, 16, func(t *testing.T, f form, d *dice, slots int) {
+	eachCapacity(t, 20, func(t *testing.T, f form, d *dice, slots int) {
 		latency := d.around(5 * ms)
 		var refused atomic.Int64 // by the self-sized run, as the best size meets no refusal
-		l := load{slots, latency, 3 * time.Second, 0, func() workload.Backend {
+		l := load{slots, latency, lasting(f, slots), 0, func() workload.Backend {
 			call := workload.Refusing(slots, latency)
 			return func(ctx context.Context) error {
 				for errors.Is(call(ctx), workload.ErrRefused) {
@@ -131,12 +145,11 @@ func TestSustainedLoadWithALongTail(t *testing.T) {
 	})
 }
 
-// Work in cgo or a subprocess looks like waiting, and only throughput shows that it shares the cores.
-func TestSustainedLoadThatComputesOutsideGo(t *testing.T) {
-	simulateForms(t, func(t *testing.T, f form, d *dice) {
-		cores := runtime.GOMAXPROCS(0)
-		latency := d.around(time.Duration(cores) * ms / 2)
-		load{cores, latency, 3 * time.Second, 0, func() workload.Backend { return workload.Queueing(cores, latency) }}.wantNearBest(t, f)
+func TestSustainedLoadOnABackendThatQueuesAndTimesOut(t *testing.T) {
+	simulate(t, "For", func(t *testing.T, d *dice) {
+		slots, latency := d.between(2, 9), d.around(100*ms)
+		call := workload.Queueing(slots, latency)
+		wantErr(t, grain.For(t.Context(), 1000, func(ctx context.Context, _ int) error { return call(ctx) }, grain.Timeout(20*latency)), nil)
 	})
 }
 

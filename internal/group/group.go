@@ -151,6 +151,9 @@ func (g *Group) Work(w *sched.Worker) {
 	}
 }
 
+// Started implements sched.Impatient.
+func (g *Group) Started() uint64 { return g.tasks.Claimed() }
+
 // Backlog implements sched.Source.
 func (g *Group) Backlog() int { return g.tasks.Len() }
 

@@ -1,23 +1,16 @@
 package limiter
 
 import (
-	"runtime"
 	"time"
 
 	"github.com/grain/grain/internal/notify"
 	"github.com/grain/grain/internal/sizing"
 )
 
+// After tinyStreak tasks in a row within tinyTask, timing costs more than it can tell.
 const (
-	// After tinyStreak tasks in a row within tinyTask, timing costs more than it can tell.
 	tinyTask   = 2 * time.Microsecond
 	tinyStreak = 32
-
-	// While many more tasks run than there are processors, one in each probeEvery
-	// starts a goroutine. That gets a processor as soon as the task blocks, so if
-	// lateProbes in a row have to wait for probeLate, the tasks are computing.
-	probeEvery, probeLate = 4 * time.Millisecond, 2 * time.Millisecond
-	lateProbes            = 3
 )
 
 // timing is what a task's sample needs.
@@ -25,38 +18,52 @@ type timing struct {
 	timed          bool
 	asked, started time.Duration
 	running        int // when it started
+	epoch          uint32
 }
 
 // evidence is what a limiter gathers for its sizer, under its mutex.
 type evidence struct {
-	procs     int
+	gate      sizing.Gate
 	tiny      int           // how many of the latest tasks were
 	refused   bool          // a caller has been turned away by the limit,
 	refusedAt time.Duration // and when
 
-	probing  bool
-	probedAt time.Duration
-	late     int
+	// A probe is a goroutine that a task starts. It gets a processor as soon as that task blocks.
+	probing          bool
+	probedAt, lookAt time.Duration
+	took             time.Duration // the latest task
 
+	lookTimer  *time.Timer // set while the gate holds work back
 	stallTimer *time.Timer // set while a lowered limit holds work back
 }
 
 // untimed is how many tasks may run before the sizer needs to hear of the next.
 func (e *evidence) untimed(limit *sizing.Limit) int {
 	switch {
-	case e.tiny >= tinyStreak:
-		return limit.N()
 	case limit.Lowered():
 		return 0
+	case e.tiny >= tinyStreak:
+		return max(limit.N()/2, min(e.gate.Procs(), limit.N()))
 	}
 	// Some of the timed ones must start beside few others, for comparison.
-	return min(e.procs, max(limit.N()/8, 1))
+	return min(e.gate.Procs(), max(limit.N()/8, 1))
+}
+
+func (l *Limiter) initLimit() {
+	l.evidence.gate.Init(l.opts.Readings(), false)
+	l.limit.Init(&l.opts.Options, l.evidence.gate.Procs())
 }
 
 func (l *Limiter) refresh() {
-	if !l.limit.Fixed() {
-		l.evidence.procs = runtime.GOMAXPROCS(0)
-		l.changed(l.limit.Refresh(l.evidence.procs))
+	e := &l.evidence
+	if l.limit.Fixed() {
+		return
+	}
+	e.gate.Refresh()
+	l.changed(l.limit.Refresh(e.gate.Procs(), notify.Now))
+	if !e.gate.Open() && !e.probing && e.lookTimer == nil {
+		e.gate.Expire(notify.Now())
+		l.changed(l.limit.Follow(&e.gate))
 	}
 }
 
@@ -68,9 +75,6 @@ func (l *Limiter) holdsBack() bool {
 	return l.watchers.Len() > 0 && !l.fits(1)
 }
 
-// crowded reports whether many more tasks run than there are processors.
-func (l *Limiter) crowded() bool { return l.used > l.evidence.procs+l.evidence.procs/2 }
-
 func (l *Limiter) tell(now time.Duration, news func(*sizing.Sizer)) {
 	l.changed(l.limit.Tell(now, news))
 }
@@ -79,57 +83,66 @@ func (l *Limiter) startTiming(h *hold) {
 	if l.limit.Fixed() && l.opts.Done == nil {
 		return
 	}
-	h.timed, h.started, h.running = true, notify.Now(), l.used
-	e := &l.evidence
-	if l.limit.Fixed() || !l.crowded() || e.tiny >= tinyStreak || (h.started-e.probedAt).Abs() < probeEvery {
+	now, e := notify.Now(), &l.evidence
+	h.timed, h.started, h.running, h.epoch = true, now, l.used, l.limit.Epoch()
+	if l.limit.Fixed() {
 		return
 	}
-	if e.probedAt = h.started; e.probing {
-		l.judgeProbe(h.started, true, 1) // behind a crowd it could wait for a second
-	} else {
-		e.probing = true
-		go l.probe(h.started)
+	if !e.gate.HasMemory(now, l.used) {
+		l.changed(l.limit.Follow(&e.gate))
+	}
+	if !e.gate.Open() || e.gate.Finished(now, e.took, l.used) && (l.holdsBack() || e.gate.Crowd(l.used)) {
+		l.probe(now)
 	}
 }
 
-func (l *Limiter) probe(launched time.Duration) {
+// probe has the gate read, if it is time.
+func (l *Limiter) probe(now time.Duration) {
+	switch e := &l.evidence; {
+	case now < e.lookAt && !e.gate.Open():
+	case !e.probing:
+		e.probing, e.probedAt = true, now
+		go l.runProbe(now)
+	case sizing.Overtaken(now-e.probedAt, e.took): // behind a crowd it could wait for a second
+		l.look(now, now-e.probedAt, true)
+	case sizing.Overdue(now-e.probedAt) && l.holdsBack():
+		l.look(now, now-e.probedAt, false)
+	}
+}
+
+func (l *Limiter) runProbe(launched time.Duration) {
+	started := notify.Now()
+	notify.Yield()
 	now := notify.Now()
 	l.lock()
 	defer l.unlock()
 	l.evidence.probing = false
-	l.judgeProbe(now, now-launched >= probeLate, 0)
+	if l.holdsBack() {
+		l.look(now, now-started, false)
+	} else { // callers who have never waited are made to only if their own tasks do not block
+		l.look(now, min(started-launched, now-started), false)
+	}
 }
 
-// judgeProbe follows a probe that has run, or is overdue. own is 1 if a task calls it.
-func (l *Limiter) judgeProbe(now time.Duration, late bool, own int) {
+func (l *Limiter) look(now, lag time.Duration, overtaken bool) {
 	e := &l.evidence
-	// Other goroutines can make it late too, while most of the tasks are blocked.
-	if e.late++; !late || notify.Simulated(now) || sizing.Runnable()+own < max(l.used, e.procs) {
-		e.late = 0
-	}
-	needed := lateProbes
-	if l.used < 5*e.procs { // so few could be runnable by chance, in a process that is busy with other things
-		needed *= 5
-	}
-	if e.late >= needed && l.crowded() {
-		l.tell(now, func(s *sizing.Sizer) { s.Computing(now, l.used, e.procs) })
-	}
+	e.lookAt = now + e.gate.Look(now, lag, l.used, overtaken)
+	l.changed(l.limit.Follow(&e.gate))
 }
 
 func (l *Limiter) endTiming(h *hold, now time.Duration, failed bool) {
 	e := &l.evidence
 	sample := sizing.Sample{
-		Start: h.started, End: now, Tasks: 1, Refusals: int(h.refusals.Load()),
+		Start: h.started, End: now, Epoch: h.epoch, Tasks: 1, Failed: failed, Refusals: int(h.refusals.Load()),
 		Running: h.running, Peers: l.used,
 		Held: l.holdsBack() || e.refused && e.refusedAt >= h.started && e.refusedAt <= now,
 	}
-	if failed {
-		sample.Failed = 1
-	}
-	if e.tiny = min(e.tiny+1, tinyStreak); now-h.started > tinyTask || failed || sample.Refusals > 0 {
+	e.took = now - h.started
+	// No time at all may be any part of a coarse clock's tick.
+	if e.tiny = min(e.tiny+1, tinyStreak); e.took > tinyTask || e.took == 0 || failed || sample.Refusals > 0 {
 		e.tiny = 0
 	}
-	l.changed(l.limit.Observe(sample, sample.Held))
+	l.changed(l.limit.Observe(&sample))
 }
 
 // Refused tells the limiter of a refusal that no one task had, and reports whether it sizes itself.
@@ -144,7 +157,7 @@ func (l *Limiter) refused(nth int) (backoff time.Duration, heard bool) {
 	defer l.announceAndUnlock()
 	now := notify.Now()
 	l.evidence.tiny = 0
-	l.tell(now, func(s *sizing.Sizer) { backoff = s.Overloaded(now, l.used, nth > 1) })
+	l.tell(now, func(s *sizing.Sizer) { backoff = s.Overloaded(now, l.used, nth) })
 	return backoff, !l.limit.Fixed()
 }
 
@@ -160,13 +173,22 @@ func (l *Limiter) noteDemand() (again time.Duration) {
 		return 0
 	}
 	now := notify.Now()
+	if !l.evidence.gate.Open() {
+		l.probe(now)
+	}
 	l.tell(now, func(s *sizing.Sizer) { again = s.Waiting(now, l.used) })
 	return again
 }
 
-// watchForStall keeps the sizer informed when no task finishes to do that.
+// watchForStall keeps the controller informed when no task finishes to do that.
 func (l *Limiter) watchForStall() {
 	e := &l.evidence
+	switch {
+	case e.gate.Open() || l.limit.Fixed() || !l.holdsBack():
+		stop(&e.lookTimer)
+	case e.lookTimer == nil && !e.probing:
+		l.after(&e.lookTimer, e.lookAt-notify.Now(), func() { l.probe(max(notify.Now(), e.lookAt)) })
+	}
 	switch {
 	case !l.limit.Lowered() || l.used == 0:
 		stop(&e.stallTimer)

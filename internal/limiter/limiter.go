@@ -4,7 +4,6 @@ package limiter
 
 import (
 	"context"
-	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -71,8 +70,7 @@ const (
 func (l *Limiter) Init(opts *Options) {
 	l.opts, l.pace.Rate = opts, opts.Rate
 	l.token, l.over = hold{limiter: l, weighted: true, token: true}, hold{limiter: l, weighted: true}
-	l.evidence.procs = runtime.GOMAXPROCS(0)
-	l.limit.Init(&l.opts.Options, l.evidence.procs)
+	l.initLimit()
 	l.lock()
 	l.unlock()
 }

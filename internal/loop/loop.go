@@ -1,6 +1,6 @@
 // Package loop runs the indexes [0, n): For, Map, Chunks and Reduce.
 //
-// The caller starts alone, on a span that others can steal from. If nobody does,
+// The caller starts alone, on a span that a helper can recall. If none does,
 // and nothing fails, that is all there is to the loop.
 package loop
 
@@ -35,9 +35,21 @@ func Run(ctx context.Context, n int, body Body, indexed bool, opts *sched.Option
 		outer = sched.Enclosing(ctx)
 	}
 	if outer != nil {
-		l := new(loop)
+		var (
+			l      *loop
+			family *sched.Family
+		)
+		if outer.Adopts(opts) {
+			l = new(loop)
+		} else {
+			head := new(struct {
+				loop
+				family sched.Family
+			})
+			l, family = &head.loop, &head.family
+		}
 		l.init(ctx, n, body, indexed, opts)
-		l.frame.BeginNested(ctx, &l.scope, l, outer)
+		l.frame.BeginNested(ctx, &l.scope, opts, l, outer, family)
 		return l.run(n, outer)
 	}
 	root := new(struct {
@@ -45,7 +57,7 @@ func Run(ctx context.Context, n int, body Body, indexed bool, opts *sched.Option
 		loop
 	})
 	root.init(ctx, n, body, indexed, opts)
-	root.frame.BeginRoot(ctx, &root.scope, &root.loop, &root.Root)
+	root.frame.BeginRoot(ctx, &root.scope, opts, &root.loop, &root.Root)
 	err := root.run(n, nil)
 	root.End()
 	return err
@@ -95,7 +107,7 @@ func (l *loop) run(n int, outer *sched.Frame) error {
 			break
 		}
 	}
-	// A thief promotes the loop before it steals, so one that comes now finds nothing.
+	// Whoever promotes the loop now finds nothing to recall.
 	alone, l.body = false, nil
 	l.frame.End()
 	l.scope.Cancel(nil)
@@ -139,6 +151,7 @@ func (l *loop) share(next uint64, err, crash error, outer *sched.Frame) error {
 			s.fail(next-1, err)
 		}
 		s.settle(s.caller, &s.first, next, err, crash)
+		s.LockAndStaff()
 		s.Work(s.caller)
 	}()
 	return s.result()

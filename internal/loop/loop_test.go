@@ -50,8 +50,8 @@ func TestLoopGetsAGroupOnlyWhenItNeedsOne(t *testing.T) {
 				t.Error("a loop that runs alone has a group")
 			}
 			grain.Overloaded(inner)
-			if !sched.Enclosing(inner).Promoted() || sched.Enclosing(outer).Promoted() {
-				t.Error("a refusal must give the inner loop a group, and no other")
+			if !sched.Enclosing(inner).Promoted() || !sched.Enclosing(outer).Promoted() {
+				t.Error("a refusal must give a group to each loop that it cuts")
 			}
 		})
 	})

@@ -27,9 +27,6 @@ func newOrdered(s *shared, r *runner.Runner[uint64]) *ordered {
 }
 
 func (o *ordered) work(w *sched.Worker) {
-	if w == o.caller {
-		o.LockAndStaff()
-	}
 	o.Guard(func() { o.runner.Work(w, feed{o, w}) })
 }
 

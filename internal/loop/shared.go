@@ -2,6 +2,7 @@ package loop
 
 import (
 	"math"
+	"sync/atomic"
 
 	"github.com/grain/grain/internal/list"
 	"github.com/grain/grain/internal/runner"
@@ -10,20 +11,29 @@ import (
 	"github.com/grain/grain/internal/task"
 )
 
-// shared is a loop that has a group. Each worker counts through a span of its
-// own, and one that runs out steals half of another's.
+// shared is a loop that has a group.
+//
+// Its workers take the lowest index that is left, one at a time, from the front.
+// That is a shared write for each, so a worker whose items are quick takes a span
+// instead, and at the end steals half of another's. One whose items are not first
+// recalls a span, whose owner may be stuck.
 type shared struct {
 	sched.Call
 	loop    *loop
 	n       uint64
 	indexed bool
 	caller  *sched.Worker
-	ordered *ordered // takes the place of the spans if the loop needs a Runner
+	ordered *ordered // takes the place of all below if the loop needs a Runner
+
+	front     atomic.Uint64 // may pass n
+	scattered atomic.Bool   // there may be items before the front; written under the mutex
 
 	// Guarded by the scheduler's mutex.
-	first  share            // the caller's
-	others []*share         // by worker ID, from 1
-	open   list.List[share] // every span with unclaimed items, and some that have run out
+	first    share            // the caller's
+	others   []*share         // by worker ID, from 1; nil for one that has had no span
+	open     list.List[share] // every span with unclaimed items, oldest first, and some that have run out
+	recalled list.Heap[*interval]
+	inHeap   uint64 // items
 }
 
 // A share is one worker's span. Its items are not yet in the worker's counts.
@@ -32,30 +42,37 @@ type share struct {
 	node list.Node[share]
 }
 
+type interval struct{ begin, end uint64 }
+
 func newShared(l *loop) *shared {
 	s := &shared{loop: l, n: l.span.End(), indexed: l.indexed, first: share{Span: &l.span}}
 	s.caller = s.InitLoop(&l.frame, l.opts, s)
 	s.Begin(&l.scope)
+	begin, _ := l.span.Recall()
+	s.front.Store(begin)
+	if l.indexed && !l.opts.Rate.On() && begin < longestStride { // a rate is a ramp already
+		s.StartNarrow(s.n)
+	}
 	if r := runner.New[uint64](&s.Group); r != nil {
 		s.ordered = newOrdered(s, r)
-		l.span.Reset(0, 0)
 	}
-	s.open.PushBack(&s.first.node, &s.first)
 	return s
 }
 
 // shareOf is called with the mutex held.
 func (s *shared) shareOf(w *sched.Worker) *share {
+	if w == s.caller {
+		return &s.first
+	}
 	for len(s.others) < w.ID() {
+		s.others = sched.Append(s.others, nil)
+	}
+	if s.others[w.ID()-1] == nil {
 		both := sched.NewPadded[struct {
 			share
 			span span.Span
-		}](&s.Group, len(s.others)+1)
-		both.Span = &both.span
-		s.others = sched.Append(s.others, &both.share)
-	}
-	if w == s.caller {
-		return &s.first
+		}](&s.Group, w.ID())
+		both.Span, s.others[w.ID()-1] = &both.span, &both.share
 	}
 	return s.others[w.ID()-1]
 }
@@ -66,17 +83,57 @@ func (s *shared) Work(w *sched.Worker) {
 		s.ordered.work(w)
 		return
 	}
-	var mine *share
-	running := true
+	var (
+		mine    *share // nil for a single item
+		i       uint64
+		running bool
+	)
 	defer func() {
 		if running {
-			s.settle(w, mine, mine.Next(), nil, task.Crash(s.Options().Errors, recover()))
+			s.crashed(w, mine, task.Crash(s.Options().Errors, recover()))
 		}
 	}()
-	for mine, running = s.refill(w); running; mine, running = s.refill(w) {
-		next, err := s.runSpan(w, mine.Span)
-		s.settle(w, mine, next, err, nil)
+	for {
+		if mine, i, running = s.next(w); !running {
+			return
+		}
+		if mine != nil {
+			next, err := s.runSpan(w, mine.Span)
+			s.settle(w, mine, next, err, nil)
+		} else if err := s.loop.body.run(w.Frame(), int(i)); err != nil {
+			s.fail(i, err)
+			w.Finish(err)
+			w.RanBadly()
+		} else {
+			w.Succeeded()
+		}
 	}
+}
+
+func (s *shared) crashed(w *sched.Worker, mine *share, crash error) {
+	if mine != nil {
+		s.settle(w, mine, mine.Next(), nil, crash)
+		return
+	}
+	s.Crashed(crash)
+	w.Finish(crash)
+}
+
+// next gives w a span, or else one index.
+func (s *shared) next(w *sched.Worker) (mine *share, i uint64, ok bool) {
+	if !w.Quick() && !s.scattered.Load() {
+		if w.Retiring() || w.Frame().MustLeave() {
+			return nil, 0, false
+		}
+		if i = s.front.Add(1) - 1; i < s.n {
+			w.Found()
+			return nil, i, true
+		}
+		if !s.scattered.Load() {
+			return nil, 0, false
+		}
+	}
+	return s.refill(w)
 }
 
 func (s *shared) runSpan(w *sched.Worker, mine *span.Span) (next uint64, err error) {
@@ -124,29 +181,75 @@ func (s *shared) assign(mine *share, begin, end uint64) {
 	mine.Reset(begin, end)
 	if begin < end {
 		s.open.PushBack(&mine.node, mine)
+		s.scattered.Store(true)
 	}
 }
 
-// refill reports whether w has more to run, stealing it if need be.
-func (s *shared) refill(w *sched.Worker) (mine *share, ok bool) {
+// refill is next, under the mutex.
+func (s *shared) refill(w *sched.Worker) (mine *share, i uint64, ok bool) {
 	s.Lock()
 	defer s.Unlock()
-	mine = s.shareOf(w)
+	if w.Quick() {
+		s.Quickened()
+		mine = s.shareOf(w)
+	}
 	for !w.Retiring() && !w.Frame().MustLeave() {
-		if mine.Left() > 0 {
+		victim := s.firstOpen()
+		if mine != nil && mine.Left() > 0 {
 			mine.Claim(mine.Begin()) // now, or a spare would be started for that very item
 			w.FoundLocked()
-			return mine, true
+			return mine, 0, true
 		}
-		victim := s.firstOpen()
-		if victim == nil {
-			break
+		if mine == nil && victim != nil {
+			s.putBack(victim.Recall())
 		}
-		s.open.PushBack(&victim.node, victim) // spans take turns to be halved
-		begin, end := victim.Steal()
-		s.assign(mine, begin, end)
+		begin, end := s.take(mine != nil)
+		switch {
+		case begin < end && mine == nil:
+			s.scattered.Store(s.inHeap > 0 || s.firstOpen() != nil)
+			w.FoundLocked()
+			return nil, begin, true
+		case begin < end:
+			s.assign(mine, begin, end)
+		case victim == nil:
+			return nil, 0, false
+		case mine != nil:
+			s.open.PushBack(&victim.node, victim) // spans take turns to be halved
+			begin, end = victim.Steal()
+			s.assign(mine, begin, end)
+		}
 	}
-	return mine, false
+	return nil, 0, false
+}
+
+func (s *shared) putBack(begin, end uint64) {
+	if begin < end {
+		s.recalled.Push(int64(begin), &interval{begin, end})
+		s.inHeap += end - begin
+	}
+}
+
+// take returns the lowest index that no worker has, or a span from there. That may be empty.
+func (s *shared) take(many bool) (begin, end uint64) {
+	size := uint64(1)
+	if many {
+		size += (s.inHeap + s.n - min(s.front.Load(), s.n)) / uint64(max(s.Active(), s.Procs()))
+		s.scattered.Store(true) // first, so that a worker that finds the front exhausted looks here
+	}
+	if s.inHeap > 0 {
+		lowest := s.recalled.Pop()
+		begin, end = lowest.begin, min(lowest.begin+size, lowest.end)
+		if s.inHeap -= end - begin; end < lowest.end {
+			lowest.begin = end
+			s.recalled.Push(int64(end), lowest)
+		}
+		return begin, end
+	}
+	if s.front.Load() >= s.n {
+		return 0, 0
+	}
+	end = s.front.Add(size)
+	return end - size, min(end, s.n)
 }
 
 func (s *shared) firstOpen() *share {
@@ -164,11 +267,11 @@ func (s *shared) Backlog() int {
 	if s.ordered != nil {
 		return s.ordered.backlog()
 	}
-	first := s.firstOpen()
-	if first == nil {
-		return 0
+	left := s.inHeap + s.n - min(s.front.Load(), s.n)
+	if first := s.firstOpen(); first != nil {
+		left += max(first.Left(), uint64(s.open.Len()))
 	}
-	return max(int(min(first.Left(), math.MaxInt32)), s.open.Len())
+	return int(min(left, math.MaxInt32))
 }
 
 // Blocked implements sched.Source.
@@ -185,15 +288,19 @@ func (s *shared) stats() task.Stats {
 	if s.ordered != nil {
 		return s.Stats(func() (uint64, uint64) { return s.ordered.next.Load(), 0 })
 	}
-	var succeeded, running uint64
+	var succeeded uint64
 	stats := s.Stats(func() (uint64, uint64) {
+		started := min(s.front.Load(), s.n) - s.inHeap
 		for _, sh := range append([]*share{&s.first}, s.others...) {
-			if started := min(sh.Next(), sh.End()); started > sh.Begin() {
-				succeeded += started - sh.Begin() - 1
-				running++
+			if sh == nil {
+				continue
+			}
+			next := min(sh.Next(), sh.End())
+			if started -= sh.End() - next; next > sh.Begin() {
+				succeeded += next - sh.Begin() - 1
 			}
 		}
-		return s.Tally().Finished() + running, 0
+		return started - succeeded, 0
 	})
 	stats.Accepted += succeeded
 	stats.Succeeded += succeeded

@@ -40,6 +40,9 @@ type failure struct {
 // Begin follows the group's Init. Stopping the call cancels scope.
 func (c *Call) Begin(scope *task.Scope) {
 	c.scope = scope
+	if _, apart := c.source.(Impatient); c.drains && !apart {
+		c.family = familyOf(c.opts, c.sched.outer, &c.sched.family, c.sched.gate.Procs())
+	}
 	if c.opts.Resized != nil {
 		c.crashed = c.CrashedLocked
 	}
@@ -166,6 +169,7 @@ func (c *Call) retire() {
 	s := c.sched
 	c.review()
 	c.heldNode.Remove()
+	c.family.forget(&c.Group)
 	if c.alerting {
 		c.alerting = false
 		s.alerts.Add(-1)

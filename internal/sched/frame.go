@@ -17,9 +17,10 @@ import (
 // Group, so most of a recursion costs one allocation a call and no lock.
 type Frame struct {
 	context.Context
-	sched *Scheduler
-	poll  context.Context // can end without an alert, and is asked before each task; or nil
-	loop  Loop            // nil in a frame that began with its group
+	sched  *Scheduler
+	poll   context.Context // can end without an alert, and is asked before each task; or nil
+	family *Family         // or nil
+	loop   Loop            // nil in a frame that began with its group
 
 	stack    atomic.Pointer[lead]  // lists the frames that this is one of; nil in a worker's until a loop nests
 	group    atomic.Pointer[Group] // set once, under the scheduler's mutex
@@ -83,12 +84,12 @@ func (f *Frame) Value(key any) any {
 
 // Overloaded implements task.Sized.
 func (f *Frame) Overloaded() (backoff time.Duration, outer context.Context) {
-	again := f.refusals.Add(1) > 1
+	nth := int(f.refusals.Add(1))
 	f.sched.Lock()
 	g := f.Promote()
 	g.Staff() // spares no longer find its work through the stack
 	f.sched.Unlock()
-	return g.refused(again)
+	return g.refused(nth)
 }
 
 // Scheduler returns the scheduler whose mutex guards f's group.
@@ -125,8 +126,10 @@ type Root struct {
 }
 
 // BeginRoot makes f the first frame of r. Its tasks get the context scope, which derives from ctx.
-func (f *Frame) BeginRoot(ctx, scope context.Context, loop Loop, r *Root) {
+func (f *Frame) BeginRoot(ctx, scope context.Context, opts *Options, loop Loop, r *Root) {
 	r.Init(ctx)
+	r.initGate(opts)
+	f.family = familyOf(opts, r.outer, &r.family, r.gate.Procs())
 	r.busy, r.stack.top = 1, f
 	f.Context, f.loop, f.sched, f.poll = scope, loop, &r.Scheduler, r.poll
 	f.setDepth(r.depth)
@@ -139,8 +142,11 @@ func (f *Frame) setDepth(depth int32) {
 	}
 }
 
-// BeginNested is BeginRoot for a loop called by a task of outer.
-func (f *Frame) BeginNested(ctx, scope context.Context, loop Loop, outer *Frame) {
+// BeginNested is BeginRoot for a loop called by a task of outer. own is nil if outer adopts it.
+func (f *Frame) BeginNested(ctx, scope context.Context, opts *Options, loop Loop, outer *Frame, own *Family) {
+	if f.family = outer.family; own != nil {
+		f.family = familyOf(opts, outer, own, outer.sched.gate.Procs())
+	}
 	f.Context, f.loop, f.sched, f.poll = scope, loop, outer.sched, outer.poll
 	f.setDepth(outer.depth + 1)
 	if outer.stack.Load() == nil {
@@ -176,7 +182,7 @@ func (f *Frame) offer(n int, fixed bool) {
 	defer s.Unlock()
 	s.list(f.stack.Load())
 	if !fixed {
-		n = min(n, s.width-s.busy)
+		n = min(n, s.gate.Width()-s.busy)
 	}
 	s.wake(n)
 }

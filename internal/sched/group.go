@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/grain/grain/internal/list"
+	"github.com/grain/grain/internal/notify"
 	"github.com/grain/grain/internal/sizing"
 	"github.com/grain/grain/internal/task"
 )
@@ -38,6 +39,7 @@ type Group struct {
 	closing   atomic.Bool  // no producer is worth waiting for
 	slots     atomic.Int32 // under Within, the tasks that hold one
 	lead      lead
+	family    *Family // or nil
 
 	// Guarded by the scheduler's mutex.
 	limit          sizing.Limit
@@ -47,12 +49,16 @@ type Group struct {
 	finishedItems  uint64     // as far as Settle knows
 	idle           *Worker    // the first of those that have left, for reuse
 	few            [fewWorkers]*Worker
+	unused         []Worker
 	halted, paused bool
 	cancelled      bool // it drains, and its call has been stopped
 	finished       bool // its call has returned
 	alerting       bool // counted in the scheduler's alerts
 	pausing, due   int  // items between attempts
+	joining        int8
+	overdue        int // workers that are to join whatever the gate says
 	heldNode       list.Node[Group]
+	familyNode     list.Node[Group] // guarded by the family's mutex
 	settled        sync.Cond
 	crashed        func(error) // gets an observer's panic; nil lets it crash the program
 }
@@ -63,6 +69,7 @@ const fewWorkers = 4
 // Init makes g the outermost group of s. Until Halt it starts every item, whether
 // or not ctx has ended. Tasks' contexts derive from base.
 func (g *Group) Init(s *Scheduler, opts *Options, source Source, ctx, base context.Context) { //nolint:revive // they are kept, and govern no wait here
+	s.initGate(opts)
 	g.init(ctx, s, opts, source)
 	g.base, g.depth, g.drains, s.root = base, s.depth, true, g
 	if g.depth > deep {
@@ -74,19 +81,22 @@ func (g *Group) Init(s *Scheduler, opts *Options, source Source, ctx, base conte
 func (g *Group) InitLoop(f *Frame, opts *Options, source Source) *Worker {
 	g.init(f.Context, f.sched, opts, source)
 	g.base, g.poll, g.depth = f.Context, f.poll, f.depth
+	g.family = f.family
 	if opts.Resized != nil {
 		f.sched.root = g // such a loop never nests
 	}
 	g.active++
 	g.updateRoom()
-	return g.newWorker(f)
+	w := g.newWorker(f)
+	w.beginMeter(notify.Now(), 1)
+	return w
 }
 
 func (g *Group) init(ctx context.Context, s *Scheduler, opts *Options, source Source) {
 	g.sched, g.opts, g.source, g.ctx = s, opts, source, ctx
 	g.lead.group, g.settled.L = g, &s.mu
 	g.workers = g.few[:0]
-	g.limit.Init(&opts.Options.Options, s.procs)
+	g.limit.Init(&opts.Options.Options, s.gate.Procs())
 	g.updateRoom()
 }
 
@@ -101,6 +111,9 @@ func (g *Group) Options() *Options { return g.opts }
 
 // Owns reports whether ctx belongs to one of g's tasks. It needs no lock.
 func (g *Group) Owns(ctx context.Context) bool { return ctx.Value(groupKey{group: g}) != nil }
+
+// Procs is GOMAXPROCS. It needs no lock.
+func (g *Group) Procs() int { return g.sched.gate.Procs() }
 
 // Active returns the number of workers.
 func (g *Group) Active() int { return g.active }

@@ -19,13 +19,13 @@ func (g *Group) Limit() int {
 
 // Width is the part of Limit that the tasks have shown a use for, given what it was before.
 func (g *Group) Width(before int) int {
-	switch s := g.sched; {
+	switch {
 	case g.limit.Fixed():
 		return g.Limit()
-	case s.monitor.narrowed():
+	case g.sched.gate.Narrow():
 		before = 0
 	}
-	return min(max(before, g.active, g.sched.procs, g.opts.MinWorkers), g.Limit())
+	return min(max(before, g.active, g.sched.gate.Procs(), g.opts.MinWorkers), g.Limit())
 }
 
 func (g *Group) updateRoom() {
@@ -55,6 +55,15 @@ func (g *Group) SetPaused(paused bool) {
 	g.resized(true)
 }
 
+// StartNarrow follows InitLoop for a loop that has n items left.
+func (g *Group) StartNarrow(n uint64) {
+	g.limit.StartNarrow(n)
+	g.updateRoom()
+}
+
+// Quickened ends a narrow start, as a worker has found the items to be quick.
+func (g *Group) Quickened() { g.resized(g.limit.Widen()) }
+
 // Resize fixes the limit.
 func (g *Group) Resize(n int) {
 	g.limit.Fix(n)
@@ -81,9 +90,9 @@ func (g *Group) refresh() bool {
 		return false
 	}
 	if s := g.sched; g.active == 0 && len(g.workers) > 0 || s.monitor == nil && g.active >= g.limit.N() {
-		s.setProcs()
+		s.gate.Refresh()
 	}
-	if !g.limit.Refresh(g.sched.procs) {
+	if !g.limit.Refresh(g.sched.gate.Procs(), notify.Now) {
 		return false
 	}
 	g.updateRoom()
@@ -99,16 +108,16 @@ func (g *Group) noteDemand() (again time.Duration) {
 }
 
 // Overloaded implements task.Sized, for a refusal that no one task had. It needs no lock.
-func (g *Group) Overloaded() (time.Duration, context.Context) { return g.refused(false) }
+func (g *Group) Overloaded() (time.Duration, context.Context) { return g.refused(1) }
 
-func (g *Group) refused(again bool) (backoff time.Duration, outer context.Context) {
+func (g *Group) refused(nth int) (backoff time.Duration, outer context.Context) {
 	if l := g.opts.Within; l != nil && l.Refused() {
 		return 0, nil
 	}
 	g.Lock()
 	defer g.Unlock()
 	now := notify.Now()
-	g.resized(g.limit.Tell(now, func(s *sizing.Sizer) { backoff = s.Overloaded(now, g.active, again) }))
+	g.resized(g.limit.Tell(now, func(s *sizing.Sizer) { backoff = s.Overloaded(now, max(g.active-int(g.searching.Load()), 1), nth) }))
 	g.Announce()
 	return backoff, g.base
 }

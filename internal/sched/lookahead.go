@@ -12,6 +12,9 @@ const (
 	aheadMost = 4096
 )
 
+// firstAhead spares a small fan-out the turns that its producer and its workers would take.
+const firstAhead = 16
+
 // A Flow estimates how much a count grows in aheadTime. One goroutine at a time may use it.
 type Flow struct {
 	since  time.Duration
@@ -48,8 +51,12 @@ func (a *Lookahead) Size(g *Group, started uint64) uint64 {
 	room := uint64(max(g.room.Load(), 0))
 	active := uint64(g.limit.N()) - min(room, uint64(g.limit.N()))
 	joining := min(room, aheadMost)
-	if !g.opts.Fixed {
-		joining = min(joining, max(active, 2)) // only a backlog brings workers, so let them double
+	switch { // only a backlog brings workers, so let them double
+	case g.opts.Fixed:
+	case g.sched.closed.Load():
+		joining = min(joining, max(active, 2))
+	default:
+		joining = min(joining, max(active, firstAhead))
 	}
 	// Slow tasks that began together end together, which is no flow.
 	flow := a.started.Recent(started)

@@ -1,6 +1,7 @@
 package sched
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/grain/grain/internal/notify"
@@ -17,23 +18,21 @@ const (
 	longestStride, tiniestStride = 128, 1024
 	tinyStride                   = 16
 
-	// So many tasks within a sample's time are quick ones.
-	quickRun = 3
+	// Tasks of 50 µs must never be taken for quick ones.
+	quickTask = 40 * time.Microsecond
 
-	// No task that waits is done within briefTask on saturated processors.
-	briefTask = 200 * time.Microsecond
+	// A clock that has not moved may be one that ticks this seldom, as on Windows.
+	longestTick = 16 * time.Millisecond
 )
 
 // A meter turns one worker's tasks into samples for the sizer, without timing each.
 type meter struct {
 	since        time.Duration
 	running      int32 // at that time
+	epoch        uint32
 	left, stride int32 // tasks until the next look at the clock, and since the last; 0 until it begins
 	tasks        int32 // in the sample before that
-}
-
-func (m *meter) begin(now time.Duration, running int) {
-	*m = meter{left: 1, stride: 1, since: now, running: int32(running)}
+	quick        bool
 }
 
 func (m *meter) tiny() bool { return m.stride >= tinyStride }
@@ -41,27 +40,32 @@ func (m *meter) tiny() bool { return m.stride >= tinyStride }
 // done counts the tasks of the sample.
 func (m *meter) done() int32 { return m.tasks + m.stride - m.left }
 
-// restart ends the sample at now, and begins the next.
-func (m *meter) restart(now time.Duration, running int) {
-	fit := sampleTime * time.Duration(m.done()) / max(now-m.since, 1)
-	stride := int32(max(min(fit/2, longestStride), min(fit/64, tiniestStride), 1))
-	*m = meter{left: stride, stride: stride, since: now, running: int32(running)}
+func (w *Worker) beginMeter(now time.Duration, stride int32) {
+	g := w.group
+	running := int64(g.limit.N()) - max(g.room.Load(), 0)
+	w.meter = meter{since: now, running: int32(min(running, 1<<30)), epoch: g.limit.Epoch(), left: stride, stride: stride}
 }
 
-// Stride returns how many tasks w may run before it calls Ran.
-func (w *Worker) Stride() int {
-	if w.meter.stride == 0 { // a loop's caller, which had no worker when it began
-		w.meter.begin(notify.Now(), 1)
-	}
-	return int(w.meter.left)
+// restartMeter ends the sample at now, and begins the next.
+func (w *Worker) restartMeter(now time.Duration) {
+	took, done := max(now-w.meter.since, 1), time.Duration(w.meter.done())
+	fit, quick := sampleTime*done/took, w.meter.quick
+	w.beginMeter(now, int32(max(min(fit/2, longestStride), min(fit/64, tiniestStride), 1)))
+	w.meter.quick = quick
 }
 
 // RestartMeter keeps a wait for leave to start out of the next sample.
 func (w *Worker) RestartMeter() {
 	if !w.group.opts.Fixed {
-		w.meter.begin(notify.Now(), w.group.limit.N()-int(w.group.room.Load()))
+		w.beginMeter(notify.Now(), 1)
 	}
 }
+
+// Quick reports whether w's latest tasks were so short that their order cannot matter.
+func (w *Worker) Quick() bool { return w.meter.quick }
+
+// Stride returns how many tasks w may run before it calls Ran.
+func (w *Worker) Stride() int { return int(w.meter.left) }
 
 // Succeeded counts and meters one item.
 func (w *Worker) Succeeded() {
@@ -80,12 +84,10 @@ func (w *Worker) Ran(n int) {
 
 func (w *Worker) look() {
 	m, now := &w.meter, notify.Now()
+	m.quick = cmp.Or(now-m.since, longestTick) < quickTask*time.Duration(m.done())
 	if now-m.since >= sampleTime || w.frame.refusals.Load() > 0 {
 		w.sample(now, false)
 		return
-	}
-	if m.tasks < quickRun && m.tasks+m.stride >= quickRun {
-		w.group.sched.signs.quickAt.Store(int64(now))
 	}
 	m.tasks += m.stride
 	m.stride = max(min(2*m.stride, longestStride), m.stride)
@@ -101,56 +103,52 @@ func (w *Worker) RanBadly() {
 
 // sample ends the sample, whose last task may have failed.
 func (w *Worker) sample(now time.Duration, failed bool) {
-	g, s, m := w.group, w.group.sched, &w.meter
-	if g.opts.Fixed {
-		w.frame.refusals.Store(0)
-		m.restart(now, 0)
+	g, s := w.group, w.group.sched
+	// In a short call nothing waits by now, and there is nothing to decide.
+	if g.opts.Fixed || !failed && !g.lead.listed.Load() && !g.limit.Learning() && g.room.Load() > 0 {
+		if w.frame.refusals.Load() > 0 {
+			w.frame.refusals.Store(0)
+		}
+		w.restartMeter(now)
 		return
 	}
 	s.Lock()
 	defer s.Unlock()
 	w.report(now, failed)
-	took, tasks := now-m.since, m.done()
-	m.restart(now, min(g.active, g.limit.N()))
-	if g.limit.Fixed() {
+	took := (now - w.meter.since) / time.Duration(max(w.meter.done(), 1))
+	if w.restartMeter(now); g.limit.Fixed() {
 		return
 	}
-	brief := took < briefTask*time.Duration(tasks)
-	if tasks > 1 {
-		s.noteSample(now, brief && took >= sampleTime)
+	due := s.gate.Finished(now, took, s.busy)
+	if m := s.monitor; m != nil && m.lookAt != notify.Forever && sizing.Overdue(now-m.lookAt) {
+		m.read(now, now-m.lookAt) // behind a crowd the monitor could wait for a second
+	} else if due && g.lead.listed.Load() {
+		s.askForLook(now)
 	}
-	if !brief {
-		s.noteSlow(now)
-	}
-	surplus := s.monitor.narrowed() && s.busy-s.retiring > s.floor() && !s.signs.overlap(now)
+	surplus := s.gate.Narrow() && s.busy-s.retiring > s.gate.Width()
 	if surplus && !w.retiring && w.frame == &w.own && g.active-s.retiring > max(g.opts.MinWorkers, 1) {
 		w.retiring = true
 		s.retiring++
 	}
 }
 
-// report passes the sample on, if it can matter to the sizer. In a short call none does.
+// report passes the sample on, if it can matter to the sizer.
 func (w *Worker) report(now time.Duration, failed bool) {
-	g := w.group
-	held := g.searching.Load() == 0 && g.holdsBack()
-	if !g.limit.Fixed() && !g.halted && !g.cancelled && !g.paused && (held || failed || g.limit.Learning() || g.crowded()) {
-		w.tellSizer(now, failed, held)
-	} else if w.frame.refusals.Load() > 0 {
-		w.frame.refusals.Store(0)
-	}
-}
-
-func (w *Worker) tellSizer(now time.Duration, failed, held bool) {
 	g, m := w.group, &w.meter
-	sample := sizing.Sample{
-		Start: m.since, End: now, Tasks: int(m.done()), Refusals: int(w.frame.refusals.Swap(0)),
-		Running: int(m.running), Peers: max(g.active-int(g.searching.Load()), 1), Held: held,
+	// A producer that takes little ahead may just not have had its turn since the last claim.
+	held := g.searching.Load() == 0 && (g.holdsBack() || g.drains && !g.closing.Load() && int(m.running) >= g.limit.N())
+	refusals := 0
+	if w.frame.refusals.Load() > 0 {
+		refusals = int(w.frame.refusals.Swap(0))
 	}
-	if failed {
-		sample.Failed = 1
+	if g.limit.Fixed() || !g.Open() || g.cancelled || !held && !failed && !g.limit.Learning() {
+		return
 	}
 	if held && g.sched.monitor == nil {
 		g.Refresh()
 	}
-	g.resized(g.limit.Observe(sample, held || g.crowded()))
+	g.resized(g.limit.Observe(&sizing.Sample{
+		Start: m.since, End: now, Epoch: m.epoch, Tasks: int(m.done()), Failed: failed, Refusals: refusals,
+		Running: int(m.running), Peers: max(g.active-int(g.searching.Load()), 1), Held: held,
+	}))
 }

@@ -242,7 +242,7 @@ func TestMoreProcessorsStartMoreWorkers(t *testing.T) {
 	explore.Bounded(t, 0, func() {
 		var o observer
 		var met explore.Counter
-		how := explore.Choose(4)
+		how := explore.OneOf(0, 2, 3)
 		explore.Setup(func() {
 			p := newPool(o.option(), grain.Queue(how/3))
 			if how == 2 {
@@ -265,7 +265,8 @@ func TestMoreProcessorsStartMoreWorkers(t *testing.T) {
 				go last()
 				explore.Settle()
 				runtime.GOMAXPROCS(65)
-				p.Stats()
+				explore.Assert(p.Stats().Limit == 65, "Stats does not follow GOMAXPROCS")
+				explore.Assert(errors.Is(p.TrySubmit(does(func() {})), grain.ErrFull), "a 66th item was accepted")
 			}
 			met.Await(65)
 			explore.Settle()

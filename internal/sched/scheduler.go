@@ -3,7 +3,6 @@ package sched
 import (
 	"context"
 	"math/rand/v2"
-	"runtime"
 	"runtime/pprof"
 	"sync"
 	"sync/atomic"
@@ -11,15 +10,7 @@ import (
 
 	"github.com/grain/grain/internal/list"
 	"github.com/grain/grain/internal/notify"
-)
-
-const (
-	// A spare that waits longer than this for a processor is late.
-	promptly = 200 * time.Microsecond
-
-	// After this many prompt spares in a row they are started in pairs, so that
-	// idle processors share the work of starting them.
-	sureStreak = 4
+	"github.com/grain/grain/internal/sizing"
 )
 
 // A Scheduler finds goroutines for one group and the loops nested in its tasks.
@@ -29,28 +20,27 @@ type Scheduler struct {
 	alerts   atomic.Int32
 	labelled atomic.Bool  // profiler labels are in use, so a goroutine's may not be its group's
 	spares   atomic.Int32 // written under mu
-	nested   bool         // this is inside another scheduler's task
+	closed   atomic.Bool  // the gate is not open; written under mu
 	counted  bool         // in lateSpares; guarded by mu
 	spareFn  func()       // spare, bound once
 
 	caller     context.Context
 	poll       context.Context // caller, unless that can never end
 	callerSeen atomic.Bool     // labelled covers its labels
+	outer      *Frame          // of the task that this is inside, or nil
 	depth      int32           // how many tasks this is nested in
 
 	// Guarded by mu. They are long enough to keep it off the cache line of alerts.
 	runq     list.List[lead]
 	root     *Group // nil until a loop needs one
-	procs    int
+	gate     sizing.Gate
 	busy     int           // goroutines that are working for a group, and not waiting for it to finish
-	width    int           // up to this many, a spare joins without asking why
-	streak   int           // of prompt spares
 	retiring int           // workers that have been told to leave, and have not yet
 	launched time.Duration // when the latest spare was
 	monitor  *monitor      // nil unless it runs
 
-	mu    sync.Mutex
-	signs signs
+	mu     sync.Mutex
+	family Family // of its outermost call, unless that joins another
 }
 
 // A lead is a place where a spare may find work: a group, or the loops that one goroutine is in.
@@ -65,31 +55,18 @@ type lead struct {
 // Init must come before any other use. ctx is the caller's.
 func (s *Scheduler) Init(ctx context.Context) {
 	s.caller = ctx
-	if outer := Enclosing(ctx); outer != nil {
-		s.nested, s.depth = true, outer.depth+1
+	if s.outer = Enclosing(ctx); s.outer != nil {
+		s.depth = s.outer.depth + 1
 	}
-	if s.nested || ctx.Done() != nil { // Done would make a nested context real
+	if s.outer != nil || ctx.Done() != nil { // Done would make a nested context real
 		s.poll = ctx
 	}
-	s.setProcs()
 }
+
+func (s *Scheduler) initGate(opts *Options) { s.gate.Init(opts.Readings(), s.outer != nil) }
 
 // Poll returns the caller's context, or nil if that can never end.
 func (s *Scheduler) Poll() context.Context { return s.poll }
-
-func (s *Scheduler) setProcs() {
-	s.procs = runtime.GOMAXPROCS(0)
-	s.width = s.floor()
-}
-
-// floor is how many workers need no evidence that tasks wait. Inside another
-// scheduler's task, that one has the processors already.
-func (s *Scheduler) floor() int {
-	if s.nested {
-		return 1
-	}
-	return s.procs
-}
 
 // Lock takes the mutex.
 func (s *Scheduler) Lock() { s.mu.Lock() }
@@ -122,19 +99,42 @@ func (s *Scheduler) list(l *lead) {
 // wake sees to it that somebody will look through the run queue. If free is
 // above 0, that many workers could start without evidence.
 func (s *Scheduler) wake(free int) {
-	if s.runq.Len() == 0 || free <= 0 && s.busy >= s.width && s.monitor.saturated() {
+	if s.runq.Len() == 0 {
 		return
 	}
-	want := min(max(free, 1), max(2, s.procs/2))
-	if free == 0 && s.streak >= sureStreak || free > 0 && s.busy > 0 {
+	if free <= 0 && s.busy >= s.gate.Width() && !s.gate.Open() {
+		if s.monitor != nil && s.monitor.lookAt != notify.Forever {
+			return
+		}
+		now := notify.Now()
+		if s.gate.Expire(now); !s.gate.Open() {
+			s.askForLook(now)
+			return
+		}
+		s.closed.Store(false)
+	}
+	want := min(max(free, 1), max(2, s.gate.Procs()/2))
+	if free > 0 && s.busy > 0 {
 		// The runtime keeps the newest goroutine for the processor that started it,
 		// and an idle one naps before it takes that. A second spare frees the first.
 		want = max(want, 2)
 	}
 	// Two at most, as each will do the same: that fills many cores quickly, and
 	// starts few goroutines for work that is soon gone.
-	for range min(want-int(s.spares.Load()), 2) {
+	most := 2
+	if s.gate.Swamped() { // each would first wait its turn
+		want, most = max(want, free), free+1
+	}
+	for range min(want-int(s.spares.Load()), most) {
 		s.launch()
+	}
+}
+
+// restaff follows a look at the gate.
+func (s *Scheduler) restaff() {
+	s.closed.Store(!s.gate.Open())
+	if g := s.find(); g != nil {
+		g.Staff()
 	}
 }
 
@@ -174,24 +174,9 @@ func (s *Scheduler) spare() {
 		s.counted = false
 		lateSpares.Add(-1)
 	}
-	g := s.find()
-	switch {
-	case g == nil:
-		s.streak = 0
-	case g.free() > 0:
-	case s.monitor.saturated():
-		g = s.findFree()
-	case now-s.launched > promptly:
-		s.streak = 0
-		s.startMonitor().saturate()
-		s.monitor.look() // at once, while the evidence is fresh
-		g = s.findFree()
-	case s.heldByCollector(now):
-		s.streak = 0
-		s.startMonitor().saturate()
-		g = s.findFree()
-	default:
-		s.notePrompt(now)
+	g := s.admit(now)
+	for g != nil && g.active > 0 && !g.family.take() { // another scheduler came first
+		g = s.admit(now)
 	}
 	if g == nil {
 		s.Unlock()
@@ -201,6 +186,47 @@ func (s *Scheduler) spare() {
 	s.Unlock()
 	g.Label()
 	w.Work()
+}
+
+// admit returns the group that a spare is to join, or nil.
+func (s *Scheduler) admit(now time.Duration) *Group {
+	g := s.find()
+	if g != nil && s.monitor != nil && s.busy >= s.gate.Floor() && g.overdue == 0 {
+		g = s.findInnermost()
+	}
+	if g == nil || g.free() > 0 {
+		return g
+	}
+	if !s.gate.Admit(now, now-s.launched, s.busy) {
+		s.closed.Store(true)
+		s.askForLook(now)
+		return s.findFree()
+	}
+	if s.gate.Blind() {
+		g.resized(g.limit.Blind(now, g.active+1))
+	}
+	return g
+}
+
+// findInnermost is find for a worker past GOMAXPROCS. If some tasks wait and others
+// compute, it is of use to the first only, and a task that waits is in the innermost call.
+func (s *Scheduler) findInnermost() (innermost *Group) {
+	for l := range s.runq.All() {
+		g := l.group
+		if g == nil {
+			f := l.firstOpen()
+			if f == nil {
+				continue
+			}
+			g = f.Promote()
+		}
+		if (innermost == nil || g.depth > innermost.depth) && g.review() {
+			innermost = g
+		} else if l.group == nil {
+			g.review()
+		}
+	}
+	return innermost
 }
 
 // findFree returns a group that may have a worker although the processors are all in use.

@@ -20,18 +20,28 @@ func (g *Group) free() int {
 	if g.limit.Fixed() {
 		return room
 	}
-	return min(room, max(g.sched.width-g.sched.busy, max(g.opts.MinWorkers, 1)-g.active))
+	return min(room, max(g.sched.gate.Width()-g.sched.busy, g.overdue, max(g.opts.MinWorkers, 1)-g.active))
 }
 
 // wanted is how many more workers could find a task.
 func (g *Group) wanted() int {
+	wanted := g.wantedAlone()
+	if wanted > 0 && g.active > 0 && g.family.full() {
+		if g.family.await(g); g.family.full() {
+			return 0
+		}
+	}
+	return wanted
+}
+
+func (g *Group) wantedAlone() int {
 	searching := int(g.searching.Load())
 	switch {
 	case g.room.Load() <= 0:
 		return 0
 	case g.opts.Gated():
 		return min(g.backlog(), 1) - searching
-	case searching > 0 && g.free() <= 0:
+	case searching > int(g.joining) && g.free() <= 0:
 		return 0 // they are not all blocked
 	}
 	return min(g.backlog()-searching, int(g.room.Load()))
@@ -41,9 +51,6 @@ func (g *Group) wanted() int {
 func (g *Group) holdsBack() bool {
 	return g.active >= g.limit.N() && !g.halted && !g.paused && (g.backlog() > 0 || g.source.Blocked())
 }
-
-// crowded reports whether work waits although there are far more workers than processors.
-func (g *Group) crowded() bool { return g.active > 2*g.sched.procs && g.backlog() > 0 }
 
 // NeedsStaff tells a producer that has just added work whether to call Staff. It needs no lock.
 func (g *Group) NeedsStaff() bool { return g.searching.Load() == 0 && !g.lead.listed.Load() }
@@ -57,15 +64,12 @@ func (g *Group) LockAndStaff() {
 
 // Staff sees to it that the backlog gets workers.
 func (g *Group) Staff() {
-	if g.active == 0 || g.active >= g.limit.N() && !g.lead.listed.Load() {
+	if (g.active == 0 || g.active >= g.limit.N() && !g.lead.listed.Load()) && g.source.Backlog() > 0 {
 		g.refresh()
 	}
 	free := 0
 	if g.review() {
 		free = max(min(g.wanted(), g.free()), 0)
-		if free == 0 && g.wanted() == 1 {
-			g.sched.streak = 0
-		}
 	}
 	g.sched.wake(free)
 }
@@ -81,7 +85,12 @@ func (g *Group) review() bool {
 	if g.due > 0 && g.active == 0 && g.Ended() {
 		g.settled.Broadcast() // no worker will come for the retries that it waits for
 	}
-	if g.wanted() <= 0 && !g.holdsBack() {
+	if g.wanted() > 0 {
+		g.sched.list(l)
+		return true
+	}
+	g.overdue = 0
+	if !g.holdsBack() {
 		l.node.Remove()
 		if l.listed.Load() {
 			l.listed.Store(false)
@@ -117,13 +126,16 @@ func (g *Group) join(now time.Duration) *Worker {
 	g.active++
 	g.sched.busy++
 	g.updateRoom()
-	w.meter.begin(now, g.active)
+	w.beginMeter(now, 1)
+	g.overdue = max(g.overdue-1, 0)
 	w.Search()
 	if g.lead.node.Listed() {
 		g.sched.runq.PushBack(&g.lead.node, &g.lead) // groups take turns
 	}
 	g.source.Changed()
+	g.joining = 1 // it is about to enter a task, so the next spare may as well start under this lock
 	g.Staff()
+	g.joining = 0
 	return w
 }
 

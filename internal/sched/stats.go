@@ -3,6 +3,7 @@ package sched
 import (
 	"math"
 
+	"github.com/grain/grain/internal/notify"
 	"github.com/grain/grain/internal/task"
 )
 
@@ -42,23 +43,22 @@ func (g *Group) Shed() {
 	if len(g.workers) > keptWorkers {
 		g.SettleAll()
 		g.shed, g.few = g.Tally(), [fewWorkers]*Worker{}
-		g.workers, g.idle = g.few[:0], nil
+		g.workers, g.idle, g.unused = g.few[:0], nil, nil
 	}
 }
 
 // Stats returns a snapshot. counts gives the items accepted, and how many of them have yet to
 // start. It is called after the workers are read, so that no item is finished but not accepted.
 func (g *Group) Stats(counts func() (accepted, waiting uint64)) task.Stats {
-	if !g.limit.Fixed() && g.sched.monitor == nil {
-		g.sched.setProcs()
-	}
-	g.Refresh()
 	s := g.Tally()
 	accepted, waiting := counts()
 	unfinished := accepted - s.Finished()
 	s.Accepted, s.Limit = accepted, g.Limit()
-	if g.sched.monitor.narrowed() {
-		s.Limit = g.Width(0)
+	if gate := &g.sched.gate; !g.limit.Fixed() {
+		now := notify.Now()
+		if s.Limit = g.limit.Fresh(g.opts.Readings().Procs(), now); gate.Narrow() && (g.active > 0 || !gate.Stale(now)) {
+			s.Limit = min(s.Limit, max(g.active, gate.Width(), g.opts.MinWorkers))
+		}
 	}
 	s.Running = int(min(unfinished-min(waiting+uint64(g.Retrying()), unfinished), uint64(g.active)))
 	if g.opts.Within != nil {

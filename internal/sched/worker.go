@@ -32,7 +32,7 @@ type Worker struct {
 // can all run at once get cache lines of their own: the others mostly wait, and
 // a call that starts many is better served by small ones.
 func NewPadded[T any](g *Group, id int) *T {
-	if id > g.sched.procs {
+	if id > g.sched.gate.Procs() {
 		return new(T)
 	}
 	return &new(struct {
@@ -42,14 +42,29 @@ func NewPadded[T any](g *Group, id int) *T {
 }
 
 func (g *Group) newWorker(caller *Frame) *Worker {
-	w := NewPadded[Worker](g, len(g.workers))
+	w := g.allocate()
 	w.group, w.id, w.frame = g, int32(len(g.workers)), caller
 	if caller == nil {
 		w.frame = &w.own
 		w.own.Context, w.own.sched, w.own.poll, w.own.depth = g.base, g.sched, g.framePoll(), g.depth
+		w.own.family = g.family
 		w.own.group.Store(g)
 	}
 	g.workers = Append(g.workers, w)
+	return w
+}
+
+// allocate makes the workers past GOMAXPROCS in batches, as those who come at all come in crowds.
+func (g *Group) allocate() *Worker {
+	id := len(g.workers)
+	if id <= g.sched.gate.Procs() {
+		return NewPadded[Worker](g, id)
+	}
+	if len(g.unused) == 0 {
+		g.unused = make([]Worker, max(min(g.source.Backlog(), int(g.room.Load())+1, 4*id, keptWorkers), 1))
+	}
+	w := &g.unused[0]
+	g.unused = g.unused[1:]
 	return w
 }
 
@@ -105,9 +120,11 @@ func (w *Worker) Leave() {
 	if f == &w.own {
 		w.next, g.idle = g.idle, w
 	}
-	g.active--
+	if g.active--; g.active > 0 {
+		g.family.give()
+	}
 	s.busy--
-	s.width = max(min(s.width, s.busy), s.floor())
+	s.gate.Left(s.busy)
 	g.updateRoom()
 	g.source.Changed()
 	g.Staff()

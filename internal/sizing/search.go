@@ -5,357 +5,277 @@ import (
 	"time"
 )
 
-const (
-	// Steps of the search. It stops refining when its bounds are within finest.
-	stride, coarse, medium, fine, finest = 4, 2, 1.25, 1.1, 1.12
-
-	// A window has a round of tasks at least, and outlasts the scheduler's hiccups.
-	coarseTime, fineTime = 10 * time.Millisecond, 25 * time.Millisecond
-	leastTasks           = 4
-	mostRounds           = 8
-
-	// A call is spared experiments while it is short: at first for firstRounds and
-	// firstTime, or for promptTime if latency already rises with the load.
-	firstRounds           = 10
-	firstTime, promptTime = 100 * time.Millisecond, 40 * time.Millisecond
-
-	// Rests, in windows, double for as long as experiments find nothing. Below the
-	// ceiling they end within longestRest, so that a recovery is noticed.
-	shortRest, longRest = 8, 128
-	longestRest         = 2 * time.Second
-
-	// Up to this share of errors is not worth an experiment.
-	rareErrors = 0.02
-
-	// A latency that moves by this factor means that the work has changed.
-	upheaval = 1.7
-)
-
-// search looks for the best limit by bracketing it.
+// search climbs towards the lowest limit that gives the highest throughput.
 type search struct {
 	best     int    // any other limit is on trial
 	measured window // at best
+	topRate  float64
+	quickest float64 // latency, of any task of a ramp
+	step     float64 // the factor by which the limit is to move next
+	doubted  bool    // the limit on trial has been raised again without a verdict
+	careful  bool    // a ramp has overshot, so each step gets a whole window
+	bounded  bool    // a step in this direction has lost, so the steps only shrink
+	turned   bool    // the other direction has been tried, or need not be
 
-	below, above int     // the nearest limits known to be worse, or 0
-	linear       bool    // the rate is linear from below to best
-	step         float64 // the factor of the latest trial
-	refine       bool    // there is reason to look between best and its bounds
-	topRate      float64
-
-	rests   int           // how many there have been since the last find
-	restEnd time.Duration // if rests > 0
-	eager   bool          // try more as soon as there is a window
+	rests   int // how many there have been since the last find
+	restEnd time.Duration
 }
 
-// consider follows each sample outside a drain.
-func (s *Sizer) consider(now time.Duration) {
-	if s.limit != s.search.best {
-		s.considerTrial(now)
-	} else {
-		s.considerRest(now)
+// observeThroughput follows each sample. ticked says that the clock has moved since
+// the one before: a window that begins and ends so is right on a coarse clock too.
+func (s *Sizer) observeThroughput(sample *Sample, now time.Duration, ticked bool) {
+	w, q := &s.window, &s.search
+	if s.state == falling && sample.Epoch == s.epoch-1 && q.measured.ramp {
+		q.measured.finished += float64(sample.Tasks) // the trial began in mid-round
+		q.measured.to = now
+		q.measured.add(sample, q.best)
+		q.topRate = q.measured.rate()
 	}
-}
-
-// enough reports whether the window can tell apart limits that differ by a factor.
-func (s *Sizer) enough(factor float64) bool {
-	w, least := &s.window, fineTime
-	gap := math.Abs(math.Log(factor))
-	if gap > 0.5 {
-		least = coarseTime
-	}
-	n := w.concurrency()
 	switch {
-	case w.age() < least || !s.roundIn() || w.tasks < max(float64(w.peak), leastTasks):
-		return false
-	case w.good == 0 && w.age() < 2*s.round:
-		return false // quick errors have come, and the successes are still to
-	}
-	return w.noise() <= gap/5 || w.tasks >= mostRounds*(n+leastTasks)
-}
-
-// roundIn reports whether the window has lasted a round. Successes can come in
-// one burst at its end, so beside errors it must last a little longer.
-func (s *Sizer) roundIn() bool {
-	if s.window.bad > 0 {
-		return s.window.age() >= s.round+s.round/16
-	}
-	return s.window.age() >= s.round
-}
-
-func (s *Sizer) considerRest(now time.Duration) {
-	q, w := &s.search, &s.window
-	if w.bad > 0 {
-		s.refusals.cured = false
-	}
-	if s.considerErrors(now) || !s.enough(coarse) {
-		return
-	}
-	rested := q.rests == 0 || now >= q.restEnd
-	switch {
-	case q.eager && w.held > 0:
-		s.begin(coarse, now, whyMore)
-	case q.rests == 0 && w.age() >= promptTime && (w.saturated() || w.steady()) && w.slowsWithLoad():
-		s.beginHastily(int(w.heavy.concurrency()+1)/2, now, whySlows)
-	case q.rests == 0:
-		if w.age() >= firstTime && (s.outside && w.tasks >= float64(2*w.peak) || w.age() >= firstRounds*max(s.round, w.longRound())) {
-			s.experiment(now)
+	case s.state != rising && s.state != falling && s.slowsInACrowd():
+		// Little's law, with the latency of a task that met no crowd.
+		s.begin(falling, int(w.rate()*w.quickest+0.5), now, whySlows)
+	case s.state == starting:
+		s.observeStart(now)
+	case s.state == rising && q.measured.ramp:
+		s.observeRamp(now)
+	case s.state == rising && w.ramp && s.settling <= 0 && s.limit >= 2*q.best && !q.careful && !s.coarse && s.rampWins():
+		s.win(now, true)
+	case s.state == falling && s.fallFails():
+		s.judgeFall(now, false)
+	case w.ramp:
+		if ticked && (s.earlier <= 0 || s.settling < 0 && 2*w.age() > 3*s.round) {
+			s.window = window{from: now, to: now}
 		}
-	case !s.enough(fine):
-	case changed(w, &q.measured):
-		// This window straddles the change, so the next one is the baseline.
-		s.search = search{best: s.limit, eager: s.limit < s.ceiling}
-		s.window = window{from: now, to: now}
-	case rested:
-		s.experiment(now)
-	case w.age() >= q.restEnd-now:
-		// The rest's last window is the baseline, and may as well be long.
+	case !ticked || !s.measuredWell():
+	case s.state == rising:
+		s.judgeRise(now)
+	case s.state == falling:
+		c := compare(w, &q.measured)
+		s.judgeFall(now, c.slower() < 0 && c.longer < c.spread/4)
 	default:
-		q.measured, s.window = *w, window{from: now, to: now}
+		s.observeRest(now)
 	}
 }
 
-func changed(w, before *window) bool {
-	return before.tasks > 0 && (slower(w, before, upheaval) || slower(before, w, upheaval))
+func (s *Sizer) slowsInACrowd() bool {
+	w, by := &s.window, tuning.surely
+	if s.state == starting && s.settling <= 0 && s.limit < s.ceiling {
+		by = tuning.clearly // it is about to double
+	}
+	return s.search.rests == 0 && w.age() >= tuning.leastWindow && w.slowest > tuning.change*w.quickest &&
+		(w.saturated() || w.crowded() && w.peak > 2*tuning.narrowStart) && w.slowing.rises(by)
 }
 
-// considerErrors tries a lower limit if errors come with the load, and reports whether it did.
-func (s *Sizer) considerErrors(now time.Duration) bool {
-	w := &s.window
-	if s.search.rests > 0 && now < s.search.restEnd && w.badShare() <= 2*s.search.measured.badShare()+0.05 {
-		return false
-	}
-	if w.bad < 2*leastTasks || w.serving() < 1 {
-		return false
-	}
-	crowded := w.saturated() || w.steady()
-	if w.good == 0 {
-		// Errors can come by the thousand before the first success. The workers that
-		// have brought none then stand for what the backend can serve.
-		if !crowded || w.bad < float64(2*mostRounds*w.peak) || w.age() == 0 || w.serving() < float64(w.peak)/8 {
-			return false
-		}
-	} else if !s.roundIn() || !w.failsWithLoad() && (!crowded || !w.floods()) {
-		return false
-	}
-	return s.beginHastily(min(int(w.serving()+0.5), w.peak-1), now, whyFails)
-}
-
-// experiment tries a neighbouring limit for no reason but that time has passed.
-func (s *Sizer) experiment(now time.Duration) {
-	q, w := &s.search, &s.window
-	step := medium
-	if q.rests%2 == 0 {
-		step = fine
-	}
-	var began bool
+func (s *Sizer) observeStart(now time.Duration) {
+	w, q := &s.window, &s.search
 	switch {
-	case w.saturated() && w.good == 0 && s.limit > s.floor:
-		// A backend can be so overloaded that halving the load changes nothing.
-		began = s.beginAt(s.limit/(8<<(q.rests%2)), now, whyFewer)
-	case w.saturated() && w.badShare() > rareErrors && q.rests%2 == 0 && s.limit > s.floor:
-		began = s.beginAt(s.servingLimit(), now, whyFewer)
-	case w.saturated() && s.outside && q.rests == 0:
-		w.counted = true
-		began = s.beginAt(int(w.heavy.concurrency())/2, now, whyFewer)
-	case w.saturated() && (s.limit == s.ceiling || q.rests == 0):
-		began = s.begin(1.0/coarse, now, whyFewer)
-	case w.saturated() && q.rests%3 == 2 && s.limit > s.floor:
-		began = s.begin(1/medium, now, whyFewer)
-	case w.held > 0:
-		began = s.begin(step, now, whyMore)
-	}
-	if !began {
-		q.measured, s.window = *w, window{from: now, to: now}
-		if q.rests > 0 && w.held > 0 {
-			s.rest(now)
-		}
+	case s.settling > 0:
+	case s.settling > -s.limit && w.slowest > tuning.leastSamples*w.quickest && w.slowing.rises(0):
+		// A second round shows whether the quick ones were only the first to arrive.
+	case s.limit < s.ceiling && w.held > 0 && w.lasted():
+		s.round = w.round()
+		s.begin(rising, scale(s.limit, tuning.longestStep), now, whyMore)
+	case w.age() >= tuning.leastWindow && w.samples >= 3*float64(s.limit):
+		s.round, q.measured = w.round(), *w
+		s.rest(now, "")
+		q.rests--
 	}
 }
 
-// servingLimit is a lower limit that would leave out only the tasks that fail.
-func (s *Sizer) servingLimit() int {
-	return min(max(int(s.window.serving()+0.5), s.limit/8), s.limit-1)
-}
-
-// Computing tells the sizer that every task which runs wants a processor. That
-// needs no experiment, but tasks may wait as well, so it then looks upwards.
-func (s *Sizer) Computing(now time.Duration, running, procs int) {
-	now = s.clock(now)
-	q := &s.search
-	if s.limit != q.best || s.drain.on || s.limit <= s.clamp(procs) || s.computing && (running <= 2*procs || now < q.restEnd) {
-		return
+// measuredWell reports whether the window can tell the limit from the best one, or from its nearest neighbour.
+func (s *Sizer) measuredWell() bool {
+	w, gap := &s.window, math.Log(float64(scale(s.limit, tuning.finestStep))/float64(s.limit))
+	if s.state != steady {
+		gap = math.Abs(math.Log(float64(s.limit) / float64(s.search.best)))
 	}
-	s.running, s.heard, s.computing = running, now, true
-	s.moveTo(procs, now, whyComputing)
-	s.search = search{best: s.limit, eager: true}
-}
-
-func (s *Sizer) begin(factor float64, now time.Duration, why string) bool {
-	return s.beginAt(scale(s.limit, factor), now, why)
-}
-
-// beginAt starts a search with a trial of the given limit, unless that is the present one.
-func (s *Sizer) beginAt(trial int, now time.Duration, why string) bool {
-	if trial = s.clamp(trial); trial == s.limit {
-		s.search.eager = false
+	if w.age() < max(tuning.leastWindow, w.round()) || w.samples < max(float64(w.peak), tuning.leastSamples) {
 		return false
 	}
-	s.search = search{best: s.limit, measured: s.window, topRate: s.window.rate(), rests: s.search.rests, eager: s.search.eager}
-	s.try(trial, now, why)
-	return true
+	if s.round = w.round(); s.coarse && w.samples*gap < 2*float64(w.peak) && w.latency() < 2*s.tick.Seconds() {
+		return false // a tick holds a round more or less
+	}
+	// Uneven tasks need several rounds however many they are, as the quick ones end first.
+	variation := max(w.variation(), s.search.measured.variation())
+	return w.samples >= variation*max(25/(gap*gap), tuning.leastSamples*float64(w.peak)) || w.samples >= tuning.mostRounds*(float64(w.peak)+tuning.leastSamples) && w.age() >= 2*s.round
 }
 
-// beginHastily is beginAt before the present limit has had a whole window.
-func (s *Sizer) beginHastily(trial int, now time.Duration, why string) bool {
-	began := s.beginAt(trial, now, why)
-	s.drain.measures = began
-	return began
-}
-
-func (s *Sizer) try(trial int, now time.Duration, why string) {
-	s.search.step = float64(s.clamp(trial)) / float64(s.search.best)
-	s.moveTo(trial, now, why)
-}
-
-func (s *Sizer) considerTrial(now time.Duration) {
-	q, w := &s.search, &s.window
-	rising := s.limit > q.best
-	if rising && w.blames(float64(min(s.limit, w.peak)-q.best)) && (s.refusals.cured || w.bad >= 3 && w.worseBy(&q.measured.tally) > clearly) {
-		s.lose(now, false) // at once, as each error may be an item lost
+// begin starts a search with a trial of the given limit, or rests if that is the present one.
+func (s *Sizer) begin(direction state, limit int, now time.Duration, why string) {
+	s.search = search{best: s.limit, measured: s.window, topRate: s.window.rate(), quickest: s.window.quickest, rests: s.search.rests}
+	s.search.careful = s.state == falling || s.window.ramp && direction == falling
+	if limit = s.clamp(limit); limit == s.limit || limit > s.limit != (direction == rising) {
+		s.rest(now, "")
 		return
 	}
-	// A drop in rare errors takes a few of them to show, for which two rounds' work may be lost.
-	missed := q.measured.badShare() * (w.good + w.bad)
-	if !s.enough(q.step) || !rising && missed > 0 && missed < 8 && w.tasks*(1-q.step) < 2*w.concurrency() {
-		return
+	s.search.step = math.Exp(math.Abs(math.Log(float64(limit) / float64(s.limit))))
+	s.enter(direction, limit, now, why)
+}
+
+// try goes one step on from a limit. If there is no such step, it turns or rests.
+func (s *Sizer) try(direction state, from int, now time.Duration, why string) {
+	q := &s.search
+	q.step = min(q.step, tuning.longestStep)
+	limit, other := scale(from, q.step), falling
+	if direction == falling {
+		limit, other = scale(from, 1/q.step), rising
 	}
-	if wins, linear := s.judge(); wins {
-		s.win(now, linear && rising)
-	} else {
-		s.lose(now, linear)
+	switch limit = s.clamp(limit); {
+	case limit != from && limit != s.limit && q.step >= tuning.finestStep:
+		s.enter(direction, limit, now, why)
+	case q.turned:
+		s.rest(now, why)
+	default:
+		q.turned, q.bounded, q.step = true, false, tuning.finestStep*tuning.finestStep
+		s.try(other, q.best, now, why)
 	}
 }
 
+func (s *Sizer) rampWins() bool {
+	c := compare(&s.window, &s.search.measured)
+	return s.window.lasted() && c.spread > math.Log(tuning.longestStep)/2 && c.gain > tuning.rampPower*c.spread
+}
+
+// observeRamp judges a doubling by its first round, against the first round of the limit before.
+// That is too rough for finer steps, so a ramp that fails is followed by a trial of fewer.
+func (s *Sizer) observeRamp(now time.Duration) {
+	w, q := &s.window, &s.search
+	if w.samples == 0 {
+		return
+	}
+	q.quickest = min(q.quickest, w.quickest)
+	// One round of uneven tasks says little of throughput. But a backend that is full delays even the quickest.
+	delay := (w.quickestInACrowd - q.quickest) / max(q.measured.latency(), q.measured.concurrency()/q.measured.rate(), 1e-9)
+	over := s.settling <= 0 && w.lasted()
+	switch {
+	case over && w.held == 0 && delay < 1: // the limit is no longer in the way
+		q.best, q.measured = s.limit, *w
+		s.rest(now, "")
+	case over && (delay < tuning.gainPower || s.rampWins()):
+		s.win(now, true)
+	case w.age() >= tuning.leastWindow && (delay > tuning.longestStep && 2*w.samples >= float64(s.limit) || s.settling < -s.limit ||
+		over && w.rate()*tuning.change < q.measured.rate()):
+		served := int(max(w.rate(), q.topRate)*q.quickest + 0.5)
+		s.begin(falling, min(max(served, s.limit/tuning.narrowStart), scale(s.limit, 1/math.Sqrt(tuning.longestStep))), now, whyMoreUseless)
+	}
+}
+
+// fallFails reports whether the typical task is no quicker under the lower limit. A
+// round shows that, where the mean would take many if a few tasks are very slow.
+func (s *Sizer) fallFails() bool {
+	w, q := &s.window, &s.search
+	if w.samples < max(tuning.leastSamples, float64(s.limit)/2) || w.age() < tuning.leastWindow {
+		return false
+	}
+	now, variance := w.typical()
+	before, varianceBefore := q.measured.typical()
+	noise := math.Sqrt(max(variance, varianceBefore) * (1/w.samples + 1/q.measured.samples))
+	return before-now+tuning.clearly*noise < tuning.lossPower*math.Log(q.measured.concurrency()/float64(s.limit))
+}
+
+func (s *Sizer) judgeRise(now time.Duration) {
+	w, q := &s.window, &s.search
+	switch c := compare(w, &q.measured); {
+	case !w.saturated() && c.slower() <= 0: // the limit is no longer in the way
+		q.best, q.measured = s.limit, *w
+		s.rest(now, "")
+	case c.spread > 0 && c.gain > tuning.gainPower*c.spread+c.noise:
+		s.win(now, c.gain > tuning.linearPower*c.spread)
+	case c.spread > 0 && c.slower() <= 0 && s.limit == s.ceiling:
+		s.win(now, true)
+	case c.spread > 0 && c.slower() <= 0 && !q.bounded: // noise leaves it open, and will not further from the best
+		q.step, q.doubted = q.step*q.step, true
+		s.try(rising, s.limit, now, whyMore)
+	default:
+		s.lose(now, q.doubted, whyMoreUseless)
+	}
+}
+
+// judgeFall is told whether the tasks are any quicker for being fewer.
+func (s *Sizer) judgeFall(now time.Duration, quicker bool) {
+	w, q := &s.window, &s.search
+	c := compare(w, &q.measured)
+	switch {
+	case quicker && c.gain > tuning.lossPower*c.spread && w.rate() > tuning.leastShare*q.topRate:
+		s.win(now, false)
+	case !q.measured.ramp:
+		s.lose(now, !quicker || c.gain < tuning.linearPower*c.spread, whyFewerWorse)
+	case quicker: // the estimate was too low, and the best is cheaper to find from below
+		s.begin(rising, scale(s.limit, min(max(q.topRate/w.rate(), tuning.finestStep), tuning.longestStep)), now, whyMore)
+	default:
+		s.enter(starting, q.best, now, whyFewerWorse)
+		s.search = search{best: s.limit, rests: q.rests + 1}
+	}
+}
+
+// win makes the limit on trial the best. linear says that throughput kept up with it.
 func (s *Sizer) win(now time.Duration, linear bool) {
-	q := &s.search
-	step := q.step
-	if s.limit > q.best {
-		q.below, q.linear = q.best, linear
-		s.computing = s.computing && (!linear || q.step < coarse)
-		if linear && s.window.badShare() <= rareErrors && q.above-s.limit <= s.limit/8+1 && q.above > s.limit+1 {
-			q.above = 0 // the rate shows no sign of that bound, which may have been noise
-		}
-		if step *= step; !linear {
-			step = medium
-		}
-		step = min(max(step, medium), stride)
-	} else {
-		q.above, s.computing = q.best, s.computing || s.outside
-		if step = min(step*step, 1/medium); !s.outside {
-			step = max(step, 1.0/coarse)
-		}
-		step = max(step, 1.0/stride)
-	}
-	lessBad := s.limit < q.best && (s.window.worseBy(&q.measured.tally) < -likely || s.window.good == 0)
-	if lessBad {
-		q.topRate = 0 // that rate was of errors
-		s.refusals.cured = s.window.bad == 0
-		q.above = min(q.above, 2*s.limit)
-	}
-	q.best, q.measured, q.topRate = s.limit, s.window, max(q.topRate, s.window.rate())
-	q.refine, q.rests, q.eager = true, 0, false
-	s.refusals.cutting = false
-	if s.window.bad == 0 && step < 1 {
-		s.refusals.tolerated = 0
-	}
-	next := s.clamp(scale(q.best, step))
-	switch {
-	case step > 1 && q.above == 0 && next > q.best && s.window.held > 0:
-		s.try(next, now, whyMore)
-	case lessBad && s.window.bad > 0 && s.clamp(s.servingLimit()) > q.below && q.best > s.floor:
-		s.try(s.servingLimit(), now, whyFewer)
-	case step < 1 && !lessBad && q.below == 0 && next < q.best && s.window.saturated():
-		s.try(next, now, whyFewer)
-	default:
-		s.refine(now)
-	}
-}
-
-func (s *Sizer) lose(now time.Duration, linear bool) {
-	q := &s.search
-	if s.refusals.cutting && s.window.badShare() > manyRefusals && s.limit > max(q.best/4, s.floor) {
-		s.try(s.limit/4, now, whyRefused) // both limits may be far above what the backend takes
-		return
-	}
-	if s.refusals.cutting {
-		s.refusals = refusals{tolerated: max(q.measured.badShare(), s.window.badShare())}
-		defer func() { q.eager = q.best < s.ceiling && s.limit == q.best }() // an earlier cut may have been for nothing too
-	}
-	if s.limit < q.best {
-		q.below, q.linear = s.limit, linear
-		q.refine = q.refine || !linear && q.step < 1/medium/fine
-	} else if q.above = s.limit; q.eager && q.best > s.floor && q.measured.saturated() {
-		q.eager, q.refine = false, true
-		s.try(scale(q.best, 1.0/coarse), now, whyFewer)
-		return
-	} else if s.refusals.cured {
-		q.refine = true // errors show so soon that a closer look costs little
-	}
-	s.refine(now)
-}
-
-// refine tries the middle of the wider gap around the best limit, or rests.
-func (s *Sizer) refine(now time.Duration) {
-	q := &s.search
-	best := float64(q.best)
-	down, up := 1.0, 1.0
-	if q.below > 0 && q.best-q.below > 1 && !q.linear {
-		down = best / float64(q.below)
-	}
-	if q.above-q.best > 1 && q.measured.held > 0 {
-		up = float64(q.above) / best
+	q, why := &s.search, whyFewer
+	before := q.measured
+	q.step = math.Exp(math.Abs(math.Log(float64(s.limit) / float64(q.best))))
+	if s.state == rising {
+		why, q.turned = whyMore, linear
 	}
 	switch {
-	case !q.refine || max(down, up) <= finest:
-		s.moveTo(q.best, now, s.whyNot())
-		s.rest(now)
-	case up >= down:
-		s.tryBetween(scale(q.best, math.Sqrt(up)), now)
+	case q.bounded || s.state == rising && !linear:
+		q.step = math.Sqrt(q.step)
+	case q.measured.ramp && s.state == falling: // it came from an estimate, which is mostly near
+		q.step = tuning.finestStep * tuning.finestStep
 	default:
-		s.tryBetween(scale(q.best, 1/math.Sqrt(down)), now)
+		q.step *= q.step
 	}
+	if q.step < tuning.finestStep && !q.bounded {
+		q.step = tuning.finestStep
+	}
+	q.best, q.measured, q.topRate, q.rests, q.doubted = s.limit, s.window, max(q.topRate, s.window.rate()), 0, false
+	if s.limit == s.ceiling && s.window.quickest > 0 && compare(&s.window, &before).gain > 0 {
+		q.rests = 2 // half as many have just been tried
+	}
+	s.round = s.window.round()
+	s.try(s.state, q.best, now, why)
 }
 
-func (s *Sizer) tryBetween(trial int, now time.Duration) {
-	switch {
-	case s.limit != s.search.best:
-		s.try(trial, now, s.whyNot())
-	case trial > s.limit:
-		s.try(trial, now, whyMore)
-	default:
-		s.try(trial, now, whyFewer)
-	}
-}
-
-// whyNot says what was wrong with the limit that has lost its trial.
-func (s *Sizer) whyNot() string {
-	switch q := &s.search; {
-	case s.limit < q.best:
-		return whyFewerWorse
-	case s.window.badShare() > q.measured.badShare() || !s.enough(q.step): // only errors end a trial early
-		return whyMoreFailed
-	}
-	return whyMoreUseless
-}
-
-func (s *Sizer) rest(now time.Duration) {
+// lose looks nearer to the best limit, unless throughput is linear from there.
+func (s *Sizer) lose(now time.Duration, linear bool, why string) {
 	q := &s.search
-	each := max(fineTime, 2*q.measured.round())
-	rest := each * time.Duration(min(shortRest<<min(q.rests, 8), longRest))
-	if s.limit < s.ceiling {
-		rest = min(rest, max(longestRest, each*shortRest))
-	} else {
-		rest *= 2 // the only experiment left is a costly one
+	if q.step, q.bounded = math.Sqrt(math.Exp(math.Abs(math.Log(float64(s.limit)/float64(q.best))))), true; linear {
+		q.step = 1
 	}
-	q.rests, q.restEnd, q.eager = q.rests+1, now+rest, false
+	s.try(s.state, q.best, now, why)
+}
+
+func (s *Sizer) rest(now time.Duration, why string) {
+	q, round := &s.search, max(s.search.measured.round(), tuning.leastWindow)
+	rest := round * time.Duration(min(tuning.shortRest<<min(q.rests, 16), tuning.longRest))
+	if q.best < s.ceiling {
+		rest = min(rest, max(tuning.longestRest, round*time.Duration(tuning.shortRest)))
+	} else { // a trial of uneven tasks takes longer
+		rest = time.Duration(float64(rest) * min(1+3*q.measured.variation(), tuning.leastSamples))
+	}
+	q.rests, q.restEnd = q.rests+1, now+rest
+	s.enter(steady, q.best, now, why)
+}
+
+// observeRest follows each window of a steady limit.
+func (s *Sizer) observeRest(now time.Duration) {
+	w, q := &s.window, &s.search
+	switch known := q.measured.samples > 0; {
+	case known && !q.measured.ramp && math.Abs(compare(w, &q.measured).slower()) > math.Log(tuning.change),
+		known && q.measured.held == 0 && w.saturated() && s.limit < s.ceiling:
+		s.enter(starting, s.limit, now, "")
+		s.search = search{best: s.limit}
+	case now < q.restEnd && w.age() >= q.restEnd-now:
+		// The rest's last window is the next trial's baseline, and may as well be long.
+	case now < q.restEnd || w.held == 0:
+		q.measured, s.window = *w, window{from: now, to: now}
+	case s.limit < s.ceiling && (q.rests%3 != 2 || !w.saturated()):
+		s.begin(rising, scale(s.limit, tuning.finestStep), now, whyMore)
+		q.turned = true
+	case !w.saturated():
+		q.measured, s.window = *w, window{from: now, to: now}
+	case s.limit == s.ceiling:
+		s.begin(falling, scale(s.limit, 1/tuning.longestStep), now, whyFewer)
+	default:
+		s.begin(falling, scale(s.limit, 1/math.Sqrt(tuning.longestStep)), now, whyFewer)
+	}
 }

@@ -26,6 +26,8 @@ type world struct {
 	now    time.Duration
 	events list.Heap[func()]
 
+	tick time.Duration // of the clock that the sizer is shown
+
 	running, shown           int
 	served, failed, refusals int
 	busy                     time.Duration
@@ -42,34 +44,36 @@ func (w *world) after(d time.Duration, event func()) {
 	w.events.Push(int64(w.now+d), event)
 }
 
+func (w *world) clock() time.Duration { return w.now.Truncate(w.tick) }
+
 // run goes on for that long.
 func (w *world) run(lasting time.Duration, task call) {
 	var staff, watch func()
 	staff = func() {
-		if limit := w.sizer.Limit(); limit != w.shown && *trace {
+		if limit := w.sizer.limit; limit != w.shown && *trace && (w.sizer.state != cutting || w.sizer.errors.cohort.bad < 2) {
 			w.shown = limit
-			w.t.Logf("%8.1f ms: %3d, %s (%d served, %d failed, %d refused)", w.now.Seconds()*1e3, limit, w.sizer.Why(), w.served, w.failed, w.refusals)
+			w.t.Logf("%8.1f ms: %3d, %s (%d served, %d failed, %d refused)", w.now.Seconds()*1e3, limit, w.sizer.why, w.served, w.failed, w.refusals)
 		}
-		for w.running < w.sizer.Limit() {
+		for w.running < w.sizer.limit {
 			w.running++
-			sample := Sample{Start: w.now, Tasks: 1, Running: w.running}
+			sample := Sample{Start: w.clock(), Epoch: w.sizer.epoch, Tasks: 1, Running: w.running}
 			task(w, func(ok bool, refusals int) {
-				sample.End, sample.Refusals, sample.Peers = w.now, refusals, w.running
-				sample.Held = w.running >= w.sizer.Limit()
+				sample.End, sample.Refusals, sample.Peers = w.clock(), refusals, w.running
+				sample.Held = w.running >= w.sizer.limit
 				if ok {
 					w.served++
 				} else {
 					w.failed++
-					sample.Failed = 1
+					sample.Failed = true
 				}
-				w.sizer.Observe(sample)
+				w.sizer.Observe(&sample)
 				w.running--
 				staff()
 			})
 		}
 	}
 	watch = func() {
-		w.events.Push(int64(w.now+max(w.sizer.Waiting(w.now, w.running), ms)), watch)
+		w.events.Push(int64(w.now+max(w.sizer.Waiting(w.clock(), w.running), ms)), watch)
 		staff()
 	}
 	staff()
@@ -92,7 +96,7 @@ func complaining(w *world, done func(bool, int)) {
 			return
 		}
 		w.refusals++
-		w.sizer.Overloaded(w.now, w.running, false)
+		w.sizer.Overloaded(w.clock(), w.running, 1)
 		done(false, 1)
 	})
 }
@@ -108,7 +112,7 @@ func insisting(pause time.Duration) call {
 					return
 				}
 				w.refusals++
-				w.after(pause+w.sizer.Overloaded(w.now, w.running, refusals > 0), func() { try(refusals + 1) })
+				w.after(pause+w.sizer.Overloaded(w.clock(), w.running, refusals+1), func() { try(refusals + 1) })
 			})
 		}
 		try(0)

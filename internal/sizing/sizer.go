@@ -1,46 +1,21 @@
-// Package sizing decides how many tasks may run at once.
-//
-// The limit starts at the ceiling, and only evidence lowers it. A [Sizer] gets
-// that evidence from tasks as they finish. It reads no clock and starts nothing:
-// the same samples always give the same limits.
-//
-// It changes the limit as an experiment (search.go): it lets the tasks of the
-// old limit drain, measures a window (sample.go), and keeps the better limit.
-// Latency against a baseline would need no experiments, but a baseline drifts,
-// and tasks of mixed length look like congestion. Here latency and errors that
-// rise with the load only prompt an experiment, as a refusal does (refusal.go).
 package sizing
 
 import (
+	"cmp"
 	"math"
 	"time"
 )
 
-const (
-	// memory is how long a lowered limit lasts once it holds no work back.
-	memory = 5 * time.Second
+type state uint8
 
-	// A lowered limit doubles when nothing has finished for this long, or for
-	// stallRounds rounds. Tasks that were refused may be backing off, and get longer.
-	stallTime, refusedStallTime = 100 * time.Millisecond, time.Second
-	stallRounds                 = 4
-)
-
-// Reasons for a change of the limit, as users see them.
+// The package's comment says what these mean.
 const (
-	whyExpired     = "the evidence for a lower limit is old"
-	whyStalled     = "no task has finished for a while"
-	whyRefused     = "a backend refused work"
-	whyRecovered   = "the backend serves again"
-	whySlows       = "trying fewer: tasks take longer in a crowd"
-	whyFails       = "trying fewer: tasks fail more in a crowd"
-	whyComputing   = "tasks wait for a processor"
-	whyFewer       = "trying fewer"
-	whyMore        = "trying more"
-	whyMoreFailed  = "more workers brought errors"
-	whyMoreUseless = "more workers did no better"
-	whyFewerWorse  = "fewer workers did worse"
-	whyPaused      = "a pause cut the trial short"
+	starting state = iota
+	rising
+	falling
+	steady
+	cutting
+	outage
 )
 
 // A Sizer is a limit, with what has been learned on the way to it.
@@ -48,173 +23,143 @@ type Sizer struct {
 	floor, ceiling int
 	limit          int
 	why            string
+	state          state
+	epoch          uint32 // tells the tasks that began in this state from those before
 
-	window window
-	drain  drain
-	search search
+	window   window
+	settling int // samples to come before a round is over
+	earlier  int // tasks of the states before that still run
+	search   search
+	errors   errors
 
-	round    time.Duration // of the latest window that had one
-	moved    time.Duration // when the limit last changed
-	heard    time.Duration // when a task last finished or was refused
-	needed   time.Duration // when the limit last held work back
-	refusals refusals
-	running  int // tasks running at the latest news
-
-	// Many tasks have been in cgo or a subprocess, where only throughput shows whether they compute.
-	outside bool
-	askedAt time.Duration
-
-	computing bool // the runtime has shown that tasks compete, so more workers get no benefit of the doubt
+	round   time.Duration // of the latest window that had one
+	heard   time.Duration // when a task last finished or was refused
+	ended   time.Duration // when one last finished
+	needed  time.Duration // when the limit last held work back
+	tick    time.Duration // as in a window
+	coarse  bool          // a task has seemed to take no time
+	running int           // tasks running at the latest news
 }
 
-// A drain is the wait, after a change, for the tasks that started before it.
-type drain struct {
-	on, lowered bool
-	measures    bool // the change came in mid-round, so these tasks tell most about the old limit
-	left, quota int  // such tasks still running; finishes of any task to come before giving up on them
-}
-
-// New returns a Sizer whose limit is the ceiling.
-func New(floor, ceiling int, now time.Duration) *Sizer {
+// NewSizer returns one that starts at limit.
+func NewSizer(floor, limit, ceiling int, now time.Duration) *Sizer {
 	s := &Sizer{floor: floor, ceiling: ceiling}
-	s.forget(now, "")
+	s.restart(limit, now, "")
+	s.epoch = 0 // the tasks that run already are its first round
 	return s
 }
 
-// Limit is how many tasks may run at once.
-func (s *Sizer) Limit() int { return s.limit }
-
-// Why is the reason for the latest change.
-func (s *Sizer) Why() string { return s.why }
-
-// Inlined, it would put a whole Sizer on the small stack of every worker that might call it.
+// restart forgets all that has been learned.
 //
-//go:noinline
-func (s *Sizer) forget(now time.Duration, why string) {
-	*s = Sizer{floor: s.floor, ceiling: s.ceiling, limit: s.ceiling, why: why, moved: now, heard: now, needed: now}
-	s.window = window{from: now, to: now}
-	s.search = search{best: s.limit}
+//go:noinline // It would put a whole Sizer on the small stack of every worker that might call it.
+func (s *Sizer) restart(limit int, now time.Duration, why string) {
+	*s = Sizer{floor: s.floor, ceiling: s.ceiling, epoch: s.epoch, running: s.running, heard: now, ended: now - tuning.memory, needed: now}
+	s.enter(starting, limit, now, why)
+	s.search.best = s.limit
 }
 
-// SetCeiling moves the ceiling, and starts again from there.
-func (s *Sizer) SetCeiling(ceiling int, now time.Duration, why string) {
-	s.ceiling = ceiling
-	s.forget(now, why)
+// enter changes the state and the limit, and begins a new window.
+func (s *Sizer) enter(next state, limit int, now time.Duration, why string) {
+	if limit = s.clamp(limit); limit != s.limit {
+		s.limit, s.why, s.needed = limit, why, now
+	}
+	s.state, s.epoch, s.settling = next, s.epoch+1, max(s.running, limit)
+	s.earlier = s.running
+	s.window, s.errors.fresh = window{from: now, to: now, ramp: true}, share{}
 }
 
-// Interrupt drops what is being measured, as the work was stopped for a while.
-func (s *Sizer) Interrupt(now time.Duration) {
-	s.moveTo(s.search.best, now, whyPaused)
-	s.search = search{best: s.limit}
-	s.heard, s.needed = now, now
-}
+func (s *Sizer) clamp(limit int) int { return min(max(limit, s.floor), s.ceiling) }
 
 // Observe takes a sample into account.
-func (s *Sizer) Observe(sample Sample) {
+func (s *Sizer) Observe(sample *Sample) {
 	now := s.clock(sample.End)
-	s.Expire(sample.Start)
+	s.expire(sample.Start)
 	if sample.Held {
 		s.needed = now
 	}
-	if s.window.samples == 0 && !s.drain.on && s.limit == s.ceiling {
-		s.window.from = sample.Start // not the idle time before it
+	ticked, fresh, w := now > s.heard, sample.Epoch == s.epoch, &s.window
+	if ticked {
+		s.tick = min(cmp.Or(s.tick, now-s.heard), now-s.heard)
 	}
-	s.heard, s.running = now, sample.Peers-1
-	switch {
-	case s.refusals.outage:
-		s.observeOutage(sample)
-	case s.drain.on:
-		s.observeDrain(sample)
-	case sample.Start < s.moved && sample.spoiled() > 0: // an earlier limit's trouble
-	default:
-		s.window.add(sample)
-		if round := s.window.round(); s.window.good > 0 || round > s.round {
-			s.round = round
-		}
-		s.consider(now)
+	s.heard, s.ended, s.running = now, now, sample.Peers-1
+	if s.state == starting && w.finished == 0 && fresh {
+		w.from = sample.Start // not the idle time before it
 	}
-}
-
-func (s *Sizer) observeDrain(sample Sample) {
-	d, q := &s.drain, &s.search
-	d.quota--
-	if sample.Start < s.moved || sample.Start == s.moved && sample.Running > s.limit {
-		d.left--
-		if d.measures {
-			q.measured.add(sample)
-			s.round = max(s.round, q.measured.round())
-		}
-	} else if s.limit > q.best && s.refusals.cured && sample.spoiled() > 0 && 4*(sample.End-sample.Start) >= sample.End-s.moved {
-		s.lose(sample.End, false)
+	if s.running >= s.limit && !sample.bad() { // tasks of a higher limit are draining
+		s.round = max(s.round, (sample.End-sample.Start)/time.Duration(sample.Tasks))
+	}
+	s.coarse = s.coarse || sample.End == sample.Start
+	w.to, w.tick = now, s.tick
+	w.finished += float64(sample.Tasks)
+	if s.settling--; !fresh {
+		s.earlier--
+	}
+	if fresh || !w.ramp {
+		w.add(sample, s.limit)
+	}
+	if s.observeErrors(sample, now) {
 		return
 	}
-	patience := 2 * s.round
-	if d.measures && q.measured.good == 0 {
-		patience = max(patience, mostRounds*(s.moved-q.measured.from)) // the answers take longer than the errors so far
-	}
-	if d.left <= 0 || d.quota <= 0 && sample.End-s.moved >= patience {
-		if d.measures {
-			q.measured.dropRamp()
-			q.topRate = q.measured.rate()
-		}
-		s.drain = drain{}
-		s.window = window{from: sample.End, to: sample.End}
-	}
+	s.observeThroughput(sample, now, ticked)
 }
 
 // Waiting tells the sizer that the limit holds work back. It returns how soon
 // to say so again, if that goes on.
 func (s *Sizer) Waiting(now time.Duration, running int) time.Duration {
 	now = s.clock(now)
-	s.Expire(now)
-	s.needed = now
-	if running == 0 {
+	s.expire(now)
+	if s.needed, s.running = now, running; running == 0 {
 		s.heard = now
 	}
-	if s.limit < s.ceiling && now-s.heard >= s.patience() {
-		s.heard, s.running = now, running
-		s.moveTo(scale(s.limit, 2), now, whyStalled)
-		s.search = search{best: s.limit, eager: true}
-		s.refusals.cutting = false
+	patience := max(tuning.stall, tuning.stallRounds*s.round)
+	if s.limit < s.ceiling && now-s.heard >= patience {
+		s.Raise(scale(s.limit, 2), now, whyStalled)
 	}
-	return s.heard + s.patience() - now
+	return s.heard + patience - now
 }
 
-func (s *Sizer) patience() time.Duration {
-	if s.refusals.outage || s.refusals.cutting {
-		return max(refusedStallTime, stallRounds*s.round)
+// Raise lifts the limit, and has it look further up from there.
+func (s *Sizer) Raise(limit int, now time.Duration, why string) {
+	if s.clamp(limit) > s.limit {
+		s.heard = now
+		s.enter(starting, limit, now, why)
+		s.search = search{best: s.limit}
 	}
-	return max(stallTime, stallRounds*s.round)
 }
 
-// Expire drops a lowered limit that has held nothing back for a long time.
-func (s *Sizer) Expire(now time.Duration) {
-	idle := max(memory, stallRounds*s.round)
-	if now-s.heard > idle && s.limit == s.ceiling || now-s.needed > idle && s.limit < s.ceiling {
-		s.forget(now, whyExpired)
+// Interrupt drops what is being measured, as the work was stopped for a while.
+func (s *Sizer) Interrupt(now time.Duration) {
+	s.heard, s.needed = now, now
+	if s.state == rising || s.state == falling || s.state == starting {
+		s.enter(starting, s.search.best, now, whyPaused)
+	} else if s.state == steady {
+		s.enter(steady, s.limit, now, "")
+	}
+}
+
+// stale reports whether nothing has renewed the evidence for a long time.
+func (s *Sizer) stale(now time.Duration) bool {
+	since := s.heard
+	if s.limit < s.ceiling {
+		since = s.needed
+	}
+	return now-since > max(tuning.memory, tuning.stallRounds*s.round)
+}
+
+func (s *Sizer) expire(now time.Duration) {
+	if s.stale(now) {
+		s.restart(s.ceiling, now, whyExpired)
 	}
 }
 
 // clock keeps time from going back, as news can be held up on its way. If it has
 // gone far back, as from one synctest bubble to the next, the sizer starts again.
 func (s *Sizer) clock(now time.Duration) time.Duration {
-	if now < s.heard-memory {
-		s.forget(now, whyExpired)
+	if now < s.heard-tuning.memory {
+		s.restart(s.ceiling, now, whyExpired)
 	}
 	return max(now, s.heard)
 }
-
-// moveTo changes the limit, and begins a new window.
-func (s *Sizer) moveTo(limit int, now time.Duration, why string) {
-	limit = s.clamp(limit)
-	s.window = window{from: now, to: now}
-	if limit != s.limit {
-		s.drain = drain{on: s.running > 0, lowered: limit < s.limit, left: s.running, quota: s.running}
-		s.limit, s.why, s.moved, s.needed = limit, why, now, now
-	}
-}
-
-func (s *Sizer) clamp(limit int) int { return min(max(limit, s.floor), s.ceiling) }
 
 // scale multiplies a limit by a factor, and moves it by one at least.
 func scale(limit int, factor float64) int {

@@ -1,6 +1,7 @@
 package sizing
 
 import (
+	"flag"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -8,14 +9,33 @@ import (
 	"time"
 )
 
-// each runs a story for each size, in lockstep and with more and more jitter.
-func each(t *testing.T, sizes []int, story func(w *world, size int)) {
-	for _, size := range sizes {
-		for seed, jitter := range []float64{0, 0.02, 0.1, 0.3} {
-			t.Run(fmt.Sprintf("%d/jitter=%v", size, jitter), func(t *testing.T) {
-				random := rand.New(rand.NewPCG(uint64(seed), uint64(size)))
-				story(&world{t: t, random: random, jitter: jitter, sizer: New(1, defaultCeiling, 0)}, size)
-			})
+var seeds = flag.Int("seeds", 1, "how many seeds each story has")
+
+// A start is where the limit begins, and how many rounds the targets then allow for.
+type start struct {
+	name   string
+	limit  int
+	rounds time.Duration
+}
+
+var starts = []start{{"narrow", tuning.narrowStart, 600}, {"wide", tuning.ceiling, 6000}}
+
+// each runs a story from each start and for each size, in lockstep and with more and more jitter.
+func each(t *testing.T, sizes []int, story func(w *world, size int, rounds time.Duration)) {
+	for _, start := range starts {
+		for _, size := range sizes {
+			for i, jitter := range []float64{0, 0.02, 0.1, 0.3} {
+				for seed := range *seeds {
+					t.Run(fmt.Sprintf("%s/%d/jitter=%v/seed=%d", start.name, size, jitter, seed), func(t *testing.T) {
+						random := rand.New(rand.NewPCG(uint64(4*seed+i), uint64(size)))
+						rounds := start.rounds
+						if size >= 16 { // the start is then a small part of any run
+							rounds = starts[0].rounds
+						}
+						story(&world{t: t, random: random, jitter: jitter, sizer: NewSizer(1, start.limit, tuning.ceiling, 0)}, size, rounds)
+					})
+				}
+			}
 		}
 	}
 }
@@ -25,9 +45,17 @@ func (w *world) wantNear(best int, latency time.Duration) {
 	w.t.Helper()
 	share := float64(w.served) * latency.Seconds() / w.now.Seconds() / float64(best)
 	running := w.busy.Seconds() / w.now.Seconds()
-	w.t.Logf("%.0f%% of the best throughput, %.1f running, %d served, %d failed, %d refused", 100*share, running, w.served, w.failed, w.refusals)
+	report := w.t.Logf
 	if share < 0.85 || running > 2*math.Ceil(0.95*float64(best)) {
-		w.t.Errorf("want 85%% of the throughput of %d workers, with at most twice as many", best)
+		report = w.t.Errorf
+	}
+	report("%.0f%% of the throughput of %d workers, with %.1f running", 100*share, best, running)
+}
+
+func (w *world) wantBusy(share float64) {
+	w.t.Helper()
+	if running := w.busy.Seconds() / w.now.Seconds(); running < share*float64(tuning.ceiling) {
+		w.t.Errorf("%.1f running, want %.0f%% of %d", running, 100*share, tuning.ceiling)
 	}
 }
 
@@ -38,23 +66,26 @@ func (w *world) wantFew(what string, n int, share float64) {
 	}
 }
 
-var capacities = []int{8, 10, 12, 14, 16, 20, 24, 28, 33, 40, 48, 56}
+var capacities = []int{2, 3, 4, 5, 6, 7, 8, 9, 10, 12, 14, 16, 20, 24, 28, 33, 40, 48, 56}
 
 func TestBackendThatQueues(t *testing.T) {
-	each(t, append([]int{2, 3, 4, 6}, capacities...), func(w *world, slots int) {
-		latency := min(5*ms, time.Duration(slots)*ms/2)
-		w.backend = queueing(slots, latency)
-		w.run(3*time.Second, once)
-		w.wantNear(slots, latency)
+	each(t, capacities, func(w *world, slots int, rounds time.Duration) {
+		w.backend = queueing(slots, 5*ms)
+		w.run(rounds*5*ms, once)
+		w.wantNear(slots, 5*ms)
 	})
 }
 
 func TestBackendThatCollapses(t *testing.T) {
 	for _, latency := range []time.Duration{5 * ms, 50 * ms} {
 		t.Run(latency.String(), func(t *testing.T) {
-			each(t, capacities[2:], func(w *world, knee int) {
+			each(t, capacities, func(w *world, knee int, rounds time.Duration) {
 				w.backend = collapsing(knee, latency, 0)
-				w.run(600*latency, once)
+				if first := w.sizer.limit / knee; time.Duration(first*first) > rounds/8 {
+					// No limit can take back a first round whose last task alone lasts a sixth of the run.
+					rounds *= 4
+				}
+				w.run(rounds*latency, once)
 				w.wantNear(knee, latency)
 			})
 		})
@@ -62,9 +93,9 @@ func TestBackendThatCollapses(t *testing.T) {
 }
 
 func TestBackendThatCollapsesIntoTimeouts(t *testing.T) {
-	each(t, capacities, func(w *world, knee int) {
+	each(t, capacities, func(w *world, knee int, rounds time.Duration) {
 		w.backend = collapsing(knee, 20*ms, 50*ms)
-		w.run(20*time.Second, once)
+		w.run(rounds*20*ms, once)
 		w.wantNear(knee, 20*ms)
 		w.wantFew("errors", w.failed, 0.25)
 	})
@@ -73,10 +104,9 @@ func TestBackendThatCollapsesIntoTimeouts(t *testing.T) {
 func TestBackendThatRefuses(t *testing.T) {
 	for name, task := range map[string]call{"giving_up": complaining, "insisting": insisting(5 * ms), "hammering": insisting(0)} {
 		t.Run(name, func(t *testing.T) {
-			// With fewer slots the first round, which starts before any answer, alone is refused that often.
-			each(t, capacities[4:], func(w *world, slots int) {
+			each(t, capacities, func(w *world, slots int, rounds time.Duration) {
 				w.backend = refusing(slots, 5*ms, ms/2)
-				w.run(3*time.Second, task)
+				w.run(rounds*5*ms, task)
 				w.wantNear(slots, 5*ms)
 				w.wantFew("refusals", w.refusals, 0.05)
 			})
@@ -84,22 +114,21 @@ func TestBackendThatRefuses(t *testing.T) {
 	}
 }
 
-// Both 64 and 32 workers then meet mostly refusals, and a few answers cannot tell them apart.
 func TestBackendThatIsSlowToRefuse(t *testing.T) {
-	each(t, []int{4, 6, 8, 12, 16}, func(w *world, slots int) {
+	each(t, capacities, func(w *world, slots int, rounds time.Duration) {
 		w.backend = refusing(slots, 5*ms, 4*ms)
-		w.run(3*time.Second, complaining)
+		w.run(rounds*5*ms, complaining)
 		w.wantNear(slots, 5*ms)
-		w.wantFew("refusals", w.refusals, 0.1)
+		w.wantFew("refusals", w.refusals, 0.05)
 	})
 }
 
 func TestBackendThatAnswersItsExcessWithErrors(t *testing.T) {
 	for _, quick := range []time.Duration{2 * ms, 10 * ms, 50 * ms} {
 		t.Run(quick.String(), func(t *testing.T) {
-			each(t, capacities, func(w *world, slots int) {
+			each(t, capacities, func(w *world, slots int, _ time.Duration) {
 				w.backend = refusing(slots, 50*ms, quick)
-				w.run(time.Minute, once)
+				w.run(20*time.Second, once)
 				w.wantNear(slots, 50*ms)
 				w.wantFew("errors", w.failed, 0.25)
 			})
@@ -110,11 +139,18 @@ func TestBackendThatAnswersItsExcessWithErrors(t *testing.T) {
 func TestTroubleAtAnyLoadCostsFewWorkers(t *testing.T) {
 	for name, task := range map[string]call{"errors": once, "refusals": complaining} {
 		t.Run(name, func(t *testing.T) {
-			each(t, []int{0, 1, 5, 20, 40, 70}, func(w *world, percent int) {
+			percents := []int{0, 1, 5, 20, 40, 70}
+			if name == "errors" {
+				percents = append(percents, 90, 100)
+			}
+			each(t, percents, func(w *world, percent int, _ time.Duration) {
 				w.backend = sleeping(func(*world) time.Duration { return 50 * ms }, float64(percent)/100)
 				w.run(6*time.Second, task)
-				w.served += w.failed
-				w.wantNear(defaultCeiling, 50*ms)
+				share := 1 / 1.5
+				if percent <= 40 {
+					share = 0.85
+				}
+				w.wantBusy(share)
 			})
 		})
 	}
@@ -131,15 +167,40 @@ func TestUnevenTasksAreNotCongestion(t *testing.T) {
 		"two_kinds":   {0.51, func(r *rand.Rand) float64 { return 0.02 + 0.98*float64(r.IntN(2)) }},
 	} {
 		t.Run(name, func(t *testing.T) {
-			each(t, []int{2, 5, 10, 25, 50, 100}, func(w *world, millis int) {
+			each(t, []int{2, 5, 10, 25, 50, 100}, func(w *world, millis int, _ time.Duration) {
 				unit := float64(millis) * float64(ms)
 				w.backend = sleeping(func(w *world) time.Duration { return time.Duration(unit * c.latency(w.random)) }, 0)
-				w.run(3*time.Second, once)
-				if running := w.busy.Seconds() / w.now.Seconds(); running < 0.85*defaultCeiling {
-					w.t.Errorf("%.1f running, want 85%% of %d", running, defaultCeiling)
+				share := 0.85
+				if w.sizer.limit < tuning.ceiling && millis >= 50 {
+					share = 1 / 1.25 // a few dozen rounds are no sustained load, and the narrow start is allowed this
 				}
-				w.wantNear(defaultCeiling, time.Duration(unit*c.mean))
+				w.run(3*time.Second, once)
+				w.wantBusy(share)
 			})
 		})
+	}
+}
+
+// The clock of Windows may move only every 15.6 ms, so that most tasks seem to take no time.
+func TestCoarseClockChangesNothing(t *testing.T) {
+	const tick = 15625 * time.Microsecond
+	for _, latency := range []time.Duration{ms / 2, 5 * ms} {
+		for name, c := range map[string]struct {
+			backend func(size int) backend
+			sizes   []int
+		}{
+			"sleeps":    {func(int) backend { return sleeping(func(*world) time.Duration { return latency }, 0) }, []int{64}},
+			"queues":    {func(size int) backend { return queueing(size, latency) }, []int{3, 12}},
+			"collapses": {func(size int) backend { return collapsing(size, latency, 0) }, []int{6, 16}},
+			"fails":     {func(size int) backend { return refusing(size, latency, latency/10) }, []int{3, 12}},
+		} {
+			t.Run(name+"/"+latency.String(), func(t *testing.T) {
+				each(t, c.sizes, func(w *world, size int, rounds time.Duration) {
+					w.tick, w.backend = tick, c.backend(size)
+					w.run(max(rounds*latency, 3*time.Second), once)
+					w.wantNear(size, latency)
+				})
+			})
+		}
 	}
 }

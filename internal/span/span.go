@@ -53,9 +53,14 @@ func (s *Span) Left() uint64 {
 //
 // The owner raises Next and then reads End; the thief lowers End and then reads
 // Next. So if both want one index, at least one of them sees it, and the thief yields.
-func (s *Span) Steal() (begin, end uint64) {
+func (s *Span) Steal() (begin, end uint64) { return s.cut((s.Left() + 1) / 2) }
+
+// Recall is Steal for all that is left.
+func (s *Span) Recall() (begin, end uint64) { return s.cut(s.Left()) }
+
+func (s *Span) cut(n uint64) (begin, end uint64) {
 	end = s.End()
-	begin = end - (s.Left()+1)/2
+	begin = end - n
 	s.stolen.Store(s.end - begin)
 	if next := s.Next(); next > begin {
 		begin = min(next, end)

@@ -2,8 +2,8 @@ package sim
 
 import (
 	"errors"
-	"runtime/metrics"
 	"strconv"
+	"strings"
 	"unsafe"
 )
 
@@ -83,13 +83,12 @@ type gauge uint64
 
 func (g gauge) Uint64() uint64 { return uint64(g) }
 
-// Float64Histogram is empty, as if the collector never ran.
-func (gauge) Float64Histogram() *metrics.Float64Histogram { return new(metrics.Float64Histogram) }
-
 // Read stands in for metrics.Read, in a process that is quiet until Crowd is called.
 func Read(samples []Sample) {
 	for i := range samples {
-		samples[i].Value = gauge(1 + active.crowd)
+		if samples[i].Value = 0; strings.Contains(samples[i].Name, "/runn") {
+			samples[i].Value = gauge(1 + active.crowd)
+		}
 	}
 }
 
