@@ -74,3 +74,19 @@ func TestAWeek(t *testing.T) {
 `)
 	diagnoseIn(t, dir, ".", "--run", "AWeek").exits(0).printedThat(`"findings": []`, `"suspects": []`)
 }
+
+func TestDiagnoseLetsAFinalizerEndAGoroutine(t *testing.T) {
+	dir := moduleOf(t, "a_test.go", `package tool
+
+import ("runtime"; "testing")
+
+func TestCaches(t *testing.T) {
+	for range 30 {
+		stop := make(chan bool)
+		go func() { <-stop }()
+		runtime.AddCleanup(new([64]byte), func(stop chan bool) { close(stop) }, stop)
+	}
+}
+`)
+	diagnoseIn(t, dir, ".", "--run", "Caches").exits(0).printedThat(`"findings": []`, `"suspects": []`)
+}
