@@ -17,7 +17,7 @@ const firstStride, longestStride = 4, 128
 
 // A loop is the one allocation of a call that gets no help.
 type loop struct {
-	frame  sched.Frame // the caller's
+	frame  sched.LoopFrame // the caller's
 	scope  task.Scope
 	span   span.Span // the caller's
 	body   Body
@@ -98,7 +98,7 @@ func (l *loop) run(n int, outer *sched.Frame) error {
 	)
 	for stride := uint64(firstStride); ; stride = min(2*stride, longestStride) {
 		stop := min(next+stride, uint64(n))
-		next, err = l.body.runSpan(&l.frame, &l.span, next, stop)
+		next, err = l.body.runSpan(&l.frame.Frame, &l.span, next, stop)
 		if next < stop || err != nil || l.frame.Promoted() {
 			alone = false
 			return l.share(next, err, nil, outer)

@@ -46,7 +46,7 @@ type interval struct{ begin, end uint64 }
 
 func newShared(l *loop) *shared {
 	s := &shared{loop: l, n: l.span.End(), indexed: l.indexed, first: share{Span: &l.span}}
-	s.caller = s.InitLoop(&l.frame, l.opts, s)
+	s.caller = s.InitLoop(&l.frame.Frame, l.opts, s)
 	s.Begin(&l.scope)
 	begin, _ := l.span.Recall()
 	s.front.Store(begin)

@@ -41,7 +41,7 @@ type failure struct {
 func (c *Call) Begin(scope *task.Scope) {
 	c.scope = scope
 	if _, apart := c.source.(Impatient); c.drains && !apart {
-		c.family = familyOf(c.opts, c.sched.outer, &c.sched.family, c.sched.gate.Procs())
+		c.site.family = familyOf(c.opts, c.sched.outer, &c.sched.family, c.sched.gate.Procs())
 	}
 	if c.opts.Resized != nil {
 		c.crashed = c.CrashedLocked
@@ -169,7 +169,7 @@ func (c *Call) retire() {
 	s := c.sched
 	c.review()
 	c.heldNode.Remove()
-	c.family.forget(&c.Group)
+	c.site.family.forget(&c.Group)
 	if c.alerting {
 		c.alerting = false
 		s.alerts.Add(-1)

@@ -16,19 +16,29 @@ import (
 // pieces first. Only a loop that gets help, fails or is refused is promoted to a
 // Group, so most of a recursion costs one allocation a call and no lock.
 type Frame struct {
-	context.Context
-	sched  *Scheduler
-	poll   context.Context // can end without an alert, and is asked before each task; or nil
-	family *Family         // or nil
-	loop   Loop            // nil in a frame that began with its group
-
+	*site
 	stack    atomic.Pointer[lead]  // lists the frames that this is one of; nil in a worker's until a loop nests
-	group    atomic.Pointer[Group] // set once, under the scheduler's mutex
 	inner    atomic.Pointer[Frame] // the latest loop that a task of this frame called
 	leases   task.Leases
 	refusals atomic.Int32
-	depth    int32 // how many tasks this is nested in
 	ended    atomic.Bool
+}
+
+// A site is what the frames of one call have in common.
+type site struct {
+	context.Context
+	sched  *Scheduler
+	poll   context.Context       // can end without an alert, and is asked before each task; or nil
+	family *Family               // or nil
+	loop   Loop                  // nil for frames that began with their group
+	group  atomic.Pointer[Group] // set once, under the scheduler's mutex
+	depth  int32                 // how many tasks this is nested in
+}
+
+// A LoopFrame is the Frame of a loop's caller.
+type LoopFrame struct {
+	Frame
+	own site
 }
 
 // Walks along the frames of a recursion are cut short past this depth. Nearer
@@ -126,11 +136,12 @@ type Root struct {
 }
 
 // BeginRoot makes f the first frame of r. Its tasks get the context scope, which derives from ctx.
-func (f *Frame) BeginRoot(ctx, scope context.Context, opts *Options, loop Loop, r *Root) {
+func (f *LoopFrame) BeginRoot(ctx, scope context.Context, opts *Options, loop Loop, r *Root) {
+	f.site = &f.own
 	r.Init(ctx)
 	r.initGate(opts)
 	f.family = familyOf(opts, r.outer, &r.family, r.gate.Procs())
-	r.busy, r.stack.top = 1, f
+	r.busy, r.stack.top = 1, &f.Frame
 	f.Context, f.loop, f.sched, f.poll = scope, loop, &r.Scheduler, r.poll
 	f.setDepth(r.depth)
 	f.stack.Store(&r.stack)
@@ -143,7 +154,8 @@ func (f *Frame) setDepth(depth int32) {
 }
 
 // BeginNested is BeginRoot for a loop called by a task of outer. own is nil if outer adopts it.
-func (f *Frame) BeginNested(ctx, scope context.Context, opts *Options, loop Loop, outer *Frame, own *Family) {
+func (f *LoopFrame) BeginNested(ctx, scope context.Context, opts *Options, loop Loop, outer *Frame, own *Family) {
+	f.site = &f.own
 	if f.family = outer.family; own != nil {
 		f.family = familyOf(opts, outer, own, outer.sched.gate.Procs())
 	}
@@ -159,10 +171,10 @@ func (f *Frame) BeginNested(ctx, scope context.Context, opts *Options, loop Loop
 	}
 	last := outer.inner.Load()
 	// End marks outer and then reads its link, so one of the two sees the other.
-	if !last.over() || !outer.inner.CompareAndSwap(last, f) || outer.ended.Load() {
+	if !last.over() || !outer.inner.CompareAndSwap(last, &f.Frame) || outer.ended.Load() {
 		// This goroutine is not outer's, but one that its task started.
 		f.sched.Lock()
-		f.stack.Store(&lead{top: f})
+		f.stack.Store(&lead{top: &f.Frame})
 		f.poll = ctx
 		f.sched.Unlock()
 	}

@@ -2,6 +2,7 @@ package sched
 
 import (
 	"context"
+	"runtime/pprof"
 	"sync"
 	"sync/atomic"
 
@@ -27,19 +28,17 @@ type Source interface {
 type Group struct {
 	// Read for every task, and seldom written.
 	sched     *Scheduler
+	site      *site
 	opts      *Options
 	source    Source
 	ctx       context.Context // the call's or the pool's
-	base      context.Context // what the workers' frames derive from
-	poll      context.Context // as in Frame; nil if the group drains
-	depth     int32           // as in Frame
 	drains    bool            // its items start even when ctx has ended
 	room      atomic.Int64    // limit less active, or -1 while halted or paused; written under the mutex
 	searching atomic.Int32
 	closing   atomic.Bool  // no producer is worth waiting for
 	slots     atomic.Int32 // under Within, the tasks that hold one
 	lead      lead
-	family    *Family // or nil
+	own       site // unless it is a loop's
 
 	// Guarded by the scheduler's mutex.
 	limit          sizing.Limit
@@ -49,7 +48,7 @@ type Group struct {
 	finishedItems  uint64     // as far as Settle knows
 	idle           *Worker    // the first of those that have left, for reuse
 	few            [fewWorkers]*Worker
-	unused         []Worker
+	unused         []framedWorker
 	halted, paused bool
 	cancelled      bool // it drains, and its call has been stopped
 	finished       bool // its call has returned
@@ -70,18 +69,18 @@ const fewWorkers = 4
 // or not ctx has ended. Tasks' contexts derive from base.
 func (g *Group) Init(s *Scheduler, opts *Options, source Source, ctx, base context.Context) { //nolint:revive // they are kept, and govern no wait here
 	s.initGate(opts)
-	g.init(ctx, s, opts, source)
-	g.base, g.depth, g.drains, s.root = base, s.depth, true, g
-	if g.depth > deep {
+	g.own.Context, g.own.sched, g.own.poll, g.own.depth = base, s, s.poll, s.depth
+	g.own.group.Store(g)
+	g.init(ctx, &g.own, opts, source)
+	g.drains, s.root = true, g
+	if s.depth > deep {
 		ctx.Done() // as for a Frame
 	}
 }
 
 // InitLoop makes g the group of f's loop, and returns the worker that f's goroutine now is.
 func (g *Group) InitLoop(f *Frame, opts *Options, source Source) *Worker {
-	g.init(f.Context, f.sched, opts, source)
-	g.base, g.poll, g.depth = f.Context, f.poll, f.depth
-	g.family = f.family
+	g.init(f.Context, f.site, opts, source)
 	if opts.Resized != nil {
 		f.sched.root = g // such a loop never nests
 	}
@@ -92,8 +91,9 @@ func (g *Group) InitLoop(f *Frame, opts *Options, source Source) *Worker {
 	return w
 }
 
-func (g *Group) init(ctx context.Context, s *Scheduler, opts *Options, source Source) {
-	g.sched, g.opts, g.source, g.ctx = s, opts, source, ctx
+func (g *Group) init(ctx context.Context, at *site, opts *Options, source Source) {
+	s := at.sched
+	g.sched, g.site, g.opts, g.source, g.ctx = s, at, opts, source, ctx
 	g.lead.group, g.settled.L = g, &s.mu
 	g.workers = g.few[:0]
 	g.limit.Init(&opts.Options.Options, s.gate.Procs())
@@ -172,7 +172,11 @@ func (g *Group) Halted() bool { return g.halted }
 func (g *Group) ExpectNoMore() { g.closing.Store(true) }
 
 // Label gives the calling goroutine the group's profiler labels. It needs no lock.
-func (g *Group) Label() { g.sched.label(g.ctx) }
+func (g *Group) Label() {
+	if !g.sched.unlabelled() { // or else it keeps what it inherited from the caller's goroutine
+		pprof.SetGoroutineLabels(g.ctx)
+	}
+}
 
 // Wait returns when the workers have left, and no item is still to run.
 func (g *Group) Wait() {

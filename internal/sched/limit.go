@@ -119,7 +119,7 @@ func (g *Group) refused(nth int) (backoff time.Duration, outer context.Context) 
 	now := notify.Now()
 	g.resized(g.limit.Tell(now, func(s *sizing.Sizer) { backoff = s.Overloaded(now, max(g.active-int(g.searching.Load()), 1), nth) }))
 	g.Announce()
-	return backoff, g.base
+	return backoff, g.site.Context
 }
 
 // Announce tells the observer of changes of the limit, and gives up the mutex meanwhile.

@@ -33,6 +33,7 @@ type meter struct {
 	left, stride int32 // tasks until the next look at the clock, and since the last; 0 until it begins
 	tasks        int32 // in the sample before that
 	quick        bool
+	first        bool // the worker has just joined
 }
 
 func (m *meter) tiny() bool { return m.stride >= tinyStride }
@@ -83,7 +84,13 @@ func (w *Worker) Ran(n int) {
 }
 
 func (w *Worker) look() {
-	m, now := &w.meter, notify.Now()
+	m := &w.meter
+	if m.first && w.unwanted() { // most workers of a short call end here
+		m.first, m.tasks, m.left = false, m.stride, m.stride
+		return
+	}
+	now := notify.Now()
+	m.first = false
 	m.quick = cmp.Or(now-m.since, longestTick) < quickTask*time.Duration(m.done())
 	if now-m.since >= sampleTime || w.frame.refusals.Load() > 0 {
 		w.sample(now, false)
@@ -101,11 +108,16 @@ func (w *Worker) RanBadly() {
 	w.sample(notify.Now(), true)
 }
 
+// unwanted reports whether nothing waits for a worker, and so a sample would decide nothing.
+func (w *Worker) unwanted() bool {
+	g := w.group
+	return !g.lead.listed.Load() && !g.limit.Learning() && g.room.Load() > 0 && w.frame.refusals.Load() == 0
+}
+
 // sample ends the sample, whose last task may have failed.
 func (w *Worker) sample(now time.Duration, failed bool) {
 	g, s := w.group, w.group.sched
-	// In a short call nothing waits by now, and there is nothing to decide.
-	if g.opts.Fixed || !failed && !g.lead.listed.Load() && !g.limit.Learning() && g.room.Load() > 0 {
+	if g.opts.Fixed || !failed && w.unwanted() {
 		if w.frame.refusals.Load() > 0 {
 			w.frame.refusals.Store(0)
 		}
@@ -126,7 +138,7 @@ func (w *Worker) sample(now time.Duration, failed bool) {
 		s.askForLook(now)
 	}
 	surplus := s.gate.Narrow() && s.busy-s.retiring > s.gate.Width()
-	if surplus && !w.retiring && w.frame == &w.own && g.active-s.retiring > max(g.opts.MinWorkers, 1) {
+	if surplus && !w.retiring && !w.caller && g.active-s.retiring > max(g.opts.MinWorkers, 1) {
 		w.retiring = true
 		s.retiring++
 	}

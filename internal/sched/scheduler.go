@@ -37,6 +37,7 @@ type Scheduler struct {
 	busy     int           // goroutines that are working for a group, and not waiting for it to finish
 	retiring int           // workers that have been told to leave, and have not yet
 	launched time.Duration // when the latest spare was
+	joinedAt time.Duration // the time while a worker joins, which spares a reading of the clock; or 0
 	monitor  *monitor      // nil unless it runs
 
 	mu     sync.Mutex
@@ -143,7 +144,9 @@ func (s *Scheduler) launch() {
 		s.spareFn = s.spare
 	}
 	s.spares.Add(1)
-	s.launched = notify.Now()
+	if s.launched = s.joinedAt; s.launched == 0 {
+		s.launched = notify.Now()
+	}
 	go s.spareFn()
 }
 
@@ -175,7 +178,7 @@ func (s *Scheduler) spare() {
 		lateSpares.Add(-1)
 	}
 	g := s.admit(now)
-	for g != nil && g.active > 0 && !g.family.take() { // another scheduler came first
+	for g != nil && g.active > 0 && !g.site.family.take() { // another scheduler came first
 		g = s.admit(now)
 	}
 	if g == nil {
@@ -220,7 +223,7 @@ func (s *Scheduler) findInnermost() (innermost *Group) {
 			}
 			g = f.Promote()
 		}
-		if (innermost == nil || g.depth > innermost.depth) && g.review() {
+		if (innermost == nil || g.site.depth > innermost.site.depth) && g.review() {
 			innermost = g
 		} else if l.group == nil {
 			g.review()
@@ -239,22 +242,13 @@ func (s *Scheduler) findFree() *Group {
 	return nil
 }
 
-// label gives the calling goroutine the profiler labels of ctx. If no context
-// has any, it keeps what it inherited from the caller's goroutine.
-func (s *Scheduler) label(ctx context.Context) {
-	if s.noteLabels(ctx) {
-		pprof.SetGoroutineLabels(ctx)
-	}
-}
-
-func (s *Scheduler) noteLabels(ctx context.Context) bool {
+func (s *Scheduler) noteLabels(ctx context.Context) {
 	if !s.labelled.Load() {
 		pprof.ForLabels(ctx, func(string, string) bool {
 			s.labelled.Store(true)
 			return false
 		})
 	}
-	return s.labelled.Load()
 }
 
 // unlabelled reports whether no context of the scheduler's loops has profiler labels.

@@ -26,8 +26,8 @@ func (g *Group) free() int {
 // wanted is how many more workers could find a task.
 func (g *Group) wanted() int {
 	wanted := g.wantedAlone()
-	if wanted > 0 && g.active > 0 && g.family.full() {
-		if g.family.await(g); g.family.full() {
+	if wanted > 0 && g.active > 0 && g.site.family.full() {
+		if g.site.family.await(g); g.site.family.full() {
 			return 0
 		}
 	}
@@ -127,15 +127,16 @@ func (g *Group) join(now time.Duration) *Worker {
 	g.sched.busy++
 	g.updateRoom()
 	w.beginMeter(now, 1)
+	w.meter.first = true
 	g.overdue = max(g.overdue-1, 0)
 	w.Search()
 	if g.lead.node.Listed() {
 		g.sched.runq.PushBack(&g.lead.node, &g.lead) // groups take turns
 	}
 	g.source.Changed()
-	g.joining = 1 // it is about to enter a task, so the next spare may as well start under this lock
+	g.joining, g.sched.joinedAt = 1, now // it is about to enter a task, so the next spare may as well start under this lock
 	g.Staff()
-	g.joining = 0
+	g.joining, g.sched.joinedAt = 0, 0
 	return w
 }
 

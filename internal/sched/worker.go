@@ -1,7 +1,6 @@
 package sched
 
 import (
-	"context"
 	"slices"
 	"sync/atomic"
 
@@ -17,6 +16,7 @@ type Worker struct {
 	next  *Worker // among those that have left; guarded by the scheduler's mutex
 	id    int32
 
+	caller    bool // of a loop
 	searching bool
 	gated     bool // it holds its Runner's gate, and stays a searcher until it has let go
 	retiring  bool // the processors have workers enough without it
@@ -24,15 +24,19 @@ type Worker struct {
 
 	succeeded, failed atomic.Uint64
 	settled           uint64 // of those, by Settle; guarded by the scheduler's mutex
+}
 
-	own Frame // unused by a loop's caller, which brings one
+// A framedWorker is any but a loop's caller, which brings its Frame.
+type framedWorker struct {
+	Worker
+	own Frame
 }
 
 // NewPadded allocates a part of the worker with the given ID. Only workers that
 // can all run at once get cache lines of their own: the others mostly wait, and
 // a call that starts many is better served by small ones.
 func NewPadded[T any](g *Group, id int) *T {
-	if id > g.sched.gate.Procs() {
+	if id >= g.Procs() {
 		return new(T)
 	}
 	return &new(struct {
@@ -42,37 +46,32 @@ func NewPadded[T any](g *Group, id int) *T {
 }
 
 func (g *Group) newWorker(caller *Frame) *Worker {
-	w := g.allocate()
-	w.group, w.id, w.frame = g, int32(len(g.workers)), caller
-	if caller == nil {
-		w.frame = &w.own
-		w.own.Context, w.own.sched, w.own.poll, w.own.depth = g.base, g.sched, g.framePoll(), g.depth
-		w.own.family = g.family
-		w.own.group.Store(g)
+	var w *Worker
+	if caller != nil {
+		w = NewPadded[Worker](g, 0)
+		w.frame, w.caller = caller, true
+	} else {
+		framed := g.allocate()
+		w = &framed.Worker
+		w.frame, framed.own.site = &framed.own, g.site
 	}
+	w.group, w.id = g, int32(len(g.workers))
 	g.workers = Append(g.workers, w)
 	return w
 }
 
 // allocate makes the workers past GOMAXPROCS in batches, as those who come at all come in crowds.
-func (g *Group) allocate() *Worker {
+func (g *Group) allocate() *framedWorker {
 	id := len(g.workers)
-	if id <= g.sched.gate.Procs() {
-		return NewPadded[Worker](g, id)
+	if id < g.Procs() {
+		return NewPadded[framedWorker](g, id)
 	}
 	if len(g.unused) == 0 {
-		g.unused = make([]Worker, max(min(g.source.Backlog(), int(g.room.Load())+1, 4*id, keptWorkers), 1))
+		g.unused = make([]framedWorker, max(min(g.source.Backlog(), int(g.room.Load())+1, max(4*id, firstAhead), keptWorkers), 1))
 	}
 	w := &g.unused[0]
 	g.unused = g.unused[1:]
 	return w
-}
-
-func (g *Group) framePoll() context.Context {
-	if g.drains {
-		return g.sched.poll
-	}
-	return g.poll
 }
 
 // Append is append for a list that has an entry for each worker. There are
@@ -99,7 +98,7 @@ func (w *Worker) Work() {
 // Leave ends the goroutine's time as a worker.
 func (w *Worker) Leave() {
 	g, f, s := w.group, w.frame, w.group.sched
-	if f == &w.own {
+	if !w.caller {
 		f.End()
 		if last := f.inner.Load(); last != nil {
 			last.Unlink(f)
@@ -117,11 +116,11 @@ func (w *Worker) Leave() {
 		w.retiring = false
 		s.retiring--
 	}
-	if f == &w.own {
+	if !w.caller {
 		w.next, g.idle = g.idle, w
 	}
 	if g.active--; g.active > 0 {
-		g.family.give()
+		g.site.family.give()
 	}
 	s.busy--
 	s.gate.Left(s.busy)
@@ -138,7 +137,7 @@ func (w *Worker) Leave() {
 
 // MustLeave is checked before every task.
 func (w *Worker) MustLeave() bool {
-	return w.mustRest() || w.group.poll != nil && w.group.poll.Err() != nil
+	return w.mustRest() || !w.group.drains && w.frame.Interrupted()
 }
 
 func (w *Worker) mustRest() bool { return w.group.room.Load() < 0 || w.retiring }
