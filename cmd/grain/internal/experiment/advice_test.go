@@ -9,6 +9,7 @@ import (
 
 	"github.com/grain/grain/cmd/grain/internal/probe"
 	"github.com/grain/grain/cmd/grain/internal/result"
+	"github.com/grain/grain/cmd/grain/internal/runner"
 )
 
 // measurements are made-up samples, one for each round, by case.
@@ -71,6 +72,8 @@ func TestAdviceMeetsTheStandardOfAVerdict(t *testing.T) {
 			return around(1000)
 		})
 	}
+	near, micro := lengths(around), fourCores.calibratedTask(1000)
+	near[micro.name(loopKey, 4)], near[micro.name(goroutineKey, 4)] = rounds(1000), []float64{900, 1100, 1200, 1200, 1200, 1300, 1500}
 	once := func(v float64) []float64 { return []float64{v} }
 	for name, test := range map[string]struct {
 		topic string
@@ -102,7 +105,8 @@ func TestAdviceMeetsTheStandardOfAVerdict(t *testing.T) {
 		"the top of the sweep": {waiting, sweepOf(sleepJob, func(w float64) []float64 { return around(1e6 / w) }), `^at least 4,096\.`},
 		"single samples":       {waiting, sweepOf(sleepJob, func(w float64) []float64 { return once(1e6 / min(w, 512)) }), `^roughly 512\.`},
 		"a break-even":         {shortest, lengths(around), `^2 µs ±\d%\.`},
-		"a rough break-even":   {shortest, lengths(once), `^roughly 2 µs\.`},
+		"a break-even near a length that was measured": {shortest, near, `^1.27 µs \(867 ns to 1.67 µs\)\.`},
+		"a rough break-even":                           {shortest, lengths(once), `^roughly 2 µs\.`},
 	} {
 		if got := test.m.advised(fourCores, probe.Time, test.topic); !regexp.MustCompile(test.want).MatchString(got) {
 			t.Errorf("%s: %q does not match %s", name, got, test.want)
@@ -152,7 +156,7 @@ func TestVagueAdviceIsMeasuredFurtherOrLeftOut(t *testing.T) {
 		m    measurements
 		open string
 	}{
-		"Shortest task":       {breakEven, fourCores.calibratedTask(10_000).name(goroutineKey, 4)},
+		"Shortest task":       {breakEven, fourCores.calibratedTask(1000).name(goroutineKey, 4)},
 		"Cost of a goroutine": {measurements{spawnWaitGroup: append(around(300)[:6], 5000)}, spawnWaitGroup},
 		// Six rounds of seven show a large saving, so "none" would mislead.
 		"What reusing": {measurements{reuseNeither: around(2000), reuseObjects: append(around(500)[:6], 2500)}, reuseNeither},
@@ -164,8 +168,8 @@ func TestVagueAdviceIsMeasuredFurtherOrLeftOut(t *testing.T) {
 		if warnings := Document(set).Warnings; !strings.Contains(strings.Join(warnings, " "), topic) {
 			t.Errorf("%s is left out without a word: %q", topic, warnings)
 		}
-		if open := slices.Concat(openQuestions(fourCores, set)...); !slices.Contains(open, test.open) {
-			t.Errorf("%s: the second batch has %q, want %s", topic, open, test.open)
+		if open := openQuestions(fourCores, set); !slices.ContainsFunc(open, func(q runner.Question) bool { return q.Urgent && slices.Contains(q.Cases, test.open) }) {
+			t.Errorf("%s: the second batch has %v, want %s first", topic, open, test.open)
 		}
 	}
 }

@@ -31,7 +31,7 @@ func NewJob(p Plan, load func() (*result.Set, error)) runner.Job {
 		Resources: func() runner.Resources {
 			return runner.Resources{Memory: machine.FreeMemory(), Files: machine.MaxFiles()}
 		},
-		Open: func() ([][]string, error) {
+		Open: func() ([]runner.Question, error) {
 			set, err := load()
 			if err != nil {
 				return nil, err
@@ -48,24 +48,24 @@ func NewJob(p Plan, load func() (*result.Set, error)) runner.Job {
 // openQuestions returns the cases of each inconclusive claim, and of each piece of
 // advice that is in doubt. The controls are part of every verdict, so they are
 // measured along with them.
-func openQuestions(p Plan, set *result.Set) [][]string {
-	var open [][]string
+func openQuestions(p Plan, set *result.Set) []runner.Question {
+	var open []runner.Question
 	for _, e := range p.build() {
 		for _, c := range e.claims {
 			hopeless := p.quick() && newView(p, set).ask(c.moot) != "" // in the few rounds that are left
 			if e.judge(c, p, set).Verdict == verdict.Inconclusive && !hopeless {
-				open = append(open, append(c.rule.Cases(), allCores))
+				open = append(open, runner.Question{Cases: append(c.rule.Cases(), allCores)})
 			}
 		}
 		v := e.view(p, set)
 		for _, a := range slices.Concat(v.advice, v.asides) {
 			if len(a.open) > 0 {
-				open = append(open, a.open)
+				open = append(open, runner.Question{Cases: a.open, Urgent: a.text == ""}) // or it is left out
 			}
 		}
 	}
 	if len(open) > 0 {
-		open = append(open, []string{noiseA, noiseB})
+		open = append(open, runner.Question{Cases: []string{noiseA, noiseB}})
 	}
 	return open
 }

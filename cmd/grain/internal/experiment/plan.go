@@ -116,8 +116,8 @@ func (p Plan) quick() bool { return p.Size == Quick }
 func (p Plan) schedule() runner.Schedule {
 	const patience = 15 * time.Second
 	return pick(p,
-		runner.Schedule{Rounds: verdict.MinRounds, MoreRounds: 28, Allowance: 0, Budget: 56 * time.Second, Limit: 58 * time.Second, Patience: patience},
-		runner.Schedule{Rounds: verdict.MinRounds, MoreRounds: 53, Allowance: 250 * time.Millisecond, Budget: 335 * time.Second, Limit: 350 * time.Second, Patience: patience},
+		runner.Schedule{Rounds: verdict.MinRounds, MoreRounds: 28, Allowance: 0, Budget: 56 * time.Second, Reserve: time.Second, Limit: 58 * time.Second, Patience: patience},
+		runner.Schedule{Rounds: verdict.MinRounds, MoreRounds: 53, Allowance: 250 * time.Millisecond, Budget: 335 * time.Second, Reserve: 10 * time.Second, Limit: 350 * time.Second, Patience: patience},
 		runner.Schedule{Rounds: 10, MoreRounds: 20, Allowance: 30 * time.Second, Budget: 4 * time.Hour, Limit: math.MaxInt64, Patience: 4 * patience},
 	)
 }

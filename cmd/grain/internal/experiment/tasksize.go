@@ -113,7 +113,7 @@ func taskSize(p Plan) *experiment {
 			"For tasks of 45 µs and more, a few percent decide the verdict, so the two shapes take turns in one process. The turn with the median ratio is the sample for that round.",
 			"In article B, 1,000 and 5,000 square roots took 45 µs and 230 µs. They take far less today, so the lab also runs tasks that are calibrated to fixed lengths. A batch signals once, and grain.For writes each result to its own slot. " +
 				"Batches are judged on tasks of ten roots at P=1, and the task of 100 ns on all processors.",
-			"The break-even length is worked out from the longest calibrated task that is still too short, on the assumption that a goroutine costs the same at every length."},
+			"The break-even length is worked out from the longest calibrated task that is still too short, on the assumption that a goroutine costs the same at every length. Its interval comes from the calibrated task that is nearest to it."},
 		show: showTaskSize,
 	}
 	add := func(t sizedTask, key string, s shape, procs int) {

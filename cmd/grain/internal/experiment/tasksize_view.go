@@ -1,8 +1,10 @@
 package experiment
 
 import (
+	"cmp"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/grain/grain/cmd/grain/internal/probe"
@@ -103,34 +105,29 @@ func (l taskLength) headline() headline {
 }
 
 // breakEven returns the task length at which the time of a goroutine per task,
-// over that of the loop, falls to target. Its interval is where the ends of that
-// ratio's interval fall there.
+// over that of the loop, falls to target. Its interval comes from the measured
+// length that is nearest to it: one ten times away would multiply the noise.
 func (v *view) breakEven(procs int, target float64) taskLength {
-	var cases []string
-	ratios := map[time.Duration]result.Summary{}
-	for _, length := range taskLengths {
+	cases := func(length time.Duration) (goroutines, loop string) {
 		t := v.plan.calibratedTask(length)
-		ratios[length] = v.ratio(t.name(goroutineKey, procs), t.name(loopKey, procs))
-		if r := ratios[length]; r.HasInterval() && r.Low <= target && target < r.High || length == time.Microsecond {
-			cases = append(cases, t.name(goroutineKey, procs), t.name(loopKey, procs))
-		}
+		return t.name(goroutineKey, procs), t.name(loopKey, procs)
 	}
 	floor := 1 / float64(min(procs, v.plan.Cores))
-	along := func(value func(result.Summary) float64) float64 {
-		return crossing(func(length time.Duration) float64 { return value(ratios[length]) }, floor, target)
+	median := crossing(func(length time.Duration) float64 { return v.ratio(cases(length)).Median }, floor, target)
+	distance := func(length time.Duration) float64 { return math.Abs(math.Log(float64(length) / median)) }
+	nearest := slices.MinFunc(taskLengths, func(a, b time.Duration) int { return cmp.Compare(distance(a), distance(b)) })
+	goroutines, loop := cases(nearest)
+	ratio := v.ratio(goroutines, loop)
+	implied := func(r float64) float64 {
+		return max(float64(taskLengths[0]), float64(nearest)*(r-floor)/(target-floor))
 	}
-	length := result.Summary{
-		Median: along(func(s result.Summary) float64 { return s.Median }),
-		Low:    along(func(s result.Summary) float64 { return s.Low }),
-		High:   along(func(s result.Summary) float64 { return s.High }),
-		N:      ratios[taskLengths[0]].N,
+	length := result.Summary{Median: median, Low: min(median, implied(ratio.Low)), High: max(median, implied(ratio.High)), N: ratio.N}
+	for _, other := range taskLengths { // a length that is shown to be too short bounds it
+		if float64(other) < median && v.ratio(cases(other)).Low > target {
+			length.Low = max(length.Low, float64(other))
+		}
 	}
-	// An end beyond the lengths that have an interval makes this one wide, not unknown.
-	if math.IsNaN(length.High) && !math.IsNaN(length.Low) {
-		length.High = math.Inf(1)
-	}
-	length.Low, length.High = max(length.Low, float64(taskLengths[0])), min(length.High, float64(taskLengths[len(taskLengths)-1]))
-	return taskLength{fig(length, "ns", cases...)}
+	return taskLength{fig(length, "ns", goroutines, loop)}
 }
 
 // crossing takes ratio to be floor + cost/length, with the cost seen at the last

@@ -44,9 +44,14 @@ type Job struct {
 	ChildArgs func(group, name string) []string
 	// Resources is asked before each sample.
 	Resources func() Resources
-	// Open is called after the first batch. For each question that more samples
-	// may settle, it returns the names of the Key cases that it needs.
-	Open func() ([][]string, error)
+	// Open is called after the first batch, for what more samples may settle.
+	Open func() ([]Question, error)
+}
+
+// A Question is a result that is still in doubt.
+type Question struct {
+	Cases  []string // the names of the Key cases that it needs
+	Urgent bool     // it gets a few rounds before any other, and may use the Schedule's Reserve
 }
 
 type run struct {
@@ -103,12 +108,16 @@ func (r *run) takeAll(ctx context.Context) error {
 	if err := r.takeRounds(ctx, 1, r.Schedule.Rounds); err != nil {
 		return err
 	}
-	open, err := r.openQuestions()
+	urgent, open, err := r.openQuestions()
 	if err != nil {
 		return err
 	}
 	r.planned = true
-	r.Schedule.planSecondBatch(open, r.Schedule.Budget-time.Since(r.start)-r.timeLeft())
+	left := func() time.Duration { return r.Schedule.Budget - time.Since(r.start) - r.timeLeft() }
+	brief := r.Schedule
+	brief.MoreRounds = min(brief.MoreRounds, urgentRounds)
+	brief.planSecondBatch(urgent, left()+r.Schedule.Reserve)
+	r.Schedule.planSecondBatch(open, left())
 	if err := r.takeRounds(ctx, r.Schedule.Rounds+1, r.Schedule.Rounds+r.Schedule.MoreRounds); err != nil {
 		return err
 	}
@@ -231,17 +240,20 @@ func Cause(n result.Note) string { return n.Kind + ": " + quantity.ReplaceAllStr
 
 var quantity = regexp.MustCompile(`\d[\w.,]*( [kMGT]?B)?`)
 
-// openQuestions returns the open questions whose cases have had every round so far.
-func (r *run) openQuestions() ([][]*tally, error) {
+// openQuestions returns the open questions whose cases have had every round so
+// far. The urgent ones are in both lists.
+func (r *run) openQuestions() (urgent, all [][]*tally, err error) {
 	open, err := r.Open()
-	var questions [][]*tally
-	for _, names := range open {
-		question := slices.DeleteFunc(slices.Clone(r.all), func(t *tally) bool { return !slices.ContainsFunc(names, t.Measures) })
-		if !slices.ContainsFunc(question, func(t *tally) bool { return t.dropped || t.samples < r.Schedule.Rounds }) {
-			questions = append(questions, question)
+	for _, q := range open {
+		cases := slices.DeleteFunc(slices.Clone(r.all), func(t *tally) bool { return !slices.ContainsFunc(q.Cases, t.Measures) })
+		if slices.ContainsFunc(cases, func(t *tally) bool { return t.dropped || t.samples < r.Schedule.Rounds }) {
+			continue
+		}
+		if all = append(all, cases); q.Urgent {
+			urgent = append(urgent, cases)
 		}
 	}
-	return questions, err
+	return urgent, all, err
 }
 
 // timeLeft adds up the samples that are due. Until the second batch is planned

@@ -59,7 +59,7 @@ func newTestJob(cases ...Case) Job {
 		Schedule:  Schedule{Rounds: 2, MoreRounds: 3, Budget: time.Hour, Limit: time.Hour, Patience: time.Minute},
 		ChildArgs: func(_, name string) []string { return []string{childArg, name} },
 		Resources: func() Resources { return Resources{Memory: 1 << 30, Files: 100} },
-		Open:      func() ([][]string, error) { return nil, nil },
+		Open:      func() ([]Question, error) { return nil, nil },
 	}
 }
 
@@ -117,12 +117,23 @@ func TestAFaultCostsOnlyItsCase(t *testing.T) {
 
 func TestRoundsGoWhereTheyAreNeeded(t *testing.T) {
 	job := newTestJob(Case{Name: "Decided", Priority: Key}, Case{Name: "Open", Priority: Key}, Case{Name: "Extra"}, Case{Name: "Long", Priority: Once})
-	job.Open = func() ([][]string, error) { return [][]string{{"Open"}}, nil }
+	job.Open = func() ([]Question, error) { return []Question{{Cases: []string{"Open"}}}, nil }
 	set, _, _ := runJob(t.Context(), t, job)
 	wantRounds(t, set, "Decided", 1, 2)
 	wantRounds(t, set, "Open", 1, 2, 3, 4, 5)
 	wantRounds(t, set, "Extra", 1)
 	wantRounds(t, set, "Long", 6)
+}
+
+func TestOnlyUrgentQuestionsUseTheReserve(t *testing.T) {
+	job := newTestJob(Case{Name: "Open", Priority: Key}, Case{Name: "Urgent", Priority: Key})
+	job.Schedule.Budget, job.Schedule.Reserve = 0, time.Hour
+	job.Open = func() ([]Question, error) {
+		return []Question{{Cases: []string{"Open"}}, {Cases: []string{"Urgent"}, Urgent: true}}, nil
+	}
+	set, _, _ := runJob(t.Context(), t, job)
+	wantRounds(t, set, "Open", 1, 2)
+	wantRounds(t, set, "Urgent", 1, 2, 3, 4, 5)
 }
 
 func TestARunPastItsLimitEndsAndSaysSo(t *testing.T) {
@@ -138,9 +149,9 @@ func TestAnInterruptedRunKeepsItsSamples(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	job := newTestJob(Case{Name: "Open", Priority: Key})
-	job.Open = func() ([][]string, error) {
+	job.Open = func() ([]Question, error) {
 		cancel()
-		return [][]string{{"Open"}}, nil
+		return []Question{{Cases: []string{"Open"}}}, nil
 	}
 	set, failed, err := runJob(ctx, t, job)
 	if failed != 0 || !errors.Is(err, context.Canceled) {

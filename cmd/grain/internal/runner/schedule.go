@@ -12,6 +12,7 @@ type Schedule struct {
 	MoreRounds int           // the most in the second batch
 	Allowance  time.Duration // for each Extra case
 	Budget     time.Duration // the second batch takes only what is left of this
+	Reserve    time.Duration // beyond Budget, for urgent questions
 	Limit      time.Duration // on a machine too slow for this, cases get fewer samples
 	Patience   time.Duration // a child has this, and thirty times its Cost, to answer
 }
@@ -20,6 +21,9 @@ type Schedule struct {
 // least to the greatest, so one stray sample leaves a claim open; that of 10 can
 // spare one at each end.
 const fewestMore = 3
+
+// urgentRounds is how many more rounds an urgent question gets ahead of the others.
+const urgentRounds = 3 * fewestMore
 
 // A tally is a case and what has become of it so far.
 type tally struct {
@@ -86,7 +90,7 @@ func (s Schedule) planSecondBatch(open [][]*tally, left time.Duration) {
 			}
 			left -= cost
 			for _, t := range question {
-				t.limit = round
+				t.limit = max(t.limit, round)
 			}
 			return false
 		})
