@@ -9,9 +9,8 @@ import (
 )
 
 const (
-	// A request for items cannot be withdrawn: what is on its way would be
-	// dropped, and lie unclaimed for AckWait. So each is short, and is seen
-	// through to its end.
+	// A request for items cannot be withdrawn, as those on their way would lie
+	// unclaimed for AckWait. So each request is short, and runs to its end.
 	fetchWait = 250 * time.Millisecond
 
 	// A server delivers faster than it can sync acknowledgements. Waiting for it

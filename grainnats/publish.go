@@ -37,7 +37,9 @@ func (c *client) publish(ctx context.Context, stream string, msgs ...*nats.Msg) 
 			seqs, err := c.publishBurst(ctx, msgs[stored:end], req.progress)
 			if len(seqs) > 0 {
 				stored, seq = stored+len(seqs), seqs[len(seqs)-1]
-				if c.local != nil {
+				if c.local != nil && len(msgs[0].Data) == 0 { // an attempt's record
+					c.local.Ledger(stream).Note(ledger.Entry{Brief: ledger.Of(seqs...)})
+				} else if c.local != nil {
 					c.local.Ledger(stream).Note(ledger.Entry{Stored: ledger.Of(seqs...)})
 				}
 				if transient(err) { // this was progress, so the patience starts over

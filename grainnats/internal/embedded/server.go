@@ -165,18 +165,15 @@ func (s *Server) Fault() error { return s.current.Load().err() }
 // disk that is still full they would bring the server down again, and with it
 // the workers that can make room.
 func (s *Server) Admit(n int) error {
-	if err := s.Fault(); err != nil {
-		return err
-	}
 	s.probing.Lock()
 	defer s.probing.Unlock()
-	if s.lastFault != nil {
-		if err := s.folder.probe(n+spareRoom, s.lastFault); err != nil {
-			return err
+	err := s.Fault()
+	if err == nil && s.lastFault != nil {
+		if err = s.folder.probe(n+spareRoom, s.lastFault); err == nil {
+			s.lastFault = nil
 		}
-		s.lastFault = nil
 	}
-	return nil
+	return err
 }
 
 // Probe returns why the disk cannot be written, or nil if it can.

@@ -26,6 +26,7 @@ type Entry struct {
 	Stored Set `json:"stored,omitempty"`
 	Begun  Set `json:"begun,omitempty"` // a worker has started on these
 	Gone   Set `json:"gone,omitempty"`  // the server may have removed these
+	Brief  Set `json:"-"`               // these count as stored only from Close on, so removing them needs no sync
 
 	// Blind means that the server may have removed other messages too.
 	Blind bool `json:"blind,omitempty"`
@@ -35,6 +36,7 @@ type Entry struct {
 
 func (e *Entry) add(other Entry) {
 	e.Stored.Add(other.Stored...)
+	e.Brief.Add(other.Brief...)
 	e.Begun.Add(other.Begun...)
 	e.Gone.Add(other.Gone...)
 	e.Blind, e.Seal = e.Blind || other.Blind, cmp.Or(other.Seal, e.Seal)
@@ -92,13 +94,13 @@ func (l *Ledger) Note(e Entry) {
 	l.note(e)
 }
 
-// Commit adds an entry, and returns once it is on the disk. It does not hold up other entries.
+// Commit adds an entry, and syncs it if it frees the stream of an expected message.
 func (l *Ledger) Commit(e Entry) {
 	l.mu.Lock()
 	l.note(e)
-	file := l.file
+	file, matters := l.file, e.Blind || e.Gone.And(l.sum.Stored) != nil
 	l.mu.Unlock()
-	if file != nil && file.Sync() != nil {
+	if matters && file != nil && file.Sync() != nil {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		_ = l.rewrite() // see Ledger
@@ -138,6 +140,7 @@ func (l *Ledger) note(e Entry) {
 func (l *Ledger) Close(last Entry) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	last.Stored = l.sum.Brief
 	l.sum.add(last)
 	err := l.rewrite()
 	_ = l.file.Close() // it has no new entries
@@ -151,7 +154,8 @@ func (l *Ledger) rewrite() error {
 	}
 	_ = l.file.Close() // its entries are all written again
 	l.file = nil
-	l.sum.Stored, l.sum.Begun = l.sum.Stored.Minus(l.sum.Gone), l.sum.Begun.Minus(l.sum.Gone)
+	gone := l.sum.Gone
+	l.sum.Stored, l.sum.Brief, l.sum.Begun = l.sum.Stored.Minus(gone), l.sum.Brief.Minus(gone), l.sum.Begun.Minus(gone)
 	line, temporary := l.sum.line(), l.path+".new"
 	file, err := os.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err == nil {
