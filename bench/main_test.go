@@ -44,7 +44,7 @@ func TestMain(m *testing.M) {
 // childVariable holds the role and argument of a process that a benchmark started.
 const childVariable = "GRAIN_BENCH_CHILD"
 
-var childRoles = map[string]func(arg string) error{"spin": spinInChild, "memory": peakInChild}
+var childRoles = map[string]func(arg string) error{"spin": spinInChild, "memory": peakInChild, "program": programInChild}
 
 // inChild runs this program again in one of childRoles, and returns what it printed.
 func inChild(role string, arg int) ([]byte, error) {

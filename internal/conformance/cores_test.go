@@ -5,7 +5,6 @@ package conformance
 
 import (
 	"context"
-	"math"
 	"runtime"
 	"sync/atomic"
 	"testing"
@@ -33,21 +32,17 @@ func (c *computation) run(_ context.Context, i int) error {
 	return nil
 }
 
-// wantNearProcs fails unless work keeps few tasks running. It gets five tries,
-// as other processes can take the cores away, which looks like waiting.
+// wantNearProcs fails unless work keeps few tasks running.
 func wantNearProcs(t *testing.T, each time.Duration, work func(task)) {
 	t.Helper()
-	procs, mean := runtime.GOMAXPROCS(0), math.Inf(1)
-	for try := 0; try < 5 && mean > float64(2*procs); try++ {
-		c := computing(each)
-		work(c.run)
-		mean = float64(c.together.Load()) / float64(c.started())
-		t.Logf("%.1f running on %d processors", mean, procs)
-	}
+	c := computing(each)
+	work(c.run)
+	procs, mean := runtime.GOMAXPROCS(0), float64(c.together.Load())/float64(c.started())
+	t.Logf("%.1f running on %d processors", mean, procs)
 	wantAtMost(t, "mean of tasks running", mean, float64(2*procs))
 }
 
-// enoughFor gives a limiter more tasks than n. It starts no goroutines, and sees
+// enoughFor gives a limiter more tasks than n. It has no workers, and sees
 // that tasks compute only after the runtime has preempted a few.
 func enoughFor(name string, n int) int {
 	if name == "Limiter" || name == "ForWithin" {

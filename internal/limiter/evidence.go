@@ -104,29 +104,27 @@ func (l *Limiter) probe(now time.Duration) {
 		e.probing, e.probedAt = true, now
 		go l.runProbe(now)
 	case sizing.Overtaken(now-e.probedAt, e.took): // behind a crowd it could wait for a second
-		l.look(now, now-e.probedAt, true)
+		l.look(now, now-e.probedAt, sizing.Overtaking)
 	case sizing.Overdue(now-e.probedAt) && l.holdsBack():
-		l.look(now, now-e.probedAt, false)
+		l.look(now, now-e.probedAt, sizing.Task)
 	}
 }
 
 func (l *Limiter) runProbe(launched time.Duration) {
 	started := notify.Now()
 	notify.Yield()
-	now := notify.Now()
+	lag := notify.Now() - started
 	l.lock()
 	defer l.unlock()
-	l.evidence.probing = false
-	if l.holdsBack() {
-		l.look(now, now-started, false)
-	} else { // callers who have never waited are made to only if their own tasks do not block
-		l.look(now, min(started-launched, now-started), false)
+	if l.evidence.probing = false; !l.holdsBack() {
+		lag = min(lag, started-launched) // callers who have never waited are made to only if their own tasks do not block
 	}
+	l.look(notify.Now(), lag, sizing.Yielded)
 }
 
-func (l *Limiter) look(now, lag time.Duration, overtaken bool) {
+func (l *Limiter) look(now, lag time.Duration, by sizing.Looker) {
 	e := &l.evidence
-	e.lookAt = now + e.gate.Look(now, lag, l.used, overtaken)
+	e.lookAt = now + e.gate.Look(now, lag, l.used, by)
 	l.changed(l.limit.Follow(&e.gate))
 }
 

@@ -133,7 +133,7 @@ func (w *Worker) sample(now time.Duration, failed bool) {
 	}
 	due := s.gate.Finished(now, took, s.busy)
 	if m := s.monitor; m != nil && m.lookAt != notify.Forever && sizing.Overdue(now-m.lookAt) {
-		m.read(now, now-m.lookAt) // behind a crowd the monitor could wait for a second
+		m.read(now, now-m.lookAt, sizing.Task) // behind a crowd the monitor could wait for a second
 	} else if due && g.lead.listed.Load() {
 		s.askForLook(now)
 	}

@@ -69,13 +69,15 @@ func (m *monitor) look(before time.Duration) (now time.Duration) {
 	notify.Yield()
 	now = notify.Now()
 	s.Lock()
-	m.read(now, now-before)
+	lag := now - before
+	now = notify.Now()
+	m.read(now, lag, sizing.Yielded)
 	return now
 }
 
-func (m *monitor) read(now, lag time.Duration) {
+func (m *monitor) read(now, lag time.Duration, by sizing.Looker) {
 	s := m.s
-	if m.lookAt = now + s.gate.Look(now, lag, s.busy, false); s.gate.Open() {
+	if m.lookAt = now + s.gate.Look(now, lag, s.busy, by); s.gate.Open() {
 		m.lookAt = notify.Forever
 	}
 	s.restaff()

@@ -46,6 +46,7 @@ type gated struct {
 	base, step         int // the workers before the trials that are going on, and how many the last one added
 	nextTrial, pause   time.Duration
 	clearedTill        time.Duration // the workers were found not to be the load
+	fullAt             time.Duration // when the heap last was, or workers were added after that
 	nap, round         time.Duration
 }
 
@@ -168,7 +169,7 @@ func (g *Gate) HasMemory(now time.Duration, busy int) bool {
 			g.lookedAt = now
 		}
 	}
-	if g.limited < 0 || !g.more.heap.due(busy) || !g.heapIsFull(busy) {
+	if g.limited < 0 || !g.more.heap.due(busy) || !g.heapIsFull(now, busy) {
 		return true
 	}
 	g.lookedAt = now
@@ -194,13 +195,13 @@ func (g *Gate) readMemoryLimit() {
 }
 
 // heapIsFull closes the gate if so.
-func (g *Gate) heapIsFull(busy int) bool {
+func (g *Gate) heapIsFull(now time.Duration, busy int) bool {
 	used, live := g.more.heap.read(g.process, busy, g.state == full)
 	if used < tuning.nearLimit {
 		return false
 	}
 	g.close(full, int(float64(busy)*tuning.nearLimit/max(live, tuning.nearLimit)))
-	g.more.trying, g.more.step = false, 0
+	g.more.trying, g.more.step, g.more.fullAt = false, 0, now
 	return true
 }
 
@@ -238,36 +239,54 @@ func (g *Gate) Stale(now time.Duration) bool {
 	return g.state != open && (now-g.lookedAt).Abs() > tuning.calm
 }
 
-// Look reads the process, from a goroutine that has just yielded and waited lag
-// for a processor. Sleepers that woke together are asleep again by then. It
+// A Looker is who reads the process.
+type Looker uint8
+
+const (
+	// Yielded is a goroutine that has just done so. Sleepers that woke together are asleep again by then.
+	Yielded Looker = iota
+	// Task stands in for one that is Overdue.
+	Task
+	// Overtaking is a Task that has Overtaken one, and so does not block. A
+	// limiter's callers are then runnable before they hold a slot.
+	Overtaking
+)
+
+// Look reads the process, after a goroutine has waited lag for a processor. It
 // returns how soon to look again, if the gate is not open.
-//
-// overtaken says that tasks have run from start to end during that wait, so they
-// do not block. A limiter's callers then count as runnable before they hold a slot.
-func (g *Gate) Look(now, lag time.Duration, busy int, overtaken bool) (nap time.Duration) {
+func (g *Gate) Look(now, lag time.Duration, busy int, by Looker) (nap time.Duration) {
 	g.Refresh()
 	g.readMemoryLimit()
 	since := now - g.lookedAt
 	m, runnable := g.gauges(), g.runnable(now, busy)
-	// Tasks that allocate are parked in each cycle of the collector, and look as if they waited.
-	if cycles := g.process.Collections(); m.brief && m.cycles > 0 && time.Duration(cycles-m.cycles)*tuning.longNap >= since {
-		runnable, lag, m.cycles = max(runnable, busy), max(lag, tuning.longNap), cycles
-	} else {
-		m.cycles = cycles
+	if by != Yielded && !g.Outside() {
+		runnable++
 	}
-	m.brief = false
+	// Tasks that allocate are parked in each cycle of the collector, and look as if they waited.
+	cycles := g.process.Collections()
+	if m.brief && m.cycles > 0 && lag > 0 && time.Duration(cycles-m.cycles)*tuning.longNap >= since {
+		runnable, lag = max(runnable, busy), max(lag, tuning.longNap)
+	}
+	m.cycles, m.brief = cycles, false
 	m.nap = min(max(2*m.nap, tuning.shortNap), tuning.longNap)
 	late := lag > tuning.prompt || g.Outside() && !m.outside.blind && runnable >= g.Procs()
 	// The workers could be what is runnable.
-	own := runnable > g.Procs() && 4*runnable >= 3*busy && (overtaken || runnable <= busy+max(2*g.Procs(), busy/4)) &&
+	own := runnable > g.Procs() && 4*runnable >= 3*busy && (by == Overtaking || runnable <= busy+max(2*g.Procs(), busy/4)) &&
 		busy > g.Floor() && (g.state == computing || now >= m.clearedTill)
 	switch {
-	case g.limited > 0 && g.heapIsFull(busy):
+	case g.limited > 0 && g.heapIsFull(now, busy):
 	case g.state == open && late && own:
 		g.close(suspect, busy)
 	case g.state == open, g.state == suspect && !own:
 		g.state = open
-	case g.state == full || runnable < g.Procs() && !late:
+	case g.state == full && (now-m.fullAt).Abs() < min(m.round, tuning.longPause):
+		// A task may take its memory late, so each step waits for a round.
+	case g.state == full:
+		if m.fullAt = now; !m.heap.roomy() {
+			m.step = busy / 8
+		}
+		g.widen(busy, 0, true)
+	case runnable < g.Procs() && !late:
 		g.widen(busy, runnable, true)
 	case !own && g.swamped(now, lag, busy, runnable):
 	default:
@@ -319,7 +338,7 @@ func (g *Gate) widen(busy, runnable int, sure bool) {
 	m.step = min(max(2*m.step, g.Procs()-runnable, 1), max(busy, 1))
 	g.width, m.nap = int32(max(busy+m.step, g.Floor())), tuning.shortNap
 	switch {
-	case g.state == crowded, g.state == computing && m.step > max(tuning.narrowStart, g.Procs()), g.state == full && m.heap.roomy():
+	case g.state == crowded, m.step > max(tuning.narrowStart, g.Procs()) && (g.state != full || m.heap.roomy()):
 		g.state = open
 	default:
 		// A task that waits first shows only later that it computes, or allocates.

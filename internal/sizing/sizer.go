@@ -34,7 +34,6 @@ type Sizer struct {
 
 	round   time.Duration // of the latest window that had one
 	heard   time.Duration // when a task last finished or was refused
-	ended   time.Duration // when one last finished
 	needed  time.Duration // when the limit last held work back
 	tick    time.Duration // as in a window
 	coarse  bool          // a task has seemed to take no time
@@ -53,7 +52,7 @@ func NewSizer(floor, limit, ceiling int, now time.Duration) *Sizer {
 //
 //go:noinline // It would put a whole Sizer on the small stack of every worker that might call it.
 func (s *Sizer) restart(limit int, now time.Duration, why string) {
-	*s = Sizer{floor: s.floor, ceiling: s.ceiling, epoch: s.epoch, running: s.running, heard: now, ended: now - tuning.memory, needed: now}
+	*s = Sizer{floor: s.floor, ceiling: s.ceiling, epoch: s.epoch, running: s.running, heard: now, needed: now}
 	s.enter(starting, limit, now, why)
 	s.search.best = s.limit
 }
@@ -81,7 +80,7 @@ func (s *Sizer) Observe(sample *Sample) {
 	if ticked {
 		s.tick = min(cmp.Or(s.tick, now-s.heard), now-s.heard)
 	}
-	s.heard, s.ended, s.running = now, now, sample.Peers-1
+	s.heard, s.running = now, sample.Peers-1
 	if s.state == starting && w.finished == 0 && fresh {
 		w.from = sample.Start // not the idle time before it
 	}

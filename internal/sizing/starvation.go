@@ -17,8 +17,8 @@ type Starvation struct {
 
 // A mark is the tasks that would have been running at some moment, had the limit been the ceiling.
 type mark struct {
-	at           time.Duration
-	started, due uint64
+	at  time.Duration
+	due uint64
 }
 
 // Check is told how many tasks have started, and how many more could under the
@@ -26,14 +26,14 @@ type mark struct {
 func (s *Starvation) Check(now time.Duration, started uint64, waiting int, gate *Gate, limit *Limit) (overdue int, nap time.Duration) {
 	const marks = 3
 	if len(s.marks) == 0 || now-s.marks[len(s.marks)-1].at >= tuning.starving/marks {
-		s.marks = append(s.marks, mark{now, started, started + uint64(waiting)})
+		s.marks = append(s.marks, mark{now, started + uint64(waiting)})
 	}
 	for len(s.marks) > 1 && now-s.marks[0].at >= tuning.starving {
 		m := s.marks[0]
 		s.marks = s.marks[1:]
 		switch {
 		case m.due <= started:
-		case started > m.started && (gate.Full() || gate.Outside()), limit.Lowered() && limit.sizer != nil && limit.sizer.ended > m.at:
+		case gate.ended && gate.endedAt > m.at && (gate.Full() || gate.Outside() || limit.Lowered()):
 			// More would do harm, and tasks do end.
 		case gate.Full():
 			overdue = 1
