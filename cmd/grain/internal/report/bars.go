@@ -79,8 +79,9 @@ func newBarChart(p Plot, paints []paint) *barChart {
 				b.paint = paintHighlight
 			}
 			g.bars, g.highlight = append(g.bars, b), g.highlight || pt.Highlight
-			label := fit(pt.Label, boldStyle(paintInk), plotWidth)
-			chart.sideLabels = max(chart.sideLabels, boldStyle(paintInk).Width(label)+2*valueGap)
+			widest := boldStyle(paintInk)
+			label := fit(pt.Label, widest, plotWidth)
+			chart.sideLabels = max(chart.sideLabels, widest.Width(label)+2*valueGap)
 		}
 	}
 	if chart.sideLabels > maxSideLabel {

@@ -152,10 +152,10 @@ func (r *run) takeRounds(ctx context.Context, first, last int) error {
 func (r *run) keepToLimit() error {
 	for _, t := range r.Schedule.shed(r.all, r.Schedule.Limit-time.Since(r.start)) {
 		var err error
-		switch {
-		case t.Priority == Once:
+		if t.limit == 0 {
 			err = r.drop(t, Skipped, "would not end within the run's time limit; run its experiment alone")
-		case t.Priority == Key && !r.planned && !r.hurried:
+		}
+		if err == nil && t.Priority == Key && !r.planned && !r.hurried {
 			r.hurried = true
 			const text = "this machine is too slow or too busy for the run's time limit, so the longest cases got fewer samples; run fewer experiments at a time"
 			r.meter.Printf("%s: %s", Warning, text)

@@ -140,7 +140,8 @@ func TestARunPastItsLimitEndsAndSaysSo(t *testing.T) {
 	job := newTestJob(Case{Name: "Key", Priority: Key}, Case{Name: "Long", Priority: Once})
 	job.Schedule.Limit = 0
 	set, _, _ := runJob(t.Context(), t, job)
-	wantRounds(t, set, "Key", 1)
+	wantRounds(t, set, "Key")
+	wantNote(t, set, Skipped, "Key", "time limit")
 	wantNote(t, set, Warning, "", "too slow or too busy")
 	wantNote(t, set, Skipped, "Long", "time limit")
 }

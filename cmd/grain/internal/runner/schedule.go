@@ -101,9 +101,10 @@ func (s Schedule) planSecondBatch(open [][]*tally, left time.Duration) {
 // returns the cases that lost any. It looks at costs and never at results.
 //
 // The costliest go first, which saves the most claims, and Key cases last.
-// Every repeated case keeps one sample.
+// Every repeated case keeps one sample, until the time is up.
 func (s Schedule) shed(all []*tally, left time.Duration) (cut []*tally) {
 	due := func(t *tally) time.Duration { return time.Duration(t.remaining(s)) * t.cost() }
+	timeUp := left <= 0
 	for _, t := range all {
 		left -= due(t)
 	}
@@ -115,7 +116,7 @@ func (s Schedule) shed(all []*tally, left time.Duration) (cut []*tally) {
 			break
 		}
 		before := due(t)
-		if t.limit = t.samples; t.Priority != Once {
+		if t.limit = t.samples; t.Priority != Once && !timeUp {
 			t.limit = max(t.limit, 1)
 		}
 		if saved := before - due(t); saved > 0 {
