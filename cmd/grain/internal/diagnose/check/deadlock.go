@@ -29,12 +29,20 @@ func (j *judge) story(k *waitfor.Knot) Finding {
 		}
 	}
 	if root.Stack.Inner != nil && root.Stack.Inner.WithoutFunction() == f.WithoutFunction() {
-		f.say("%s here%s.", capital(stateOf(here)), waited(root))
+		inside := ""
+		if root.Wait() != nil && root.Stack.Call.Inside != "" {
+			inside = ", inside " + stack.ShortName(root.Stack.Call.Inside)
+		}
+		f.say("%s here%s%s.", capital(stateOf(here)), inside, waited(root))
 	} else {
 		f.say("This call has left %s behind, %s%s.", goroutines(total(here)), Doing(root), waited(root))
 	}
 	if w := root.Wait(); w != nil && !j.same(w.At, f.Place) {
-		f.cite(w.At, "%s blocks here.", function(w.At))
+		at := w.At
+		if root.Lock != nil {
+			at, _ = root.Code.Locker()
+		}
+		f.cite(at, "It blocks here, in %s.", function(at))
 	}
 
 	switch {
@@ -88,7 +96,8 @@ func (j *judge) queue(f *Finding, k *waitfor.Knot, others []*waitfor.Node) {
 
 // ownLock tells of goroutines that wait for a lock of the kind that they hold.
 func (j *judge) ownLock(f *Finding, k *waitfor.Knot) {
-	root, name := k.Root, k.Root.Lock.Name
+	root := k.Root
+	inner, name := root.Code.Locker()
 	hold := root.Code.Relocks()
 	sure := hold != nil
 	if !sure {
@@ -111,20 +120,20 @@ func (j *judge) ownLock(f *Finding, k *waitfor.Knot) {
 	case root.Lock.Read || hold.Read && slices.ContainsFunc(k.Beside, func(n *waitfor.Node) bool { return n.Lock != nil && n.Lock.Read }) && !sure:
 		if !hold.Read {
 			f.say("%s has held the write lock since %s, so it waits for itself.", agree(root.Count, "It", "One"), hold.At)
-			f.advise("", "Under the lock, have %s call a variant of %s that does not lock.", holder, function(root.Wait().At))
+			f.advise("", "Under the lock, have %s call a variant of %s that does not lock.", holder, function(inner))
 			break
 		}
 		f.say("%s held a read lock on it since %s. A writer has come in between: it waits for the first read lock, and the second waits for the writer.", agree(root.Count, "It has", "They have"), hold.At)
-		f.advise("", "Never read-lock %s twice. Have %s call a variant of %s that does not lock, or unlock before the call.", name, holder, function(root.Wait().At))
+		f.advise("", "Never read-lock %s twice. Have %s call a variant of %s that does not lock, or unlock before the call.", name, holder, function(inner))
 	case hold.Read && sure:
 		f.say("%s has held a read lock on it since %s, and a read lock cannot be upgraded.", agree(root.Count, "It", "Each"), hold.At)
 		f.advise(hold.Name+".RUnlock()\n"+name+".Lock() // and check again what was read", "Release the read lock first, or take the write lock from the start.")
 	case sure || root.Count == 1 && len(k.Beside) == 0:
 		f.say("%s has held %s since %s, so it waits for itself: Go's locks are not reentrant.", agree(root.Count, "It", "One"), hold.Name, hold.At)
-		if lapse != nil && holder == function(root.Wait().At) {
+		if lapse != nil && holder == function(inner) {
 			f.lapse(*lapse)
 		}
-		f.advise("", "Unlock %s before this, or have %s call a variant of %s that does not lock.", hold.Name, holder, function(root.Wait().At))
+		f.advise("", "Unlock %s before this, or have %s call a variant of %s that does not lock.", hold.Name, holder, function(inner))
 	default:
 		f.say("Each has held %s since %s, which is the lock that another waits for: they take the two in opposite orders.", hold.Name, hold.At)
 		f.advise(lockInOrder(hold.Name, name), "Take the two locks in one fixed order, such as that of their owners' IDs.")
@@ -151,7 +160,7 @@ func (j *judge) cycle(f *Finding, k *waitfor.Knot) {
 		}
 		switch {
 		case e.Hold != nil:
-			f.say("%s has been held since %s by %s.", from.Lock.Name, e.Hold.At, next)
+			f.say("%s has been held since %s by %s.", lockName(from), e.Hold.At, next)
 			f.cite(e.Hold.At, "%s is locked here, and is still held.", e.Hold.Name)
 		case e.Case != nil:
 			j.couldEnd(f, e, next, from == e.To)
@@ -223,7 +232,7 @@ func (j *judge) breakCycle(f *Finding, k *waitfor.Knot) {
 	case locks(root) && last.Hold != nil && last.Hold.Read && slices.ContainsFunc(k.Cycle, func(e waitfor.Edge) bool { return e.Hold == nil }):
 		f.advise("", "Never read-lock %s while it is read-locked: a writer that comes in between blocks both.", last.Hold.Name)
 	case locks(root) && last.Hold != nil:
-		f.advise("", "The two locks are taken in opposite orders. Take %s and %s in the same order everywhere, or release one before you take the other.", last.Hold.Name, root.Lock.Name)
+		f.advise("", "The two locks are taken in opposite orders. Take %s and %s in the same order everywhere, or release one before you take the other.", last.Hold.Name, lockName(root))
 	case last.Hold != nil:
 		adviseUnlock(f, last.Hold)
 	case f.Kind == kindExhausted:
@@ -282,6 +291,6 @@ func (j *judge) keptLock(f *Finding, root *waitfor.Node) {
 		for _, at := range bare {
 			f.cite(at, "This locks it without a deferred unlock, so a panic leaves it locked.")
 		}
-		f.advise("defer "+lock.Name+".Unlock()", "Look for a recovered panic in the log, and defer the unlock.")
+		f.advise("defer "+lockName(root)+".Unlock()", "Look for a recovered panic in the log, and defer the unlock.")
 	}
 }

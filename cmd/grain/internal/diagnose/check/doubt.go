@@ -122,7 +122,7 @@ func (j *judge) abandoned(n *waitfor.Node, k *waitfor.Knot) (doubt string, idle 
 		return "", false
 	case scope == source.Dropped && n.Listens() && w.MadeByMain() && w.FedByMain() && !n.Piled: // a test's own workers
 		return leftAtTheEnd, false
-	case scope == source.Dropped && j.LeakProfile && !n.Leaked && !n.Piled: // something still has it
+	case scope == source.Dropped && j.LeakProfile && !n.Leaked && !n.Piled && !w.Private(): // something still has it
 		return runItInstead, n.Count < waitfor.Crowd && !sends
 	case scope == source.Dropped, scope == source.Stored && !j.ending():
 		return "", false

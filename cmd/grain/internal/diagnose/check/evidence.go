@@ -33,6 +33,9 @@ func (e *Evidence) Graph() *waitfor.Graph {
 	if e.graph == nil && e.has(Stacks) {
 		if e.Ending != Unknown {
 			e.Source.Ran()
+			for _, d := range e.Dumps { // grain's own dump has all goroutines, be it one
+				d.Partial = d.Partial && (d.Count() > 1 || d.Cause != snapshot.Asked)
+			}
 		}
 		e.graph = waitfor.New(e.Dumps, e.Activity, e.Source, e.Ending == Hung)
 	}

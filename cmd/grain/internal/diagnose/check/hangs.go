@@ -79,9 +79,14 @@ func (j *judge) knot(k *waitfor.Knot) {
 	j.add(f, k.Nodes()...)
 }
 
+// stopped reports whether a finding says why the program has stopped.
+func (j *judge) stopped() bool {
+	return slices.ContainsFunc(j.found, func(f Finding) bool { return f.stops && !f.Suspect() })
+}
+
 // lastResort reports a program that is wholly stuck, if nothing else has.
 func (j *judge) lastResort() {
-	if !j.graph.Asleep || slices.ContainsFunc(j.found, func(f Finding) bool { return f.stops && !f.Suspect() }) {
+	if !j.graph.Asleep || j.stopped() {
 		return
 	}
 	for _, k := range j.graph.Knots {
@@ -119,10 +124,12 @@ func (j *judge) place(n *waitfor.Node) stack.Place {
 	var made *stack.Place
 	if s := n.Sample; s != nil && s.Created != nil && slices.Contains(s.Created.Owners, stack.User) {
 		made = s.Created.Inner
-	} else if s != nil && !s.Old && s.Group.Site != nil {
+	} else if s != nil && !s.Old && s.Group.Site != nil && j.Source.Users(s.Group.Site.Place) {
 		made = &s.Group.Site.Place
 	} else if n.Creator.Line > 0 && j.Source.Users(n.Creator) {
 		made = &n.Creator
+	} else if call, ok := n.Code.UsersCall(); ok {
+		made = &call
 	}
 	if inner := n.Stack.Inner; inner != nil && (slices.Contains(n.Stack.Owners, stack.User) || j.Source.Users(*inner)) {
 		return *inner

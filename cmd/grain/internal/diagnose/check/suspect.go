@@ -35,7 +35,7 @@ func (j *judge) suspect(n *waitfor.Node) {
 
 // cutOff reports whether the goroutine is a test that has been ended for taking too long.
 func (j *judge) cutOff(n *waitfor.Node) bool {
-	return n.Test() && (j.graph.Cause == snapshot.Timeout || j.Ending == Stopped && n.Long && n.Parked())
+	return n.Test() && !j.stopped() && (j.graph.Cause == snapshot.Timeout || j.Ending == Stopped && n.Long && n.Parked())
 }
 
 // sighting returns a suspect that says only where goroutines are.

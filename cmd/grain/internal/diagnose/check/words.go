@@ -43,9 +43,9 @@ func Doing(n *waitfor.Node) string {
 	case n.Lock != nil && n.Lock.Once:
 		return "waiting in " + n.Lock.Name + ".Do"
 	case n.Lock != nil && n.Lock.Read:
-		return "waiting to read-lock " + n.Lock.Name
+		return "waiting to read-lock " + lockName(n)
 	case n.Lock != nil:
-		return "waiting to lock " + n.Lock.Name
+		return "waiting to lock " + lockName(n)
 	case n.AwaitsTests():
 		return "waiting for a test"
 	case w == nil && n.Stack.Call.Inside != "":
@@ -71,6 +71,11 @@ func Doing(n *waitfor.Node) string {
 		source.Sends: "blocked sending on ", source.Receives: "blocked receiving from ", source.Joins: "waiting for ",
 		source.Listens: "waiting for a signal on ", source.Locks: "waiting to lock ",
 	}[w.Cases[0].Verb] + w.Cases[0].Name
+}
+
+func lockName(n *waitfor.Node) string {
+	_, name := n.Code.Locker()
+	return name
 }
 
 // state says what goroutines are at: "8 goroutines are blocked sending on results".
@@ -169,7 +174,7 @@ func (f *Finding) advise(code, format string, args ...any) {
 
 // offer sets the fix, if there is one and the finding has none yet.
 func (f *Finding) offer(fix *source.Fix) {
-	if fix == nil || f.Fix != nil {
+	if fix == nil || len(fix.Edits) == 0 || f.Fix != nil {
 		return
 	}
 	f.Fix = &Fix{Message: fix.Message}

@@ -130,9 +130,10 @@ func (c *claim) covers(f frame) bool {
 
 // surely reports whether a frame has the resource on every path to where it is.
 func (c *claim) surely(f frame) bool {
-	at := f.points[0].Instruction
-	return len(f.points) == 1 && flow.Precedes(c.at, at) &&
-		!slices.ContainsFunc(c.releases, func(r ssa.Instruction) bool { return r == at || flow.Leads(r, at, c.at) })
+	return !slices.ContainsFunc(f.points, func(p flow.Point) bool {
+		at := p.Instruction
+		return !flow.Precedes(c.at, at) || slices.ContainsFunc(c.releases, func(r ssa.Instruction) bool { return r == at || flow.Leads(r, at, c.at) })
+	})
 }
 
 // A Lapse is a path that leaves something undone.

@@ -19,7 +19,7 @@ import (
 type Fix struct {
 	Message string
 	Code    string // the gist of it, as Go
-	Edits   []Edit
+	Edits   []Edit // none if they would be to a dependency
 }
 
 // An Edit replaces the bytes from Start to End of a file.
@@ -40,12 +40,14 @@ func (d *draft) fix(code, format string, args ...any) *Fix {
 	if d.spoilt || len(d.edits) == 0 {
 		return nil
 	}
+	if slices.ContainsFunc(d.edits, func(e Edit) bool { return !d.files[e.File].users }) {
+		d.edits = nil
+	}
 	return &Fix{fmt.Sprintf(format, args...), code, d.edits}
 }
 
 func (d *draft) replace(from, to token.Pos, text string) {
 	file := d.positions.File(from)
-	d.spoilt = d.spoilt || !d.files[file.Name()].users
 	d.edits = append(d.edits, Edit{file.Name(), file.Offset(from), file.Offset(to), text})
 }
 

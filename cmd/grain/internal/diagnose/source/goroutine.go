@@ -234,3 +234,24 @@ func (g *Goroutine) reaches(s *flow.Search, skip int) bool {
 func (g *Goroutine) in(fn *ssa.Function) bool {
 	return slices.ContainsFunc(g.frames, func(f frame) bool { return f.points[0].Parent() == fn })
 }
+
+// UsersCall returns the line of the user's that leads to the goroutine's start in
+// a dependency, if there is only one.
+func (g *Goroutine) UsersCall() (at stack.Place, ok bool) {
+	if len(g.frames) == 0 {
+		return at, false
+	}
+	w, lines := g.world, map[stack.Place]bool{}
+	functions := []*ssa.Function{g.frames[len(g.frames)-1].points[0].Parent()}
+	for i := 0; i < len(functions); i++ {
+		for _, call := range w.Callers(functions[i]) {
+			if f := w.files[w.lineAt(call.Pos()).File]; f != nil && f.users {
+				at = w.place(call)
+				lines[at] = true
+			} else if !slices.Contains(functions, call.Parent()) {
+				functions = append(functions, call.Parent())
+			}
+		}
+	}
+	return at, len(lines) == 1
+}

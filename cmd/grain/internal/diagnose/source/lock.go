@@ -105,6 +105,9 @@ func (w *world) lockOps(fn *ssa.Function) (takes, releases []lockOp) {
 			for _, c := range inner.gives {
 				if op := c.op(); plain && !w.Spawns(call) && !slices.ContainsFunc(restored, op.meets) {
 					op.at, op.route = call, op.route.from(call)
+					if strings.HasSuffix(name, "Lock") { // a lock type of the program's own
+						op.name = w.operand(call.Pos())
+					}
 					takes = appendOp(takes, op)
 				}
 			}
@@ -169,9 +172,54 @@ func (w *Wait) Lock() *LockWait {
 	if !l.set.Known() || l.set.Has(flow.Type) {
 		return nil
 	}
-	takes := w.world.callsOn(l.set, slices.Concat(lockCalls, tryCalls)...)
-	l.strays, w.lock = w.world.Search(w.world.strayUnlocks(l.set), w.world.Always(takes), true), l
+	var takes []ssa.Instruction
+	for _, c := range l.claims() {
+		takes = append(takes, c.at)
+	}
+	l.strays, w.lock = w.world.Search(w.world.strayUnlocks(l.set), takes, true), l
 	return l
+}
+
+// claims returns all that take the lock, be it through a function that locks for its caller.
+func (l *LockWait) claims() (claims []*claim) {
+	w := l.wait.world
+	var functions []*ssa.Function
+	add := func(fn *ssa.Function) {
+		if !slices.Contains(functions, fn) {
+			functions = append(functions, fn)
+		}
+	}
+	for _, take := range w.callsOn(l.set, slices.Concat(lockCalls, tryCalls)...) {
+		add(take.Parent())
+	}
+	for i := 0; i < len(functions); i++ {
+		locks := w.locks(functions[i])
+		for _, c := range locks.claims {
+			if !c.set.Meets(l.set) {
+				continue
+			}
+			if claims = append(claims, c); slices.Contains(locks.gives, c) {
+				for _, call := range w.Callers(functions[i]) {
+					add(call.Parent())
+				}
+			}
+		}
+	}
+	return claims
+}
+
+// Locker returns the line that wants the lock which the goroutine waits for, and
+// its name there. A function that locks for its caller does not count.
+func (g *Goroutine) Locker() (at stack.Place, name string) {
+	at, name = g.Wait.At, g.Wait.Lock().Name
+	for i := 1; i < len(g.frames) && len(g.world.locks(g.frames[i-1].points[0].Parent()).gives) > 0; i++ {
+		for _, c := range g.world.locks(g.frames[i].points[0].Parent()).claims {
+			if c.at == g.frames[i].points[0].Instruction {
+				at, name = g.world.place(c.at), c.name
+			}
+		}
+	}
+	return at, name
 }
 
 // Same reports whether two waits may be for the same lock.
@@ -188,7 +236,9 @@ func (g *Goroutine) Holding(l *LockWait) *Hold {
 }
 
 // Unlocks reports whether the goroutine can release a lock that it has not taken in one of its frames.
-func (g *Goroutine) Unlocks(l *LockWait) bool { return g.reaches(l.strays, 0) }
+func (g *Goroutine) Unlocks(l *LockWait) bool {
+	return (g.Wait == nil || !g.Wait.Does(Locks) || !l.Same(g.Wait.Lock())) && g.reaches(l.strays, 0)
+}
 
 // Relocks returns the goroutine's hold on the very lock that it waits for, if
 // the source leaves no doubt of that.
@@ -199,15 +249,7 @@ func (g *Goroutine) Relocks() *Hold {
 	return g.hold(func(h Hold) bool {
 		r := routeOf(g.Wait.Cases[0].operand)
 		for i := 1; i <= h.frame; i++ {
-			f := g.frames[i]
-			call, ok := f.points[0].Instruction.(ssa.CallInstruction)
-			if f.deferred != nil {
-				call, ok = f.deferred, true
-			}
-			if _, global := r.root.(*ssa.Global); !global && (!ok || len(f.points) > 1) {
-				return false
-			}
-			r = r.from(call)
+			r = g.frames[i].lift(r)
 		}
 		return h.claim.resource == Lock && r.root != nil && r == h.claim.route && (h.claim.region == nil || h.claim.surely(g.frames[h.frame]))
 	})
@@ -216,12 +258,9 @@ func (g *Goroutine) Relocks() *Hold {
 // Lapses returns the paths that leave the lock held. That main returns with it is none.
 func (l *LockWait) Lapses() (lapses []Lapse) {
 	w := l.wait.world
-	for _, fn := range w.Functions {
-		locks := w.locks(fn)
-		for _, c := range locks.claims {
-			if c.set.Meets(l.set) && len(c.exits) > 0 && !slices.Contains(locks.gives, c) && !isMain(fn) {
-				lapses = append(lapses, w.lapse(c))
-			}
+	for _, c := range l.claims() {
+		if fn := c.at.Parent(); len(c.exits) > 0 && !slices.Contains(w.locks(fn).gives, c) && !isMain(fn) {
+			lapses = append(lapses, w.lapse(c))
 		}
 	}
 	return lapses
@@ -230,15 +269,25 @@ func (l *LockWait) Lapses() (lapses []Lapse) {
 // Bare returns the places that take the lock and then unlock it
 // without defer. A panic between the two leaves the lock held.
 func (l *LockWait) Bare() (places []stack.Place) {
-	w := l.wait.world
-	for _, take := range w.callsOn(l.set, lockCalls...) {
-		for _, c := range w.locks(take.Parent()).claims {
-			if c.at == take && len(c.defers) == 0 {
-				places = append(places, w.place(take))
-			}
+	for _, c := range l.claims() {
+		if len(c.defers) == 0 && len(c.releases) > 0 && c.calls() {
+			places = append(places, l.wait.world.place(c.at))
 		}
 	}
 	return places
+}
+
+// calls reports whether anything that may well panic happens while a claim is held.
+func (c *claim) calls() bool {
+	for instr := range c.region {
+		switch instr.(type) {
+		case *ssa.Call, *ssa.MapUpdate, *ssa.IndexAddr, *ssa.TypeAssert, *ssa.Send, *ssa.BinOp:
+			if !slices.Contains(c.releases, instr) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func isMain(fn *ssa.Function) bool {

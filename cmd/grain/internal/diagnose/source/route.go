@@ -75,3 +75,21 @@ func (r route) from(call ssa.CallInstruction) route {
 	}
 	return route{}
 }
+
+// lift returns a route of the frame's callee as the frame has it, or the zero
+// route if the calls of its line do not agree.
+func (f frame) lift(r route) (lifted route) {
+	if f.deferred != nil {
+		return r.from(f.deferred)
+	}
+	for i, p := range f.points {
+		call, ok := p.Instruction.(ssa.CallInstruction)
+		if _, global := r.root.(*ssa.Global); global {
+			return r
+		} else if !ok || i > 0 && r.from(call) != lifted {
+			return route{}
+		}
+		lifted = r.from(call)
+	}
+	return lifted
+}

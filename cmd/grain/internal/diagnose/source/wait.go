@@ -300,6 +300,11 @@ func (w *Wait) Open() bool {
 	return w.any(func(c *Case) bool { return c.Open || c.search != nil && c.search.FromOutside() })
 }
 
+// Private reports whether only the frames of goroutines can have what the wait is on.
+func (w *Wait) Private() bool {
+	return !w.any(func(c *Case) bool { return slices.ContainsFunc(c.set, func(o *flow.Origin) bool { return o.Shared }) })
+}
+
 // Shares reports whether two waits may be for the same channel, lock or WaitGroup.
 func (w *Wait) Shares(other *Wait) bool {
 	return w.any(func(c *Case) bool {

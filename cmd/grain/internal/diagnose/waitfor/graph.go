@@ -158,7 +158,7 @@ func (g *Graph) link() {
 	// reply that it has left out.
 	for _, n := range stuck {
 		n.For = slices.DeleteFunc(slices.Clone(n.For), func(e Edge) bool {
-			if e.Case == nil || e.To == n || !e.To.Listens() || e.Case.Verb == source.Sends || n.Listens() && !n.Essential() || n.Wait().Ranges() {
+			if e.Case == nil || e.To == n || !e.To.Listens() || e.To.Wait().Does(source.Sends) || e.Case.Verb == source.Sends || n.Listens() && !n.Essential() || n.Wait().Ranges() {
 				return false
 			}
 			peer := e.To.Code.Peer(e.Case)
