@@ -96,7 +96,10 @@ func (j *judge) presumed(k *waitfor.Knot) (doubt string, idle bool) {
 	case root.Piled && !w.Open():
 		return j.abandoned(root, k)
 	}
-	return runItInstead, !queued && !timedOut && !(k.Cycle != nil && k.Has(locks))
+	if doubt = runItInstead; j.Ending != Unknown {
+		doubt = lookAgain
+	}
+	return doubt, !queued && !timedOut && !(k.Cycle != nil && k.Has(locks))
 }
 
 // abandoned judges goroutines that nothing can wake, and that nothing essential
@@ -122,8 +125,9 @@ func (j *judge) abandoned(n *waitfor.Node, k *waitfor.Knot) (doubt string, idle 
 		return "", false
 	case scope == source.Dropped && n.Listens() && w.MadeByMain() && w.FedByMain() && !n.Piled: // a test's own workers
 		return leftAtTheEnd, false
-	case scope == source.Dropped && j.LeakProfile && !n.Leaked && !n.Piled && !w.Private(): // something still has it
-		return runItInstead, n.Count < waitfor.Crowd && !sends
+	case scope == source.Dropped && j.LeakProfile && !n.Leaked && !n.Piled && !w.Private() && !sends:
+		// Something still has the channel. Of a sender that is not known: the value that it sends may lead to it.
+		return watchGrowth, n.Count < waitfor.Crowd
 	case scope == source.Dropped, scope == source.Stored && !j.ending():
 		return "", false
 	case scope == source.Stored:

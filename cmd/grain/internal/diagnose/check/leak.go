@@ -39,7 +39,7 @@ func (j *judge) deserted(f *Finding, n *waitfor.Node) {
 			f.say("Its timer has been stopped, or its one value has been received already.")
 			f.advise("", "Do not wait for %s after Stop. Since Go 1.23 a timer needs no draining.", c.Name)
 		case c.Verb == source.Joins:
-			j.undone(f, c)
+			j.undone(f, n, c)
 		case c.OnContext():
 			j.uncancelled(f, c)
 		default:
@@ -49,8 +49,24 @@ func (j *judge) deserted(f *Finding, n *waitfor.Node) {
 	j.formerWakers(f, n)
 }
 
-func (j *judge) undone(f *Finding, c *source.Case) {
-	lapses := c.Lapses()
+// lapses returns the paths that may have left goroutines waiting. Where code is
+// shared by several channels or WaitGroups, those of the others are left out.
+func lapses(n *waitfor.Node, c *source.Case) []source.Lapse {
+	if !c.Ambiguous() {
+		return c.Lapses()
+	}
+	frames := append(slices.Clone(n.Stack.Frames), n.Creator)
+	if n.Sample != nil && n.Sample.Created != nil {
+		frames = append(frames, n.Sample.Created.Frames...)
+	}
+	outer := func(at stack.Place) string { name, _, _ := strings.Cut(at.Function, ".func"); return name }
+	return slices.DeleteFunc(c.Lapses(), func(l source.Lapse) bool {
+		return !slices.ContainsFunc(frames, func(at stack.Place) bool { return outer(at) == outer(l.At) })
+	})
+}
+
+func (j *judge) undone(f *Finding, n *waitfor.Node, c *source.Case) {
+	lapses := lapses(n, c)
 	for _, l := range lapses {
 		f.lapse(l)
 		f.advise(remedy(l), "Call %s on every path: defer it, or start the goroutine with %s.Go.", l.Missing, c.Name)
@@ -62,6 +78,10 @@ func (j *judge) undone(f *Finding, c *source.Case) {
 	}
 	switch {
 	case f.Advice != "":
+	case c.Ambiguous():
+		f.say("No goroutine is left that will call Done. Several WaitGroups come to this line, and grain cannot tell which it is.")
+		f.advise("", "Find the one whose count does not reach zero.")
+		return
 	case len(c.Peers) == 0:
 		f.say("Nothing calls Done on it.")
 	default:
@@ -100,7 +120,7 @@ func (j *judge) uncancelled(f *Finding, c *source.Case) {
 
 // unmatched tells of a channel or a sync.Cond whose other side has gone.
 func (j *judge) unmatched(f *Finding, n *waitfor.Node, c *source.Case) {
-	w, lapses := n.Wait(), c.Lapses()
+	w, lapses := n.Wait(), lapses(n, c)
 	closed := slices.ContainsFunc(c.Peers, func(p source.Peer) bool { return p.Verb == source.Closes })
 	selects := slices.IndexFunc(c.Peers, func(p source.Peer) bool { return p.Selects })
 	switch {
@@ -115,7 +135,7 @@ func (j *judge) unmatched(f *Finding, n *waitfor.Node, c *source.Case) {
 		f.advise("defer close("+c.Name+") // in the sender", "Close %s when the last item has been sent.", c.Name)
 	case c.Semaphore() && len(lapses) > 0:
 		f.say("Its slots are all taken, and nobody will give one back.")
-	case len(lapses) == 0 && selects >= 0:
+	case len(lapses) == 0 && selects >= 0 && !n.Listens():
 		f.say("The select at %s was to %s, but it can take another case and leave.", c.Peers[selects].At, task(c))
 	case len(lapses) == 0 && c.Verb == source.Sends && !slices.ContainsFunc(c.Peers, source.Peer.Loops):
 		f.say("More is sent than is received at %s.", peerPlaces(c))

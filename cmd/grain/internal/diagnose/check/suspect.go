@@ -97,6 +97,10 @@ func (j *judge) expected(n *waitfor.Node) bool {
 		return true
 	case slices.ContainsFunc(streams, n.In) && n.Op != stack.Send:
 		return true
+	case n.Op != stack.Send && n.Creator.Line > 0 && slices.ContainsFunc(j.graph.Nodes, func(m *waitfor.Node) bool {
+		return onNetwork(m) && 2*m.Count >= n.Count && (m.Creator.Function == n.Creator.Function || m.In(n.Creator.Function))
+	}): // a writer beside each connection's reader
+		return true
 	case w == nil:
 		return false
 	}

@@ -186,7 +186,7 @@ func (f *Finding) offer(fix *source.Fix) {
 // lapse tells of a path that leaves something undone.
 func (f *Finding) lapse(l source.Lapse) {
 	if len(l.Exits) == 0 {
-		f.say("After %s, %s never comes to %s.", l.At, function(l.At), l.Missing)
+		f.say("No %s follows the call at %s.", l.Missing, l.At)
 	} else {
 		f.say("At %s, %s leaves without %s.", list(l.Exits, "and"), function(l.At), l.Missing)
 	}

@@ -416,6 +416,19 @@ func (c *Case) Made() (places []stack.Place) {
 	return places
 }
 
+// Ambiguous reports whether several functions make what the case may be on.
+func (c *Case) Ambiguous() bool {
+	var maker *ssa.Function
+	for _, o := range c.set {
+		if o.At != nil && maker != nil && o.At.Parent() != maker {
+			return true
+		} else if o.At != nil {
+			maker = o.At.Parent()
+		}
+	}
+	return false
+}
+
 // OnContext reports whether the case waits for a context that has a cancel function.
 func (c *Case) OnContext() bool { return c.set.Has(flow.Context) }
 

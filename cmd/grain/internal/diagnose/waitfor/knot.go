@@ -53,7 +53,8 @@ func (g *Graph) tie() {
 		k := &Knot{Root: root, Cycle: cycle(root), Beside: slices.DeleteFunc(group, func(n *Node) bool { return n == root })}
 		if i := slices.IndexFunc(g.Knots, func(o *Knot) bool { return g.oneFault(o, k) }); i < 0 {
 			g.Knots = append(g.Knots, k)
-		} else if old := g.Knots[i]; rank(k.Root, nil) < rank(old.Root, nil) && k.Cycle == nil && old.Cycle == nil {
+		} else if old := g.Knots[i]; k.Cycle == nil && old.Cycle == nil &&
+			cmp.Or(cmp.Compare(old.Root.Proof, k.Root.Proof), cmp.Compare(rank(k.Root, nil), rank(old.Root, nil))) < 0 {
 			k.Beside, g.Knots[i] = append(k.Beside, old.Nodes()...), k
 		} else {
 			old.Beside = append(old.Beside, k.Nodes()...)
