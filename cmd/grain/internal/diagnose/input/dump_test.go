@@ -149,6 +149,13 @@ func TestACutDumpGivesWhatItHas(t *testing.T) {
 	}
 }
 
+func TestAFinalizerHasNoCreator(t *testing.T) {
+	const finalizer = "\ngoroutine 99 [chan send]:\nmain.free()\n\t/app/main.go:9 +0x1\nruntime.runFinalizers()\n\t/go/src/runtime/mfinal.go:272 +0x1\n"
+	if d := read(t, dump+finalizer)[0]; d.Cut {
+		t.Error("the dump counts as cut short")
+	}
+}
+
 func TestDumpsAreToldApart(t *testing.T) {
 	asleep := "fatal error: all goroutines are asleep - deadlock!\n\n" + dump[strings.Index(dump, "goroutine 1 gp"):]
 	var got []snapshot.Cause

@@ -3,6 +3,7 @@ package input
 import (
 	"bytes"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -212,13 +213,16 @@ func (p *parser) startDump() {
 	p.hasMain, p.missing, p.leaks = false, 0, false
 }
 
+// endOfStack matches the outermost functions of goroutines that have no creator.
+var endOfStack = regexp.MustCompile(`\nruntime\.(goexit|runFinalizers|runfinq|runCleanups)\n`)
+
 func (p *parser) endDump() {
 	d := p.dump
 	if d == nil {
 		return
 	}
 	// Every goroutine but the main one ends with its creator, unless that is the runtime.
-	if g := &p.g; g.open && !d.Profile && !g.whole && g.member.ID != 1 && !bytes.Contains(g.key, []byte("runtime.goexit")) {
+	if g := &p.g; g.open && !d.Profile && !g.whole && g.member.ID != 1 && !endOfStack.Match(g.key) {
 		d.Cut, g.open = true, false // half a stack would pass for another
 	}
 	p.endGoroutine()

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/grain/grain/cmd/grain/internal/diagnose"
 	"github.com/grain/grain/cmd/grain/internal/diagnose/check"
@@ -60,7 +61,9 @@ func bucketSection(run *diagnose.Run) report.Section {
 		if n.Minutes > 0 {
 			state += fmt.Sprintf(", %d min", n.Minutes)
 		}
-		if n.Creator.Line > 0 {
+		if strings.HasPrefix(n.Creator.Function, "sync.") {
+			creator = "WaitGroup.Go"
+		} else if n.Creator.Line > 0 {
 			creator = n.Creator.String()
 		}
 		row := report.Row{Highlight: stuck(run, n), Cells: []report.Cell{
