@@ -50,6 +50,8 @@ func (j *judge) story(k *waitfor.Knot) Finding {
 		j.unseen(&f, root)
 	case locks(root) && k.Cycle != nil && k.Cycle[0].Hold != nil && !slices.ContainsFunc(atRoot(k), func(n *waitfor.Node) bool { return !slices.Contains(here, n) }), root.Code.Relocks() != nil:
 		j.ownLock(&f, k)
+	case len(k.Cycle) == 1 && k.Cycle[0].Case != nil && !root.Wait().Loops && len(k.Cycle[0].Case.Lapses()) > 0:
+		j.deserted(&f, root) // an earlier call has kept what this one waits for
 	case k.Cycle != nil && f.Kind != kindLeak:
 		j.cycle(&f, k)
 	case locks(root):

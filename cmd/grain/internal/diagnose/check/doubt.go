@@ -121,6 +121,8 @@ func (j *judge) abandoned(n *waitfor.Node, k *waitfor.Knot) (doubt string, idle 
 			return "", false
 		}
 		return watchGrowth, n.Count < waitfor.Crowd
+	case sends && scope == source.Lasting && !queued && n.Code.Endless() && w.FedByMain() && len(w.Cases[0].Lapses()) == 0:
+		return "", true // a generator that main draws on
 	case n.Op == stack.Forever, queued && n.Stalled, sends && (n.Stalled || n.Piled), w.Alone() && (scope != source.Lasting || sends || !w.Loops):
 		return "", false
 	case scope == source.Dropped && n.Listens() && w.MadeByMain() && w.FedByMain() && !n.Piled: // a test's own workers

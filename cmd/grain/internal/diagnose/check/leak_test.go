@@ -29,7 +29,9 @@ func TestGoroutinesThatPileUp(t *testing.T) {
 		{"too few", func(p *program) { p.n, p.reason = 19, "select" }, ""},
 		{"idle workers", func(p *program) { p.n, p.gap, p.rest, p.reason = 500, us, time.Second, "chan receive" }, ""},
 		{"workers that take a while to start", func(p *program) { p.n, p.gap, p.rest, p.reason = 10_000, 20*us, time.Minute, "chan receive" }, ""},
-		{"in a pool", func(p *program) { p.reason, p.at = "chan receive", "github.com/panjf2000/ants.run /mod/ants/worker.go:1" }, ""},
+		{"in a pool", func(p *program) {
+			p.reason, p.at = "chan receive", "github.com/panjf2000/ants.run /mod/ants/worker.go:1"
+		}, ""},
 		{"on a connection in memory", func(p *program) { p.reason, p.at = "select", "main.(*pipeConn).Read:21" }, ""},
 		{"kept-alive connections", func(p *program) { p.reason, p.at = "select", "net/http.(*persistConn).writeLoop" }, ""},
 		{"asleep", func(p *program) { p.reason = "sleep" }, ""},

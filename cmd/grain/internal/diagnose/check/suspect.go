@@ -90,7 +90,7 @@ func (j *judge) expected(n *waitfor.Node) bool {
 	case n.Op == stack.Other, onNetwork(n), n.Stack.Call.By == stack.Grain, n.Stack.Call.By == stack.Pool && n.Stack.Inner == nil:
 		return true
 	case n.Op == stack.Sleep:
-		return n.Sample == nil || n.Sample.Wakes < 2
+		return !n.Code.Endless()
 	case n.Stack.Has(stack.Requesting):
 		return n.Stack.Has(stack.Preparing) && !n.In("net/http.(*Transport).getConn")
 	case n.Stack.Inner == nil && n.Stack.Call.By == stack.Std && !n.In("database/sql.") && !n.In("context."):

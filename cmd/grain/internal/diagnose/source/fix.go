@@ -230,20 +230,23 @@ func (c *Case) Room() *Fix {
 	if !ok {
 		return nil
 	}
-	var starts []ssa.Instruction
+	var starts, sends []ssa.Instruction
 	for _, u := range w.uses {
 		if u.verb != Sends || !w.Of(u.channel).Meets(c.set) {
 			continue
 		}
 		found := w.startsOf(u.instr, made.Parent(), 0)
-		if len(found) == 0 {
+		inTurn := func(other ssa.Instruction) bool {
+			return flow.Leads(other, u.instr, nil) || flow.Leads(u.instr, other, nil)
+		}
+		if len(found) == 0 || u.instr.Parent() != made.Parent() && slices.ContainsFunc(sends, inTurn) {
 			return nil
 		}
-		starts = append(starts, found...)
+		starts, sends = append(starts, found...), append(sends, u.instr)
 	}
 	fixed, terms := 0, []string(nil)
 	for i, start := range starts {
-		if slices.Index(starts, start) < i { // two sends of one goroutine are taken for alternatives
+		if slices.Index(starts, start) < i { // two sends of one goroutine are alternatives
 			continue
 		}
 		rounds := w.rounds(start, made)

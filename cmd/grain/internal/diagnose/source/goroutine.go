@@ -255,3 +255,15 @@ func (g *Goroutine) UsersCall() (at stack.Place, ok bool) {
 	}
 	return at, len(lines) == 1
 }
+
+// Endless reports whether the goroutine is in a loop that has no way out.
+func (g *Goroutine) Endless() bool {
+	return slices.ContainsFunc(g.frames, func(f frame) bool { return !flow.Walk(f.points[0], nil, atReturn) })
+}
+
+func atReturn(instr ssa.Instruction) flow.Step {
+	if _, ok := instr.(*ssa.Return); ok {
+		return flow.Halt
+	}
+	return flow.Next
+}

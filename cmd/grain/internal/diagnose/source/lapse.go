@@ -58,6 +58,9 @@ func (c *Case) skipping(p Peer, peers []Peer) Lapse {
 			start = flow.After(instr)
 		}
 	}
+	if waits := c.wait.instr; waits.Parent() == fn && !c.wait.Loops && flow.Precedes(waits, p.instr) {
+		start = flow.After(waits) // it takes a token, and is to put it back
+	}
 	var own []ssa.Instruction
 	for _, other := range peers {
 		if other.instr.Parent() == fn {

@@ -390,12 +390,7 @@ func (w *Wait) TicksOn() bool {
 		n, _ := test.Y.(*ssa.Const)
 		return index == nil || n == nil || index.Index != 0 || any(index.Tuple) != any(w.instr) || w.Cases[n.Int64()].Ticks
 	}
-	return w.Ticks() && !flow.Walk(flow.After(w.instr), follow, func(instr ssa.Instruction) flow.Step {
-		if _, ok := instr.(*ssa.Return); ok {
-			return flow.Halt
-		}
-		return flow.Next
-	})
+	return w.Ticks() && !flow.Walk(flow.After(w.instr), follow, atReturn)
 }
 
 // condition returns what the block branches on, or nil.

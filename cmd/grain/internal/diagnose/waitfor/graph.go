@@ -111,7 +111,7 @@ func (n *Node) Parked() bool {
 }
 
 func (n *Node) worthALook() bool {
-	return n.Parked() && !n.InEmptySelect() && (n.Stack.Inner != nil && !n.AwaitsTests() || n.Leaked || n.In("database/sql.(*Tx).") || n.In("net/http.(*persistConn).readLoop"))
+	return n.Op == stack.Sleep && n.Count >= Crowd || n.Parked() && !n.InEmptySelect() && (n.Stack.Inner != nil && !n.AwaitsTests() || n.Leaked || n.In("database/sql.(*Tx).") || n.In("net/http.(*persistConn).readLoop"))
 }
 
 // InEmptySelect reports whether they are in a select without cases.
