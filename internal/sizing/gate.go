@@ -288,7 +288,7 @@ func (g *Gate) Look(now, lag time.Duration, busy int, by Looker) (nap time.Durat
 		g.widen(busy, 0, true)
 	case runnable < g.Procs() && !late:
 		g.widen(busy, runnable, true)
-	case !own && g.swamped(now, lag, busy, runnable):
+	case !own && g.state == crowded && g.swamped(now, lag, busy, runnable):
 	default:
 		g.judge(now, busy, runnable, own)
 	}
