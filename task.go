@@ -23,8 +23,8 @@ import (
 // share of refusals, grain restores the old limit. If nearly all tasks are
 // refused, the limit stays low until tasks succeed again.
 //
-// If a task retries by itself and calls Overloaded again before the lower limit
-// has taken effect, that call may wait for up to 50 ms.
+// If a task retries by itself and is refused again, Overloaded makes it wait for
+// its turn. That takes up to 25 ms for each task that runs over the limit.
 func Overloaded(ctx context.Context) {
 	var longest time.Duration
 	for next := ctx; next != nil; {

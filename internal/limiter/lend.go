@@ -70,7 +70,7 @@ func (l *Limiter) lend(h *hold, w *waiter) {
 type Client struct {
 	// Signal ends that wait without a slot. The limiter uses it too.
 	Signal notify.Signal
-	token  hold
+	owner  owner // of its tokens
 
 	// Guarded by the limiter's mutex.
 	waiting *waiter

@@ -32,9 +32,9 @@ type Options struct {
 // takes and returns with one atomic write each. Whoever takes the mutex first
 // collects the tokens, so that the counts stand still, and puts them out again last.
 type Limiter struct {
-	opts        *Options
-	token, over hold // what the slots of Do point to that are just a token, and all that have ended
-	tokens      atomic.Uint64
+	opts   *Options
+	owner  owner
+	tokens atomic.Uint64
 
 	mu     sync.Mutex
 	limit  sizing.Limit
@@ -69,7 +69,7 @@ const (
 // Init must come before any other use.
 func (l *Limiter) Init(opts *Options) {
 	l.opts, l.pace.Rate = opts, opts.Rate
-	l.token, l.over = hold{limiter: l, weighted: true, token: true}, hold{limiter: l, weighted: true}
+	l.owner.limiter = l
 	l.initLimit()
 	l.lock()
 	l.unlock()
@@ -128,8 +128,7 @@ func (l *Limiter) tokenLimit() int {
 func (l *Limiter) Do(ctx context.Context, n int, fn func(context.Context) error) (err error) {
 	var s *Slot
 	if outer := l.slotOf(ctx); n == 1 && outer == nil && ctx.Err() == nil && l.takeToken() {
-		s = &Slot{Context: ctx}
-		s.hold.Store(&l.token)
+		s = &Slot{Context: ctx, owner: &l.owner}
 	} else if s, err = l.acquireSlowly(ctx, ctx, outer, request{slots: n, priority: task.Priority(ctx), patient: true}); err != nil {
 		return err
 	}
@@ -173,12 +172,10 @@ func (l *Limiter) Acquire(ctx, parent context.Context, client *Client, priority 
 	if outer != nil || !l.takeToken() {
 		return l.acquireSlowly(ctx, parent, outer, request{slots: 1, priority: priority, client: client, patient: patient})
 	}
-	if client.token.limiter == nil {
-		client.token = hold{limiter: l, client: client, weighted: true, token: true}
+	if client.owner.limiter == nil {
+		client.owner = owner{l, client}
 	}
-	s := &Slot{Context: parent}
-	s.hold.Store(&client.token)
-	return s, nil
+	return &Slot{Context: parent, owner: &client.owner}, nil
 }
 
 func (l *Limiter) takeToken() bool {

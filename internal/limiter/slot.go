@@ -10,11 +10,17 @@ import (
 )
 
 // A Slot is one task's place under a Limiter, and that task's context.
-//
-// Each call allocates one, so it is kept to three words: it finds its limiter through its hold.
+// Each call allocates one, so it is kept small.
 type Slot struct {
 	context.Context
-	hold atomic.Pointer[hold] // a shared one while a token is all there is to it, and the limiter's over at the end
+	owner *owner
+	hold  atomic.Pointer[hold] // nil while a token is all there is to it, and over at the end
+}
+
+// An owner is where a slot is from, and whom it is for.
+type owner struct {
+	limiter *Limiter
+	client  *Client // nil for a call of Do
 }
 
 // A hold is the state of a Slot that is more than a token. The limiter's mutex guards it.
@@ -26,11 +32,9 @@ type hold struct {
 	refusals atomic.Int32
 
 	// These never change.
-	limiter  *Limiter
 	client   *Client // nil for a call of Do
 	outer    *hold   // of the task that called for it, whether or not that lent its slot
 	weighted bool    // it asked for a slot at least
-	token    bool    // it stands for any slot that is just a token, and has no state
 
 	taken int // from the limiter
 	total int // with what was lent
@@ -48,6 +52,8 @@ type hold struct {
 	timing
 }
 
+var over = &hold{weighted: true}
+
 // slotKey finds the innermost slot of one limiter that a context came from.
 type slotKey struct {
 	task.Key
@@ -59,7 +65,7 @@ func (s *Slot) Value(key any) any {
 	switch key := key.(type) {
 	case slotKey:
 		// A task that took no slot has none to lend, but one around it may.
-		if h := s.hold.Load(); key.limiter == h.limiter && h.weighted {
+		if h := s.hold.Load(); key.limiter == s.limiter() && (h == nil || h.weighted) {
 			return s
 		}
 	case task.SizedKey:
@@ -79,25 +85,25 @@ func (l *Limiter) slotOf(ctx context.Context) *Slot {
 	return s
 }
 
-// own returns a hold that can have a state.
-func (h *hold) own() *hold {
-	if h.token {
-		return &hold{limiter: h.limiter, client: h.client, weighted: true, taken: 1, total: 1}
+// orToken returns h or, if that is nil, a hold of one token.
+func (s *Slot) orToken(h *hold) *hold {
+	if h == nil {
+		return &hold{client: s.owner.client, weighted: true, taken: 1, total: 1}
 	}
 	return h
 }
 
-func (s *Slot) limiter() *Limiter { return s.hold.Load().limiter }
+func (s *Slot) limiter() *Limiter { return s.owner.limiter }
 
 // live returns the hold, or nil if s is nil or its task has ended.
 func (s *Slot) live() *hold {
 	if s == nil {
 		return nil
 	}
-	if h := s.hold.Load(); h.token {
-		s.hold.CompareAndSwap(h, h.own())
+	if s.hold.Load() == nil {
+		s.hold.CompareAndSwap(nil, s.orToken(nil))
 	}
-	if h := s.hold.Load(); h != &h.limiter.over {
+	if h := s.hold.Load(); h != over {
 		return h
 	}
 	return nil
@@ -119,8 +125,8 @@ func (s *Slot) Overloaded() (backoff time.Duration, outer context.Context) {
 // Release counts the task as finished with err, and passes its place on.
 func (s *Slot) Release(err error) {
 	l := s.limiter()
-	if h := s.hold.Swap(&l.over); !h.token || err != nil {
-		l.release(h.own(), err)
+	if h := s.hold.Swap(over); h != nil || err != nil {
+		l.release(s.orToken(h), err)
 	} else if l.tokens.Add(1+oneSuccess)&(closed|overflow) != 0 {
 		l.lock()
 		l.unlock()
@@ -130,7 +136,7 @@ func (s *Slot) Release(err error) {
 // Abandon is Release for a task that never ran, and so is not counted.
 func (s *Slot) Abandon() {
 	l := s.limiter()
-	h := s.hold.Swap(&l.over).own()
+	h := s.orToken(s.hold.Swap(over))
 	l.lock()
 	defer l.unlock()
 	l.skew--

@@ -40,7 +40,7 @@ func (l *Limiter) acquireSlowly(ctx, parent context.Context, outer *Slot, r requ
 	both := &struct {
 		slot Slot
 		hold hold
-	}{Slot{Context: parent}, hold{limiter: l, weighted: r.slots > 0, total: r.slots, client: r.client}}
+	}{Slot{Context: parent, owner: &l.owner}, hold{weighted: r.slots > 0, total: r.slots, client: r.client}}
 	s, h := &both.slot, &both.hold
 	s.hold.Store(h)
 	if l.opts.Done != nil {

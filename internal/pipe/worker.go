@@ -63,7 +63,7 @@ func (p *pipe[In, Out]) newWorker(id int) *worker[In, Out] {
 		if id < runtime.NumCPU() {
 			return sched.NewPadded[worker[In, Out]](&p.call.Group, id)
 		}
-		p.unused = make([]worker[In, Out], min(max(id, 4), scopeBatch))
+		p.unused = make([]worker[In, Out], min(max(id/2, 4), scopeBatch))
 	}
 	w := &p.unused[0]
 	p.unused = p.unused[1:]
