@@ -131,7 +131,8 @@ func TestStuckKeyRefusesNoOther(t *testing.T) {
 				}
 				return nil
 			}, func(int, error) {}, opts()...)
-			for p.TrySubmit(0) == nil {
+			for err := error(nil); err == nil; {
+				err = p.TrySubmit(0)
 			}
 			stuck := begin(func() error { return p.Submit(t.Context(), 0) })
 			for key := 1; key <= 10; key++ {

@@ -10,11 +10,10 @@ import (
 
 // Submit is Go once there is room. It reports false if Run has returned.
 func (g *Group) Submit(ctx context.Context, fn Func) (open bool, err error) {
-	ticket := g.tasks.Lock()
-	sealed := g.sealed
-	g.tasks.Unlock(ticket)
-	if err := g.ended(ctx); err != nil || sealed {
-		return !sealed, err
+	if err := g.ended(ctx); err != nil { // as it has once Run has returned
+		ticket := g.tasks.Lock()
+		defer g.tasks.Unlock(ticket)
+		return !g.sealed, err
 	}
 	if !g.awaited.Load() && g.offer(fn, false) {
 		if g.call.NeedsStaff() {
@@ -29,8 +28,8 @@ func (g *Group) Submit(ctx context.Context, fn Func) (open bool, err error) {
 }
 
 func (g *Group) ended(ctx context.Context) error {
-	if err := task.ContextError(ctx); err != nil {
-		return err
+	if ctx != g.body && ctx.Err() != nil { // the body's ends with the scope
+		return task.ContextError(ctx)
 	}
 	return task.ContextError(&g.scope)
 }

@@ -20,7 +20,7 @@ type scope struct {
 // Done implements context.Context.
 func (s *scope) Done() <-chan struct{} {
 	if !s.Realized() && s.chain != nil {
-		s.chain.scopes.realize(s, s.chain.results)
+		s.chain.scopes.realize(s)
 	}
 	return s.Scope.Done()
 }
@@ -56,12 +56,12 @@ func (l *liveScopes) hold(n int) {
 	l.held = min(l.held+min(n, 1<<30), 1<<30-1)
 }
 
-func (l *liveScopes) realize(s *scope, parent context.Context) {
+func (l *liveScopes) realize(s *scope) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	c := l.sweep(true)
 	if c == nil {
-		c = task.NewCancellation(parent)
+		c = task.NewCancellation(s.chain.results)
 	}
 	added := liveScope{cancellation: c}
 	if s.Adopt(c) {

@@ -58,8 +58,8 @@ func Every(err error, test func(link error) Finding) bool {
 // Matches is Is for one link, without what that wraps.
 func Matches(link, target error) (matches bool) {
 	defer func() { _ = recover() }()
-	if is, ok := link.(interface{ Is(error) bool }); ok && is.Is(target) { //nolint:errorlint // one link at a time
+	if is, ok := link.(interface{ Is(error) bool }); ok && is.Is(target) {
 		return true
 	}
-	return link == target //nolint:errorlint // likewise
+	return link == target //nolint:errorlint // one link at a time
 }
