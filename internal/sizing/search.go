@@ -12,7 +12,6 @@ type search struct {
 	topRate  float64
 	quickest float64 // latency, of any task of a ramp
 	step     float64 // the factor by which the limit is to move next
-	doubted  bool    // the limit on trial has been raised again without a verdict
 	careful  bool    // a ramp has overshot, so each step gets a whole window
 	bounded  bool    // a step in this direction has lost, so the steps only shrink
 	turned   bool    // the other direction has been tried, or need not be
@@ -60,7 +59,7 @@ func (s *Sizer) observeThroughput(sample *Sample, now time.Duration, ticked bool
 
 func (s *Sizer) slowsInACrowd() bool {
 	w, by := &s.window, tuning.surely
-	if s.state == starting && s.settling <= 0 && s.limit < s.ceiling {
+	if s.state == starting && s.settling <= 0 && s.limit < s.ceiling && w.quickestInACrowd > tuning.change*w.quickest {
 		by = tuning.clearly // it is about to double
 	}
 	return s.search.rests == 0 && w.age() >= tuning.leastWindow && w.slowest > tuning.change*w.quickest &&
@@ -184,10 +183,10 @@ func (s *Sizer) judgeRise(now time.Duration) {
 	case c.spread > 0 && c.slower() <= 0 && s.limit == s.ceiling:
 		s.win(now, true)
 	case c.spread > 0 && c.slower() <= 0 && !q.bounded: // noise leaves it open, and will not further from the best
-		q.step, q.doubted = q.step*q.step, true
+		q.step *= q.step
 		s.try(rising, s.limit, now, whyMore)
 	default:
-		s.lose(now, q.doubted, whyMoreUseless)
+		s.lose(now, false, whyMoreUseless)
 	}
 }
 
@@ -227,7 +226,7 @@ func (s *Sizer) win(now time.Duration, linear bool) {
 	if q.step < tuning.finestStep && !q.bounded {
 		q.step = tuning.finestStep
 	}
-	q.best, q.measured, q.topRate, q.rests, q.doubted = s.limit, s.window, max(q.topRate, s.window.rate()), 0, false
+	q.best, q.measured, q.topRate, q.rests = s.limit, s.window, max(q.topRate, s.window.rate()), 0
 	if s.limit == s.ceiling && s.window.quickest > 0 && compare(&s.window, &before).gain > 0 {
 		q.rests = 2 // half as many have just been tried
 	}
