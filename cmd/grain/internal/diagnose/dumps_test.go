@@ -115,7 +115,7 @@ func diagnoseDumps(t *testing.T, files map[string]string, dumps ...string) *Diag
 
 func places(found []check.Finding) (all []string) {
 	for _, f := range found {
-		all = append(all, f.Place.String())
+		all = append(all, f.String())
 	}
 	return all
 }

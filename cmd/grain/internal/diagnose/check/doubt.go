@@ -31,7 +31,12 @@ func (j *judge) doubt(k *waitfor.Knot) (doubt string, idle bool) {
 	}
 	if !k.Has((*waitfor.Node).Essential) {
 		for _, n := range atRoot(k) {
-			if n.Op == stack.Lock || k.Cycle != nil && kindOf(k) != kindLeak && !(j.ending() && n.Wait().FedByMain() && !n.Stalled && n.Wait().MadeByMain()) {
+			if locks(n) {
+				continue
+			}
+			// A cycle is a fault, unless main was about to break it.
+			interrupted := k.Cycle != nil && j.ending() && !n.Stalled && n.Wait() != nil && n.Wait().FedByMain() && n.Wait().MadeByMain()
+			if k.Cycle != nil && kindOf(k) != kindLeak && !interrupted {
 				continue
 			}
 			why, idle := j.abandoned(n, k)
@@ -99,7 +104,7 @@ func (j *judge) presumed(k *waitfor.Knot) (doubt string, idle bool) {
 	if doubt = runItInstead; j.Ending != Unknown {
 		doubt = lookAgain
 	}
-	return doubt, !queued && !timedOut && !(k.Cycle != nil && k.Has(locks))
+	return doubt, !queued && !timedOut && (k.Cycle == nil || !k.Has(locks))
 }
 
 // abandoned judges goroutines that nothing can wake, and that nothing essential

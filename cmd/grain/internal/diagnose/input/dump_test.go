@@ -85,6 +85,12 @@ func eachLine(f func(i int, line string) string) (text string) {
 	return text
 }
 
+// from returns the dump from a text in it on.
+func from(text string) string {
+	_, rest, _ := strings.Cut(dump, text)
+	return text + rest
+}
+
 func quote(s string) string {
 	text, _ := json.Marshal(s)
 	return string(text)
@@ -144,7 +150,7 @@ func TestACutDumpGivesWhatItHas(t *testing.T) {
 	if d := read(t, packed[:len(packed)-4])[0]; !d.Cut {
 		t.Errorf("cut gzip: %+v", d)
 	}
-	if d := read(t, dump[strings.Index(dump, "main.main()"):])[0]; !d.Partial || d.Count() != 2 {
+	if d := read(t, from("main.main()"))[0]; !d.Partial || d.Count() != 2 {
 		t.Errorf("without its start: %+v", d)
 	}
 }
@@ -157,7 +163,7 @@ func TestAFinalizerHasNoCreator(t *testing.T) {
 }
 
 func TestDumpsAreToldApart(t *testing.T) {
-	asleep := "fatal error: all goroutines are asleep - deadlock!\n\n" + dump[strings.Index(dump, "goroutine 1 gp"):]
+	asleep := "fatal error: all goroutines are asleep - deadlock!\n\n" + from("goroutine 1 gp")
 	var got []snapshot.Cause
 	for _, d := range read(t, dump+dump+"panic: test timed out after 1s\n\n"+dump+"SIGQUIT: quit\n"+dump+asleep) {
 		got = append(got, d.Cause)

@@ -192,7 +192,7 @@ func (l *LockWait) claims() (claims []*claim) {
 	for _, take := range w.callsOn(l.set, slices.Concat(lockCalls, tryCalls)...) {
 		add(take.Parent())
 	}
-	for i := 0; i < len(functions); i++ {
+	for i := 0; i != len(functions); i++ { // which grows meanwhile
 		locks := w.locks(functions[i])
 		for _, c := range locks.claims {
 			if !c.set.Meets(l.set) {

@@ -49,11 +49,12 @@ func (w *Wait) Scope(seen Witness) (scope Scope) {
 	for _, c := range w.Cases {
 		for _, o := range c.set {
 			many := seen.Several && (o.At == nil || w.world.repeated(o.At, seen, map[*ssa.Function]bool{}))
-			if o.Kind == flow.Context {
+			switch {
+			case o.Kind == flow.Context:
 				o = o.CancelOf()
-			} else if o.Kind == flow.Unknown && len(w.Cases) == 1 {
+			case o.Kind == flow.Unknown && len(w.Cases) == 1:
 				return Stored // for all that is known
-			} else if o.Kind != flow.Channel && o.Kind != flow.Cell {
+			case o.Kind != flow.Channel && o.Kind != flow.Cell:
 				continue
 			}
 			switch grip := max(byMain[o], byGlobal[o]); {

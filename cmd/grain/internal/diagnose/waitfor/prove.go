@@ -38,7 +38,7 @@ func (g *Graph) live(presume bool) map[*Node]bool {
 	for _, n := range g.Nodes {
 		switch {
 		case n.Proof > Presumed:
-		case g.wakesByItself(n), !(presume && g.overdue(n)) && g.wokenFromOutside(n, g.Partial || others || len(blind) > 0 && !n.Stalled):
+		case g.wakesByItself(n), (!presume || !g.overdue(n)) && g.wokenFromOutside(n, g.Partial || others || len(blind) > 0 && !n.Stalled):
 			live[n], work = true, append(work, n)
 		default:
 			rest = append(rest, n)
@@ -49,7 +49,8 @@ func (g *Graph) live(presume bool) map[*Node]bool {
 		work = work[1:]
 		rest = slices.DeleteFunc(rest, func(n *Node) bool {
 			// One that has run since the wait began has another lock of the same kind.
-			if _, ok := g.edge(n, m, false); ok && !(presume && n.Lock != nil && n.Long && !m.Long) || g.justWoken(n, m) {
+			moved := presume && n.Lock != nil && n.Long && !m.Long
+			if _, ok := g.edge(n, m, false); ok && !moved || g.justWoken(n, m) {
 				live[n], work = true, append(work, n)
 			}
 			return live[n]
