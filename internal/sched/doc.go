@@ -15,8 +15,8 @@
 //   - a searching worker, which is between tasks and looks for the next;
 //   - a spare, which has been started but is no worker yet, and will look
 //     through the run queue when it gets a processor;
-//   - the monitor, which does so every few milliseconds while the workers use
-//     every processor (monitor.go).
+//   - the monitor, which does so every few milliseconds while the gate is
+//     closed (monitor.go).
 //
 // The run queue holds leads, which are places where work may be: a group, or
 // one goroutine's stack of nested loops. Each has a flag, listed, which says
@@ -38,18 +38,18 @@
 //
 // # How many workers
 //
-// Up to GOMAXPROCS, a spare simply joins. Past that the runtime is asked: the
-// newest goroutine runs as soon as the one that started it blocks, or a
-// processor is idle. So a spare that gets to run at once shows that tasks wait.
-// It joins, starts the next spare, and the group reaches its limit as fast as
-// goroutines can be made. A spare that had to wait becomes the monitor. A timer
-// for each call would learn the same too late, and many of them would use up
-// the processors that they watch.
+// Package sizing decides, and this one obeys: a group's limit, its scheduler's
+// gate, and the bound on a [Family] of nested calls. What it contributes is a
+// reading. The newest goroutine runs as soon as the one that started it blocks,
+// or a processor is idle, so how long a spare waited shows whether tasks wait.
+// One that is admitted starts the next, and the group reaches its limit as fast
+// as goroutines can be made. A timer for each call would learn the same too late,
+// and many of them would use up the processors that they watch.
 //
 // # Lock order
 //
 // Scheduler.mu comes first. Under it may be taken a queue's tail, and the leaf
-// mutexes of package pool, of a Local and of a context. A limiter's mutex is
-// never taken under it, nor it under a limiter's: a limiter only sends signals.
+// mutexes of package pool, of a Family, of a Local and of a context. A limiter's
+// mutex is never taken under it, nor it under a limiter's: a limiter only sends signals.
 // None is held while the user's code runs, as that may call back in.
 package sched
