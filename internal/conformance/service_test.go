@@ -263,3 +263,49 @@ func TestOverloadedServiceShedsAndKeepsServing(t *testing.T) {
 		wantAtLeast(t, "share of the capacity", share, leastShare)
 	})
 }
+
+func TestStrayRefusalMakesNobodyWaitInAServiceThatIsNotOverloaded(t *testing.T) {
+	simulateServices(t, false, func(t *testing.T, s service, d *dice) {
+		const takes = 100 * ms
+		var calls atomic.Int64
+		_, longest := traffic(t, s.open(t), d, 300, takes/5, func(ctx context.Context) error {
+			if time.Sleep(takes); calls.Add(1) == 100 {
+				grain.Overloaded(ctx)
+			}
+			return nil
+		})
+		wantAtMost(t, "longest wait", longest, takes/10)
+	})
+}
+
+// Fewer callers than the limit never wait for it, so only their errors show that they are too many.
+func TestServiceBelowItsLimitLearnsFromErrors(t *testing.T) {
+	const slots, takes, n = 4, 50 * ms, 3000
+	for name, load := range map[string]func(t *testing.T, serve func(request) error, d *dice, r request){
+		"steady_clients": func(t *testing.T, serve func(request) error, _ *dice, r request) { backlog(t, serve, 3*slots, n, r) },
+		"random_arrivals": func(t *testing.T, serve func(request) error, d *dice, r request) {
+			traffic(t, serve, d, n, takes/(2*slots), r)
+		},
+	} {
+		simulate(t, name, func(t *testing.T, d *dice) {
+			var (
+				busy   gauge
+				failed atomic.Int64
+			)
+			load(t, services[0].open(t), d, func(context.Context) error {
+				over := busy.enter() > slots
+				if over {
+					busy.leave()
+					failed.Add(1)
+				} else {
+					defer busy.leave()
+				}
+				if time.Sleep(d.around(takes)); over {
+					return errBoom
+				}
+				return nil
+			})
+			wantAtMost(t, "errors for each success", float64(failed.Load())/float64(n-failed.Load()), 0.25)
+		})
+	}
+}

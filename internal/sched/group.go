@@ -35,8 +35,9 @@ type Group struct {
 	drains    bool            // its items start even when ctx has ended
 	room      atomic.Int64    // limit less active, or -1 while halted or paused; written under the mutex
 	searching atomic.Int32
-	closing   atomic.Bool  // no producer is worth waiting for
-	slots     atomic.Int32 // under Within, the tasks that hold one
+	closing   atomic.Bool   // no producer is worth waiting for
+	holds     atomic.Uint32 // how often the limit has been found to hold work back
+	slots     atomic.Int32  // under Within, the tasks that hold one
 	lead      lead
 	own       site // unless it is a loop's
 

@@ -29,7 +29,8 @@ const (
 type meter struct {
 	since        time.Duration
 	running      int32 // at that time
-	epoch        uint32
+	epoch, holds uint32
+	learning     bool
 	left, stride int32 // tasks until the next look at the clock, and since the last; 0 until it begins
 	tasks        int32 // in the sample before that
 	quick        bool
@@ -44,7 +45,10 @@ func (m *meter) done() int32 { return m.tasks + m.stride - m.left }
 func (w *Worker) beginMeter(now time.Duration, stride int32) {
 	g := w.group
 	running := int64(g.limit.N()) - max(g.room.Load(), 0)
-	w.meter = meter{since: now, running: int32(min(running, 1<<30)), epoch: g.limit.Epoch(), left: stride, stride: stride}
+	w.meter = meter{
+		since: now, running: int32(min(running, 1<<30)), epoch: g.limit.Epoch(), holds: g.holds.Load(), learning: g.limit.Learning(),
+		left: stride, stride: stride,
+	}
 }
 
 // restartMeter ends the sample at now, and begins the next.
@@ -147,9 +151,14 @@ func (w *Worker) sample(now time.Duration, failed bool) {
 // report passes the sample on, if it can matter to the sizer.
 func (w *Worker) report(now time.Duration, failed bool) {
 	g, m := w.group, &w.meter
-	// A producer that takes little ahead may just not have had its turn since the last claim.
-	held := g.searching.Load() == 0 && (g.holdsBack() || g.drains && !g.closing.Load() && int(m.running) >= g.limit.N())
-	refusals := 0
+	held, running, refusals := g.searching.Load() == 0 && g.holdsBack(), int(m.running), 0
+	// Where a producer takes little ahead, tasks that end together find the queue empty, and
+	// their successors start one by one. What counts is that the limit was reached meanwhile.
+	if g.drains && !g.closing.Load() && (m.holds != g.holds.Load() || running >= g.limit.N()) {
+		if held = true; m.learning {
+			running = g.limit.N()
+		}
+	}
 	if w.frame.refusals.Load() > 0 {
 		refusals = int(w.frame.refusals.Swap(0))
 	}
@@ -161,6 +170,6 @@ func (w *Worker) report(now time.Duration, failed bool) {
 	}
 	g.resized(g.limit.Observe(&sizing.Sample{
 		Start: m.since, End: now, Epoch: m.epoch, Tasks: int(m.done()), Failed: failed, Refusals: refusals,
-		Running: int(m.running), Peers: max(g.active-int(g.searching.Load()), 1), Held: held,
+		Running: running, Peers: max(g.active-int(g.searching.Load()), 1), Held: held,
 	}))
 }

@@ -171,8 +171,8 @@ func (s *Scheduler) find() *Group {
 
 // spare is the life of every goroutine that the scheduler starts.
 func (s *Scheduler) spare() {
-	now := notify.Now()
 	s.Lock()
+	now := notify.Now() // workers that queue for the mutex do not wait in their tasks, so this wait counts
 	if s.spares.Add(-1) == 0 && s.counted {
 		s.counted = false
 		lateSpares.Add(-1)

@@ -103,6 +103,7 @@ func (g *Group) review() bool {
 	case g.holdsBack():
 		l.node.Remove()
 		l.listed.Store(true)
+		g.holds.Add(1)
 		if g.limit.Lowered() && !g.heldNode.Listed() {
 			m := g.sched.startMonitor()
 			m.held.PushBack(&g.heldNode, g)

@@ -2,6 +2,7 @@ package sizing
 
 import (
 	"cmp"
+	"math"
 	"time"
 )
 
@@ -12,6 +13,7 @@ import (
 // tasks go on failing, a second cut shows whether their share is any lower.
 type errors struct {
 	fresh  share // of the tasks that began in this state
+	trend  trend // of their failing
 	recent share // of all since the cuts began
 
 	cohort  share // the tasks that the present cut watches
@@ -78,7 +80,10 @@ func (s *Sizer) observeErrors(sample *Sample, now time.Duration) bool {
 	case !fresh:
 		return false
 	}
-	if e.fresh.add(sample); e.learning > 0 && s.state != rising && e.usual.tasks < e.learning+float64(tuning.longRest) {
+	bad := e.fresh.bad
+	e.fresh.add(sample)
+	e.trend.add(sample.Running, e.fresh.bad-bad)
+	if e.learning > 0 && s.state != rising && e.usual.tasks < e.learning+float64(tuning.longRest) {
 		e.usual.add(sample)
 	}
 	retest := e.learning > 0 && now >= e.retestAt && sample.bad() && s.state == steady && s.worthACut()
@@ -109,10 +114,10 @@ func (s *Sizer) failsWithLoad(sample *Sample) bool {
 
 func (s *Sizer) worthACut() bool {
 	w := &s.window
-	return s.limit > s.floor && w.ratio() > tuning.rareErrors && (w.crowded() || w.failing.rises(tuning.surely))
+	return s.limit > s.floor && w.ratio() > tuning.rareErrors && (w.crowded() || s.errors.trend.rises())
 }
 
-// unusual reports whether there are more bad tasks than this backend gives at any load.
+// unusual reports whether the share of bad tasks is another than this backend gives at any load.
 func (s *Sizer) unusual(now time.Duration, refused bool) bool {
 	e := &s.errors
 	if now-e.usualAt > max(tuning.memory, time.Duration(tuning.longRest)*s.round/8) {
@@ -124,7 +129,7 @@ func (s *Sizer) unusual(now time.Duration, refused bool) bool {
 	case e.usual.tasks < e.learning && s.state == starting:
 		return false
 	}
-	return refused && e.usual.ratio() >= tuning.nearlyAll || s.window.share.above(e.usual) > tuning.clearly
+	return refused && e.usual.ratio() >= tuning.nearlyAll || math.Abs(s.window.share.above(e.usual)) > tuning.clearly
 }
 
 func (s *Sizer) cut(now time.Duration, running int, why string) {

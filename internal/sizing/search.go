@@ -12,7 +12,6 @@ type search struct {
 	topRate  float64
 	quickest float64 // latency, of any task of a ramp
 	step     float64 // the factor by which the limit is to move next
-	careful  bool    // a ramp has overshot, so each step gets a whole window
 	bounded  bool    // a step in this direction has lost, so the steps only shrink
 	turned   bool    // the other direction has been tried, or need not be
 
@@ -27,7 +26,7 @@ func (s *Sizer) observeThroughput(sample *Sample, now time.Duration, ticked bool
 	if s.state == falling && sample.Epoch == s.epoch-1 && q.measured.ramp {
 		q.measured.finished += float64(sample.Tasks) // the trial began in mid-round
 		q.measured.to = now
-		q.measured.add(sample, q.best)
+		q.measured.add(sample, q.best, false)
 		q.topRate = q.measured.rate()
 	}
 	switch {
@@ -38,8 +37,6 @@ func (s *Sizer) observeThroughput(sample *Sample, now time.Duration, ticked bool
 		s.observeStart(now)
 	case s.state == rising && q.measured.ramp:
 		s.observeRamp(now)
-	case s.state == rising && w.ramp && s.settling <= 0 && s.limit >= 2*q.best && !q.careful && !s.coarse && s.rampWins():
-		s.win(now, true)
 	case s.state == falling && s.fallFails():
 		s.judgeFall(now, false)
 	case w.ramp:
@@ -58,19 +55,18 @@ func (s *Sizer) observeThroughput(sample *Sample, now time.Duration, ticked bool
 }
 
 func (s *Sizer) slowsInACrowd() bool {
-	w, by := &s.window, tuning.surely
-	if s.state == starting && s.settling <= 0 && s.limit < s.ceiling && w.quickestInACrowd > tuning.change*w.quickest {
-		by = tuning.clearly // it is about to double
-	}
+	w := &s.window
+	// The first tasks may reach the backend in another order. All that follow them meet the crowd.
+	delayed := s.state == starting && s.limit < s.ceiling && s.settling <= -s.limit && w.delay(w.quickest, w.latency()) > tuning.gainPower
 	return s.search.rests == 0 && w.age() >= tuning.leastWindow && w.slowest > tuning.change*w.quickest &&
-		(w.saturated() || w.crowded() && w.peak > 2*tuning.narrowStart) && w.slowing.rises(by)
+		(w.saturated() || w.crowded() && w.peak > 2*tuning.narrowStart) && (delayed || w.slowing.rises())
 }
 
 func (s *Sizer) observeStart(now time.Duration) {
 	w, q := &s.window, &s.search
 	switch {
 	case s.settling > 0:
-	case s.settling > -s.limit && w.slowest > tuning.leastSamples*w.quickest && w.slowing.rises(0):
+	case s.settling > -s.limit && w.slowest > tuning.leastSamples*w.quickest && (w.quickestInACrowd == 0 || w.delay(w.quickest, w.latency()) > tuning.gainPower):
 		// A second round shows whether the quick ones were only the first to arrive.
 	case s.limit < s.ceiling && w.held > 0 && w.lasted():
 		s.round = w.round()
@@ -91,9 +87,7 @@ func (s *Sizer) measuredWell() bool {
 	if w.age() < max(tuning.leastWindow, w.round()) || w.samples < max(float64(w.peak), tuning.leastSamples) {
 		return false
 	}
-	if s.round = w.round(); s.coarse && w.samples*gap < 2*float64(w.peak) && w.latency() < 2*s.tick.Seconds() {
-		return false // a tick holds a round more or less
-	}
+	s.round = w.round()
 	// Uneven tasks need several rounds however many they are, as the quick ones end first.
 	variation := max(w.variation(), s.search.measured.variation())
 	return w.samples >= variation*max(25/(gap*gap), tuning.leastSamples*float64(w.peak)) || w.samples >= tuning.mostRounds*(float64(w.peak)+tuning.leastSamples) && w.age() >= 2*s.round
@@ -102,7 +96,6 @@ func (s *Sizer) measuredWell() bool {
 // begin starts a search with a trial of the given limit, or rests if that is the present one.
 func (s *Sizer) begin(direction state, limit int, now time.Duration, why string) {
 	s.search = search{best: s.limit, measured: s.window, topRate: s.window.rate(), quickest: s.window.quickest, rests: s.search.rests}
-	s.search.careful = s.state == falling || s.window.ramp && direction == falling
 	if limit = s.clamp(limit); limit == s.limit || limit > s.limit != (direction == rising) {
 		s.rest(now, "")
 		return
@@ -130,11 +123,6 @@ func (s *Sizer) try(direction state, from int, now time.Duration, why string) {
 	}
 }
 
-func (s *Sizer) rampWins() bool {
-	c := compare(&s.window, &s.search.measured)
-	return s.window.lasted() && c.spread > math.Log(tuning.longestStep)/2 && c.gain > tuning.rampPower*c.spread
-}
-
 // observeRamp judges a doubling by its first round, against the first round of the limit before.
 // That is too rough for finer steps, so a ramp that fails is followed by a trial of fewer.
 func (s *Sizer) observeRamp(now time.Duration) {
@@ -143,14 +131,14 @@ func (s *Sizer) observeRamp(now time.Duration) {
 		return
 	}
 	q.quickest = min(q.quickest, w.quickest)
-	// One round of uneven tasks says little of throughput. But a backend that is full delays even the quickest.
-	delay := (w.quickestInACrowd - q.quickest) / max(q.measured.latency(), q.measured.concurrency()/q.measured.rate(), 1e-9)
+	// One round of uneven tasks says little of throughput.
+	delay := w.delay(q.quickest, max(q.measured.latency(), q.measured.concurrency()/q.measured.rate()))
 	over := s.settling <= 0 && w.lasted()
 	switch {
 	case over && w.held == 0 && delay < 1: // the limit is no longer in the way
 		q.best, q.measured = s.limit, *w
 		s.rest(now, "")
-	case over && (delay < tuning.gainPower || s.rampWins()):
+	case over && delay < tuning.gainPower:
 		s.win(now, true)
 	case w.age() >= tuning.leastWindow && (delay > tuning.longestStep && 2*w.samples >= float64(s.limit) || s.settling < -s.limit ||
 		over && w.rate()*tuning.change < q.measured.rate()):

@@ -4,7 +4,9 @@ package sizing
 // in simulated time. It has no goroutines, so a seed always gives the same story.
 
 import (
+	"cmp"
 	"flag"
+	"math"
 	"math/rand/v2"
 	"testing"
 	"time"
@@ -26,7 +28,8 @@ type world struct {
 	now    time.Duration
 	events list.Heap[func()]
 
-	tick time.Duration // of the clock that the sizer is shown
+	demand int           // the most tasks that there is work for, or 0 for no end of it
+	tick   time.Duration // of the clock that the sizer is shown
 
 	running, shown           int
 	served, failed, refusals int
@@ -54,12 +57,12 @@ func (w *world) run(lasting time.Duration, task call) {
 			w.shown = limit
 			w.t.Logf("%8.1f ms: %3d, %s (%d served, %d failed, %d refused)", w.now.Seconds()*1e3, limit, w.sizer.why, w.served, w.failed, w.refusals)
 		}
-		for w.running < w.sizer.limit {
+		for w.running < min(w.sizer.limit, cmp.Or(w.demand, math.MaxInt)) {
 			w.running++
 			sample := Sample{Start: w.clock(), Epoch: w.sizer.epoch, Tasks: 1, Running: w.running}
 			task(w, func(ok bool, refusals int) {
 				sample.End, sample.Refusals, sample.Peers = w.clock(), refusals, w.running
-				sample.Held = w.running >= w.sizer.limit
+				sample.Held = w.running >= w.sizer.limit && w.demand == 0
 				if ok {
 					w.served++
 				} else {
@@ -73,7 +76,11 @@ func (w *world) run(lasting time.Duration, task call) {
 		}
 	}
 	watch = func() {
-		w.events.Push(int64(w.now+max(w.sizer.Waiting(w.clock(), w.running), ms)), watch)
+		again := tuning.stall
+		if w.demand == 0 {
+			again = max(w.sizer.Waiting(w.clock(), w.running), ms)
+		}
+		w.events.Push(int64(w.now+again), watch)
 		staff()
 	}
 	staff()
@@ -87,6 +94,11 @@ func (w *world) run(lasting time.Duration, task call) {
 }
 
 func once(w *world, done func(bool, int)) { w.backend(w, func(ok bool) { done(ok, 0) }) }
+
+// scattered lets tasks that start together reach the backend in another order.
+func scattered(w *world, done func(bool, int)) {
+	w.after(time.Duration(w.random.ExpFloat64()*float64(w.running)*float64(time.Microsecond)), func() { once(w, done) })
+}
 
 // complaining calls Overloaded for a failure, and gives up.
 func complaining(w *world, done func(bool, int)) {

@@ -36,7 +36,6 @@ type Sizer struct {
 	heard   time.Duration // when a task last finished or was refused
 	needed  time.Duration // when the limit last held work back
 	tick    time.Duration // as in a window
-	coarse  bool          // a task has seemed to take no time
 	running int           // tasks running at the latest news
 }
 
@@ -64,7 +63,7 @@ func (s *Sizer) enter(next state, limit int, now time.Duration, why string) {
 	}
 	s.state, s.epoch, s.settling = next, s.epoch+1, max(s.running, limit)
 	s.earlier = s.running
-	s.window, s.errors.fresh = window{from: now, to: now, ramp: true}, share{}
+	s.window, s.errors.fresh, s.errors.trend = window{from: now, to: now, ramp: true}, share{}, trend{}
 }
 
 func (s *Sizer) clamp(limit int) int { return min(max(limit, s.floor), s.ceiling) }
@@ -84,17 +83,16 @@ func (s *Sizer) Observe(sample *Sample) {
 	if s.state == starting && w.finished == 0 && fresh {
 		w.from = sample.Start // not the idle time before it
 	}
-	if s.running >= s.limit && !sample.bad() { // tasks of a higher limit are draining
+	if s.running >= s.limit && !sample.bad() || s.state == outage { // no window is being measured
 		s.round = max(s.round, (sample.End-sample.Start)/time.Duration(sample.Tasks))
 	}
-	s.coarse = s.coarse || sample.End == sample.Start
 	w.to, w.tick = now, s.tick
 	w.finished += float64(sample.Tasks)
 	if s.settling--; !fresh {
 		s.earlier--
 	}
 	if fresh || !w.ramp {
-		w.add(sample, s.limit)
+		w.add(sample, s.limit, s.state == starting)
 	}
 	if s.observeErrors(sample, now) {
 		return

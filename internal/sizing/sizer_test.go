@@ -204,3 +204,76 @@ func TestCoarseClockChangesNothing(t *testing.T) {
 		}
 	}
 }
+
+// together runs a story on many seeds, and returns the mean of its results.
+func together(t *testing.T, limit int, story func(w *world) float64) (mean float64) {
+	const many = 40
+	for seed := range uint64(many) {
+		mean += story(&world{t: t, random: rand.New(rand.NewPCG(seed, 0)), sizer: NewSizer(1, limit, tuning.ceiling, 0)}) / many
+	}
+	t.Logf("%.3f on average", mean)
+	return mean
+}
+
+func exponential(mean time.Duration) backend {
+	return sleeping(func(w *world) time.Duration { return time.Duration(w.random.ExpFloat64() * float64(mean)) }, 0)
+}
+
+// One doubling too many would cost a backend of two slots a sixth of the run.
+func TestNarrowStartSeesCongestionInAnyOrderOfArrival(t *testing.T) {
+	doubled := together(t, tuning.narrowStart, func(w *world) float64 {
+		w.backend = collapsing(2, 5*ms, 0)
+		if w.run(200*ms, scattered); w.running > tuning.narrowStart {
+			return 1
+		}
+		return 0
+	})
+	if doubled > 0.1 {
+		t.Errorf("the limit doubled in %.0f%% of the runs", 100*doubled)
+	}
+}
+
+func TestUnevenTasksAreSeldomPutOnTrial(t *testing.T) {
+	running := together(t, tuning.ceiling, func(w *world) float64 {
+		w.backend = exponential(25 * ms)
+		w.run(3*time.Second, once)
+		return w.busy.Seconds() / w.now.Seconds()
+	})
+	if running < 0.95*float64(tuning.ceiling) {
+		t.Errorf("%.1f running, want 95%% of the ceiling", running)
+	}
+}
+
+// The tasks take as long as before, so only a trial of more can tell.
+func TestLimitRisesWithinSecondsWhenABackendOfUnevenTasksGrows(t *testing.T) {
+	limit := together(t, tuning.narrowStart, func(w *world) float64 {
+		w.backend = queueing(12, 10*ms)
+		w.run(10*time.Second, once)
+		w.backend = exponential(10 * ms)
+		w.run(3*time.Second, once)
+		return float64(w.sizer.limit)
+	})
+	if limit < 0.85*float64(tuning.ceiling) {
+		t.Errorf("the limit is %.0f after 3 s, want nearly the ceiling", limit)
+	}
+}
+
+func TestNarrowLimitDoublesWhenItBeginsToHoldWorkBack(t *testing.T) {
+	w := &world{t: t, random: rand.New(rand.NewPCG(1, 0)), sizer: NewSizer(1, tuning.narrowStart, tuning.ceiling, 0), demand: 2}
+	w.backend = sleeping(func(*world) time.Duration { return 50 * ms }, 0)
+	w.run(3*time.Second, once)
+	w.demand = 0
+	if w.run(10*50*ms, once); w.sizer.limit != tuning.ceiling {
+		t.Errorf("the limit is %d after ten rounds", w.sizer.limit)
+	}
+}
+
+func TestErrorsThatWereUsualAreTestedAgain(t *testing.T) {
+	w := &world{t: t, random: rand.New(rand.NewPCG(1, 0)), sizer: NewSizer(1, tuning.ceiling, tuning.ceiling, 0)}
+	w.backend = sleeping(func(*world) time.Duration { return 50 * ms }, 1)
+	w.run(2*time.Second, once)
+	w.backend = refusing(8, 50*ms, 50*ms)
+	if w.run(5*time.Second, once); w.sizer.limit > 9 {
+		t.Errorf("the limit is %d, 5 s after a backend of 8 slots has come back", w.sizer.limit)
+	}
+}

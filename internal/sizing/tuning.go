@@ -15,10 +15,10 @@ var tuning = struct {
 	finestStep, longestStep float64
 
 	// Throughput follows the limit to some power: 1 while workers add all they can,
-	// 0 on a plateau. More workers must reach gainPower, or rampPower to win within
-	// one round. Fewer win up to lossPower, if they keep leastShare of the best
+	// 0 on a plateau. More workers must reach gainPower.
+	// Fewer win up to lossPower, if they keep leastShare of the best
 	// throughput. From linearPower on, nothing better lies between the two limits.
-	gainPower, rampPower, lossPower, linearPower, leastShare float64
+	gainPower, lossPower, linearPower, leastShare float64
 
 	// Standard errors by which a difference is likely, clearly and surely more than luck.
 	// The last is for tests that are repeated after every sample.
@@ -58,7 +58,7 @@ var tuning = struct {
 	ceiling:  64,
 	longLoop: 1000, narrowStart: 8, roundsPerDoubling: 5,
 	finestStep: 1.1, longestStep: 2,
-	gainPower: 0.4, rampPower: 0.55, lossPower: 0.25, linearPower: 0.8, leastShare: 0.9,
+	gainPower: 0.4, lossPower: 0.25, linearPower: 0.8, leastShare: 0.9,
 	likely: 2, clearly: 3, surely: 6,
 	leastSamples: 4, mostRounds: 8, leastWindow: 10 * time.Millisecond,
 	shortRest: 16, longRest: 512, longestRest: 2 * time.Second,

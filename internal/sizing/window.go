@@ -55,10 +55,10 @@ func (t *trend) add(running int, y float64) {
 	*t = trend{t.n + 1, t.x + x, t.y + y, t.xx + x*x, t.xy + x*y, t.yy + y*y}
 }
 
-// rises reports whether the slope is above 0 by so many standard errors.
-func (t *trend) rises(by float64) bool {
+// rises reports whether the slope is surely above 0.
+func (t *trend) rises() bool {
 	xx, xy, yy := t.n*t.xx-t.x*t.x, t.n*t.xy-t.x*t.y, t.n*t.yy-t.y*t.y
-	return t.n >= 2*tuning.leastSamples && xy > 0 && xx > 0 && xy*xy*(t.n-2) > by*by*(xx*yy-xy*xy)
+	return t.n >= 2*tuning.leastSamples && xy > 0 && xx > 0 && xy*xy*(t.n-2) > tuning.surely*tuning.surely*(xx*yy-xy*xy)
 }
 
 // A window is what has finished since a moment. Times are in seconds.
@@ -77,10 +77,11 @@ type window struct {
 	quickestInACrowd  float64 // of nearly the whole limit; or 0
 	running           float64 // summed over the tasks
 	peak              int
-	slowing, failing  trend
+	slowing           trend
 }
 
-func (w *window) add(s *Sample, limit int) {
+// add takes a sample under a limit. first says that the window began with no task running.
+func (w *window) add(s *Sample, limit int, first bool) {
 	n, took := float64(s.Tasks), (s.End - s.Start).Seconds()
 	if w.samples == 0 {
 		w.quickest = took / n
@@ -94,14 +95,13 @@ func (w *window) add(s *Sample, limit int) {
 	logarithm := math.Log(max(took/n, 1e-9))
 	w.logs, w.logSquares = w.logs+logarithm, w.logSquares+logarithm*logarithm
 	w.quickest, w.slowest = min(w.quickest, took/n), max(w.slowest, took/n)
-	if 4*s.Running > 3*limit && (w.quickestInACrowd == 0 || took/n < w.quickestInACrowd) {
+	crowd := 4*s.Running > 3*limit && (!first || w.samples > 1 && (s.Start-w.from).Seconds() >= w.quickest)
+	if crowd && (w.quickestInACrowd == 0 || took/n < w.quickestInACrowd) {
 		w.quickestInACrowd = max(took/n, 1e-9)
 	}
 	w.running += n * float64(min(s.Running, limit))
 	w.peak = min(max(w.peak, s.Running, s.Peers), limit)
-	if s.bad() {
-		w.failing.add(s.Running, 1)
-	} else if w.failing.add(s.Running, 0); s.Tasks == 1 { // a run of tiny tasks never has a crowd beside it
+	if !s.bad() && s.Tasks == 1 { // a run of tiny tasks never has a crowd beside it
 		w.slowing.add(s.Running, took)
 	}
 }
@@ -146,6 +146,12 @@ func (w *window) rate() float64 {
 	}
 	burst := float64(w.peak)
 	return min(max(w.concurrency()/max(w.latency(), 1e-9), (w.finished-burst)/age), (w.finished+burst)/age)
+}
+
+// delay is by what part of a latency even the quickest task in a crowd was held up. A
+// backend that is full delays them all, where of tasks that are just uneven some stay quick.
+func (w *window) delay(quickest, latency float64) float64 {
+	return (w.quickestInACrowd - quickest) / max(latency, 1e-9)
 }
 
 // lasted reports whether the window is about a round long. The quickest of uneven tasks would fill it sooner.
