@@ -7,10 +7,12 @@ import (
 	"github.com/grain/grain/internal/sizing"
 )
 
-// After tinyStreak tasks in a row within tinyTask, timing costs more than it can tell.
+// After tinyStreak tasks in a row within tinyTask, timing costs more than it can
+// tell. After a failure every task is timed, until cleanStreak have succeeded.
 const (
-	tinyTask   = 2 * time.Microsecond
-	tinyStreak = 32
+	tinyTask    = 2 * time.Microsecond
+	tinyStreak  = 32
+	cleanStreak = 256
 )
 
 // timing is what a task's sample needs.
@@ -24,7 +26,8 @@ type timing struct {
 // evidence is what a limiter gathers for its sizer, under its mutex.
 type evidence struct {
 	gate      sizing.Gate
-	tiny      int           // how many of the latest tasks were
+	tiny      int // how many of the latest tasks were
+	unclean   int
 	refused   bool          // a caller has been turned away by the limit,
 	refusedAt time.Duration // and when
 
@@ -40,7 +43,7 @@ type evidence struct {
 // untimed is how many tasks may run before the sizer needs to hear of the next.
 func (e *evidence) untimed(limit *sizing.Limit) int {
 	switch {
-	case limit.Lowered():
+	case limit.Lowered() || e.unclean > 0:
 		return 0
 	case e.tiny >= tinyStreak:
 		return max(limit.N()/2, min(e.gate.Procs(), limit.N()))
@@ -130,6 +133,12 @@ func (l *Limiter) look(now, lag time.Duration, by sizing.Looker) {
 
 func (l *Limiter) endTiming(h *hold, now time.Duration, failed bool) {
 	e := &l.evidence
+	if e.unclean = max(e.unclean-1, 0); failed && !l.limit.Fixed() {
+		e.unclean = cleanStreak
+	}
+	if !h.timed {
+		return
+	}
 	sample := sizing.Sample{
 		Start: h.started, End: now, Epoch: h.epoch, Tasks: 1, Failed: failed, Refusals: int(h.refusals.Load()),
 		Running: h.running, Peers: l.used,

@@ -163,9 +163,7 @@ func (l *Limiter) release(h *hold, err error) {
 	if h.left { // how long it idled says nothing about load
 		return
 	}
-	if h.timed {
-		l.endTiming(h, now, err != nil)
-	}
+	l.endTiming(h, now, err != nil)
 	l.end(h)
 }
 
