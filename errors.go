@@ -15,7 +15,7 @@ var (
 	// before it ran one.
 	ErrClosed = task.ErrClosed
 
-	// ErrSkip, returned by a task of [Pipe] or [ForEach], leaves its item out. It may
+	// ErrSkip leaves its item out, if a task of [Pipe] or [ForEach] returns it. It may
 	// be wrapped. It counts as an ordinary error if it is joined with another
 	// error, if an inner call failed with it, or if a task of anything else returns
 	// it.

@@ -143,3 +143,36 @@ func TestCeilingFollowsGOMAXPROCS(t *testing.T) {
 		})
 	}
 }
+
+// Workers past GOMAXPROCS must go to the call that waits, and not to the loop around it.
+func TestNestedWaitsGetWorkersBesideItemsThatCompute(t *testing.T) {
+	const waits = 40
+	setProcs(t, 2)
+	realTime(t, func(t *testing.T) {
+		var (
+			inner gauge
+			over  atomic.Bool
+		)
+		outer, met := computing(50*time.Microsecond), make(chan struct{})
+		wantErr(t, grain.For(expiring(t, time.Minute), 2_000_000, func(ctx context.Context, i int) error {
+			switch {
+			case i == 2000:
+				defer over.Store(true)
+				return grain.For(ctx, waits, func(ctx context.Context, _ int) error {
+					if inner.enter() == waits {
+						close(met)
+					}
+					select {
+					case <-met:
+					case <-ctx.Done():
+					}
+					return ctx.Err()
+				})
+			case !over.Load():
+				return outer.run(ctx, i)
+			}
+			return nil
+		}), nil)
+		wantAtMost(t, "mean of outer tasks running", float64(outer.together.Load())/float64(outer.started()), 4)
+	})
+}

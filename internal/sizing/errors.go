@@ -129,7 +129,7 @@ func (s *Sizer) unusual(now time.Duration, refused bool) bool {
 	case e.usual.tasks < e.learning && s.state == starting:
 		return false
 	}
-	return refused && e.usual.ratio() >= tuning.nearlyAll || math.Abs(s.window.share.above(e.usual)) > tuning.clearly
+	return refused && e.usual.ratio() >= tuning.nearlyAll || math.Abs(s.window.above(e.usual)) > tuning.clearly
 }
 
 func (s *Sizer) cut(now time.Duration, running int, why string) {

@@ -246,9 +246,8 @@ func (s *Sizer) rest(now time.Duration, why string) {
 // observeRest follows each window of a steady limit.
 func (s *Sizer) observeRest(now time.Duration) {
 	w, q := &s.window, &s.search
-	switch known := q.measured.samples > 0; {
-	case known && !q.measured.ramp && math.Abs(compare(w, &q.measured).slower()) > math.Log(tuning.change),
-		known && q.measured.held == 0 && w.saturated() && s.limit < s.ceiling:
+	switch {
+	case q.measured.samples > 0 && !q.measured.ramp && math.Abs(compare(w, &q.measured).slower()) > math.Log(tuning.change):
 		s.enter(starting, s.limit, now, "")
 		s.search = search{best: s.limit}
 	case now < q.restEnd && w.age() >= q.restEnd-now:

@@ -127,9 +127,10 @@ func (s *Sizer) Raise(limit int, now time.Duration, why string) {
 // Interrupt drops what is being measured, as the work was stopped for a while.
 func (s *Sizer) Interrupt(now time.Duration) {
 	s.heard, s.needed = now, now
-	if s.state == rising || s.state == falling || s.state == starting {
+	switch s.state {
+	case starting, rising, falling:
 		s.enter(starting, s.search.best, now, whyPaused)
-	} else if s.state == steady {
+	case steady:
 		s.enter(steady, s.limit, now, "")
 	}
 }
