@@ -249,6 +249,7 @@ func TestMoreProcessorsStartMoreWorkers(t *testing.T) {
 				explore.NoError(p.TrySubmit(does(func() {})))
 				explore.Settle()
 				p.Pause()
+				explore.NoError(p.TrySubmit(does(func() {})))
 				runtime.GOMAXPROCS(65)
 				explore.NoError(p.Close(background))
 				return
