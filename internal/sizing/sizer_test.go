@@ -268,12 +268,15 @@ func TestNarrowLimitDoublesWhenItBeginsToHoldWorkBack(t *testing.T) {
 	}
 }
 
+// Errors that came at any load now come from too much of it, at another share or by chance at the same.
 func TestErrorsThatWereUsualAreTestedAgain(t *testing.T) {
-	w := &world{t: t, random: rand.New(rand.NewPCG(1, 0)), sizer: NewSizer(1, tuning.ceiling, tuning.ceiling, 0)}
-	w.backend = sleeping(func(*world) time.Duration { return 50 * ms }, 1)
-	w.run(2*time.Second, once)
-	w.backend = refusing(8, 50*ms, 50*ms)
-	if w.run(5*time.Second, once); w.sizer.limit > 9 {
-		t.Errorf("the limit is %d, 5 s after a backend of 8 slots has come back", w.sizer.limit)
+	for failing, within := range map[float64]time.Duration{1: time.Second, 7.0 / 8: 8 * time.Second} {
+		w := &world{t: t, random: rand.New(rand.NewPCG(1, 0)), sizer: NewSizer(1, tuning.ceiling, tuning.ceiling, 0)}
+		w.backend = sleeping(func(*world) time.Duration { return 50 * ms }, failing)
+		w.run(2*time.Second, once)
+		w.backend = refusing(8, 50*ms, 50*ms)
+		if w.run(within, once); w.sizer.limit > 9 {
+			t.Errorf("after failures of %v: the limit is %d, %v after a backend of 8 slots has come back", failing, w.sizer.limit, within)
+		}
 	}
 }
