@@ -46,7 +46,7 @@ func TestFewWaitsInALongLoopOfCheapItemsStartAtOnce(t *testing.T) {
 					time.Sleep(wait)
 				}
 				return nil
-			})
+			}, grain.Watch(time.Hour, func(grain.Stats) {})) // so it starts narrow, before any item has run
 		}), wait)
 	})
 }
