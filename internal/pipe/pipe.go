@@ -212,7 +212,11 @@ func (p *pipe[In, Out]) abandon() {
 		from = 0
 	}
 	if p.run.caller.Err() == nil { // or else they are ending by themselves, and with the right error
-		p.cancelFrom(from, context.Cause(&p.scope))
+		cause := context.Cause(&p.scope)
+		if failure := p.cause.Load(); failure != nil { // for a task that is only just starting
+			cause = *failure
+		}
+		p.cancelFrom(from, cause)
 	}
 	p.stopped.Store(true)
 	p.source.Unpark()

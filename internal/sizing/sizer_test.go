@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"runtime/debug"
+	"slices"
 	"testing"
 	"time"
 )
@@ -22,6 +24,9 @@ var starts = []start{{"narrow", tuning.narrowStart, 600}, {"wide", tuning.ceilin
 
 // each runs a story from each start and for each size, in lockstep and with more and more jitter.
 func each(t *testing.T, sizes []int, story func(w *world, size int, rounds time.Duration)) {
+	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		t.Skip("it has one goroutine, and the race detector makes it ten times as slow")
+	}
 	for _, start := range starts {
 		for _, size := range sizes {
 			for i, jitter := range []float64{0, 0.02, 0.1, 0.3} {
