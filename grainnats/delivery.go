@@ -1,6 +1,7 @@
 package grainnats
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -72,9 +73,7 @@ func (s *store) loadRecord(ctx context.Context, d *delivery, begun bool) error {
 
 func (s *store) saveRecord(ctx context.Context, d *delivery) error {
 	seq, err := s.writeHistory(ctx, s.name.triedSubject(itemKey(d.meta)), d.record, nil)
-	if err == nil {
-		d.recordSeq = seq
-	}
+	d.recordSeq = cmp.Or(seq, d.recordSeq) // it is 0 if nothing was stored
 	return err
 }
 

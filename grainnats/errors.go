@@ -80,10 +80,7 @@ func (c *client) fault() error {
 
 // explain gives the error of a request its real cause, and has every limit match grain.ErrFull.
 func (c *client) explain(err error) error {
-	if err == nil {
-		return nil
-	}
-	if fault := c.fault(); fault != nil && !isAny(err, jetstream.ErrMsgNotFound, fault) {
+	if fault := c.fault(); err != nil && fault != nil && !isAny(err, jetstream.ErrMsgNotFound, fault) {
 		return fault
 	}
 	serverFull := hasCode(err, server.JSInsufficientResourcesErr, server.JSStorageResourcesExceededErr)

@@ -1,6 +1,7 @@
 package grainnats
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -110,12 +111,7 @@ func (w *worker) fetch(p *puller, n int) error {
 }
 
 // atMost applies one of the consumer's limits, where 0 is none.
-func atMost[N int | time.Duration](n, limit N) N {
-	if limit > 0 {
-		return min(n, limit)
-	}
-	return n
-}
+func atMost[N int | time.Duration](n, limit N) N { return min(n, cmp.Or(max(limit, 0), n)) }
 
 // accept puts an item that has arrived in line for the pool.
 func (w *worker) accept(d *delivery) {

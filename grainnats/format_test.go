@@ -6,6 +6,7 @@ import (
 	"errors"
 	"flag"
 	"os"
+	"path/filepath"
 	"reflect"
 	"sync"
 	"testing"
@@ -35,11 +36,24 @@ const fixtureError = "card declined:\n\"expired\""
 // Users have such folders, so none may ever be changed or removed.
 func TestReadsFormat1(t *testing.T) {
 	t.Parallel()
-	archive := must(zip.OpenReader("testdata/format1.zip"))
+	readFixture(t, "testdata/format1.zip")
+}
+
+// Release 4c479b8 finished one more item in this folder, and was killed as its last Submit returned.
+func TestReadsFormat1AfterAKill(t *testing.T) {
+	t.Parallel()
+	readFixture(t, "testdata/format1-killed.zip")
+}
+
+func readFixture(t *testing.T, file string) {
+	archive := must(zip.OpenReader(file))
 	defer archive.Close()
 	dir := t.TempDir()
 	check(os.CopyFS(dir, archive))
 	nc := embed(t, dir).Conn()
+	if _, err := os.Stat(filepath.Join(dir, "grain.damaged")); err == nil {
+		t.Error("a stream was rebuilt")
+	}
 	q := open[order](t, nc, grainnats.Attempts(2), noBackoff, neverExpire)
 
 	list := failures(t, q)

@@ -47,6 +47,24 @@ func (s *store) readHistory(ctx context.Context, subject string, from uint64, si
 	return msg, err
 }
 
+// noteTried tells the ledger that the items with a record have begun. It may be newer than they are.
+func (s *store) noteTried(ctx context.Context, items *jetstream.StreamInfo) error {
+	info, err := ask(ctx, s.client, apiRequest("STREAM.INFO."+s.name.historyStream()), func(ctx context.Context) (*jetstream.StreamInfo, error) {
+		return s.history.Info(ctx, jetstream.WithSubjectFilter(s.name.triedSubject("*")))
+	})
+	if err != nil {
+		return err
+	}
+	for subject := range info.State.Subjects {
+		var seq, stored int64 // a record may have outlived its item, and even its stream
+		_, _ = fmt.Sscanf(subject[len(s.name.triedSubject("")):], "%d-%d", &seq, &stored)
+		if stored >= items.State.FirstTime.UnixNano() {
+			s.local.Ledger(items.Config.Name).Begin(uint64(seq))
+		}
+	}
+	return nil
+}
+
 // deleteFromHistory returns nil if the message is gone already.
 func (s *store) deleteFromHistory(ctx context.Context, seq uint64) error {
 	_, err := s.callAPI(ctx, "STREAM.MSG.DELETE."+s.name.historyStream(), fmt.Appendf(nil, `{"seq": %d, "no_erase": true}`, seq))

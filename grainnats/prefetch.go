@@ -47,11 +47,9 @@ func (p *prefetch) add(d *delivery) (needsToken bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.waiting = append(p.waiting, d)
-	if p.tokens >= len(p.waiting) {
-		return false
-	}
-	p.tokens++
-	return true
+	needsToken = p.tokens < len(p.waiting)
+	p.tokens = max(p.tokens, len(p.waiting))
+	return needsToken
 }
 
 // hold keeps d alive without putting it in line. It reports false for an item

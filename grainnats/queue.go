@@ -1,6 +1,7 @@
 package grainnats
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -52,10 +53,7 @@ func (s *store) wrap(action string, err error) error {
 }
 
 func (s *store) open(ctx context.Context, nc *nats.Conn) error {
-	if err := s.name.check(); err != nil {
-		return err
-	}
-	if err := s.connect(nc); err != nil {
+	if err := cmp.Or(s.name.check(), s.connect(nc)); err != nil {
 		return err
 	}
 	if err := s.checkServer(ctx); err != nil {
@@ -69,6 +67,9 @@ func (s *store) open(ctx context.Context, nc *nats.Conn) error {
 		return err
 	}
 	consumer, err := s.openConsumer(ctx)
+	if err == nil && s.local != nil && items.CachedInfo().State.Msgs > 0 {
+		err = s.noteTried(ctx, items.CachedInfo())
+	}
 	if err != nil {
 		return err
 	}

@@ -21,10 +21,9 @@ const idHeaderSize = 128 // at most, for a header with a message id
 // 1 MiB by default, less 8 KiB), none is sent. Any other error wraps a
 // *grain.IndexError: the items before its Index are stored, so submit items[Index:]
 // again. When the queue or the server has no room, the error matches grain.ErrFull.
-func (q *Queue[T]) Submit(ctx context.Context, items ...T) error {
+func (q *Queue[T]) Submit(ctx context.Context, items ...T) (err error) {
 	bodies := make([][]byte, len(items))
 	for i := range items {
-		var err error
 		if bodies[i], err = json.Marshal(&items[i]); err != nil {
 			return q.wrap("submit to", fmt.Errorf("item %d cannot be encoded: %w", i, err))
 		}

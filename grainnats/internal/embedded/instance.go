@@ -1,6 +1,7 @@
 package embedded
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -71,12 +72,7 @@ func (in *instance) fail(cause error) {
 	}
 }
 
-func (in *instance) err() error {
-	if err := in.fault.Load(); err != nil {
-		return *err
-	}
-	return nil
-}
+func (in *instance) err() error { return *cmp.Or(in.fault.Load(), new(error)) }
 
 // A logger passes the server's warnings and errors to slog, and picks out its
 // faults. The log is the only place that has them: a server that cannot start
