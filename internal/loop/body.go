@@ -21,8 +21,8 @@ type Items func(ctx context.Context, i int) error
 func (fn Items) run(ctx context.Context, i int) error { return fn(ctx, i) }
 
 func (fn Items) runSpan(f *sched.Frame, s *span.Span, i, stop uint64) (uint64, error) {
-	for alarms := f.Alarms(); i < stop; i++ {
-		if (alarms.Alerted() || alarms.Interrupted()) && f.MustLeave() || !s.Claim(i) {
+	for ; i < stop; i++ {
+		if (f.Alerted() || f.Interrupted()) && f.MustLeave() || !s.Claim(i) {
 			break
 		}
 		if err := fn(f, int(i)); err != nil {
@@ -49,8 +49,8 @@ func (m *Mapping[In, Out]) run(ctx context.Context, i int) error {
 
 func (m *Mapping[In, Out]) runSpan(f *sched.Frame, s *span.Span, i, stop uint64) (uint64, error) {
 	in, out := m.In[:stop], m.Out[:stop]
-	for alarms := f.Alarms(); i < uint64(len(in)); i++ {
-		if (alarms.Alerted() || alarms.Interrupted()) && f.MustLeave() || !s.Claim(i) {
+	for ; i < uint64(len(in)); i++ {
+		if (f.Alerted() || f.Interrupted()) && f.MustLeave() || !s.Claim(i) {
 			break
 		}
 		result, err := m.Fn(f, in[i])

@@ -116,20 +116,12 @@ func (f *Frame) Promote() *Group {
 	return f.group.Load()
 }
 
-// Alarms returns the cheap first tests for MustLeave, for a hot loop to keep at hand.
-func (f *Frame) Alarms() Alarms { return Alarms{&f.sched.alerts, f.poll} }
-
-// Alarms are silent unless the frame may have to leave. As one method their two would not be inlined.
-type Alarms struct {
-	alerts *atomic.Int32
-	poll   context.Context
-}
-
-// Alerted reports whether a group of the scheduler has to stop or shrink.
-func (a Alarms) Alerted() bool { return a.alerts.Load() != 0 }
+// Alerted reports whether a group of the scheduler has to stop or shrink. With
+// Interrupted it is the cheap first test for MustLeave. As one method they would not be inlined.
+func (f *Frame) Alerted() bool { return f.sched.alerts.Load() != 0 }
 
 // Interrupted reports whether a context has ended that raises no alert.
-func (a Alarms) Interrupted() bool { return a.poll != nil && a.poll.Err() != nil }
+func (f *Frame) Interrupted() bool { return f.poll != nil && f.poll.Err() != nil }
 
 // MustLeave reports whether the goroutine may start no further task here.
 func (f *Frame) MustLeave() bool {

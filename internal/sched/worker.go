@@ -137,7 +137,7 @@ func (w *Worker) Leave() {
 
 // MustLeave is checked before every task.
 func (w *Worker) MustLeave() bool {
-	return w.mustRest() || !w.group.drains && w.frame.Alarms().Interrupted()
+	return w.mustRest() || !w.group.drains && w.frame.Interrupted()
 }
 
 func (w *Worker) mustRest() bool { return w.group.room.Load() < 0 || w.retiring }
