@@ -15,6 +15,8 @@ import (
 	"context"
 	"os"
 	"runtime"
+	"runtime/debug"
+	"strings"
 	"sync"
 	"testing"
 
@@ -68,6 +70,7 @@ func Sweep(b *testing.B, n int, fn func(ctx context.Context, i int) error) {
 	}
 	for i, step := range plan {
 		ok := b.Run(step.Case.String(), func(b *testing.B) {
+			defer failOnPanic(b)
 			if err := measure(b, step, n, fn, i == 0); err != nil {
 				b.Fatal(err)
 			}
@@ -76,6 +79,20 @@ func Sweep(b *testing.B, n int, fn func(ctx context.Context, i int) error) {
 			return
 		}
 	}
+}
+
+// failOnPanic is deferred. Package testing goes on while a benchmark's goroutine
+// panics, and may exit with 0 before the runtime has printed anything.
+func failOnPanic(b *testing.B) {
+	if value := recover(); value != nil {
+		b.Fatalf("panic: %v\n%s", value, stackOfPanic())
+	}
+}
+
+// stackOfPanic leaves out the frames that handle it, as testing shows only ten lines.
+func stackOfPanic() string {
+	_, frames, _ := strings.Cut(string(debug.Stack()), "\npanic(")
+	return strings.SplitN(frames, "\n", 3)[2]
 }
 
 // sweeping holds the running benchmarks that have called Sweep. The cases of a

@@ -41,6 +41,8 @@ func BenchmarkFixture(b *testing.B) {
 			<-all
 			return nil
 		})
+	case "panic":
+		grainbench.Sweep(b, 300, func(context.Context, int) error { panic("out of range") })
 	case "empty":
 		grainbench.Sweep(b, 0, nothing)
 	case "nil":
@@ -70,6 +72,7 @@ func TestSweep(t *testing.T) {
 		"memory counts stacks":   {fixture: "parked", plan: "shape=goroutines:5000", want: []string{`\s\d{8,} peak-B`}},
 		"an error":               {fixture: "error", fails: true, want: []string{`item 150: no such row\n--- FAIL: BenchmarkFixture\nFAIL`}},
 		"an error in a part":     {fixture: "error", plan: "shape=grain:2", fails: true, want: []string{`item (1[5-9]|2\d)\d: no such row`}},
+		"a panic":                {fixture: "panic", fails: true, want: []string{`--- FAIL: BenchmarkFixture/shape=serial\n.*panic: out of range\n.*BenchmarkFixture.*\n.*grainbench_test.go`}},
 		"an unknown plan":        {fixture: "sound", plan: "shape=ring:1", fails: true, want: []string{`GRAINBENCH_PLAN.*update`}},
 		"no items":               {fixture: "empty", fails: true, want: []string{`n is 0`}},
 		"no function":            {fixture: "nil", fails: true, want: []string{`fn is nil`}},
