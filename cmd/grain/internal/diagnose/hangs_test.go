@@ -42,7 +42,7 @@ func complete(body string) string {
 		body += stubDriver
 	}
 	text := "package main\n"
-	for pkg := range strings.FieldsSeq("context database/sql database/sql/driver errors fmt io net net/http net/http/httptest os os/signal sync time") {
+	for pkg := range strings.FieldsSeq("context database/sql database/sql/driver errors fmt io iter log net net/http net/http/httptest os os/signal sync time") {
 		if regexp.MustCompile(`\b` + path.Base(pkg) + `\.[A-Z]`).MatchString(body) {
 			text += fmt.Sprintf("import %q\n", pkg)
 		}

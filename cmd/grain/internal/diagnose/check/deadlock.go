@@ -168,6 +168,9 @@ func (j *judge) cycle(f *Finding, k *waitfor.Knot) {
 			j.couldEnd(f, e, next, from == e.To)
 		case e.To.Lock != nil && from.Lock != nil:
 			f.say("New readers wait behind a writer: %s.", next)
+		case from.AwaitsHandlers():
+			f.say("Close waits for the server's handlers, and so for %s.", next)
+			f.advise("", "Let the handlers return before the server is closed. Deferred calls run in the reverse order.")
 		default:
 			f.say("That is up to %s.", next)
 		}
@@ -178,7 +181,13 @@ func (j *judge) cycle(f *Finding, k *waitfor.Knot) {
 
 func (j *judge) couldEnd(f *Finding, e waitfor.Edge, next string, itself bool) {
 	peer := e.To.Code.Peer(e.Case)
+	if itself {
+		citeCallers(f, e.To)
+	}
 	switch {
+	case e.Case.Verb == source.Joins && itself:
+		f.say("It is itself one of the goroutines that %s.Wait waits for.", e.Case.Name)
+		f.advise("", "Do not wait for %s in a goroutine that it counts. Only tell the others to stop there, or wait in a new goroutine.", e.Case.Name)
 	case e.Case.Verb == source.Joins:
 		f.say("%s.Wait is waiting for %s.", e.Case.Name, next)
 	case e.Case.Semaphore():
@@ -197,6 +206,19 @@ func (j *judge) couldEnd(f *Finding, e waitfor.Edge, next string, itself bool) {
 	if e.Case.Verb == source.Sends {
 		for _, made := range e.Case.Made() {
 			f.cite(made, "%s is made here.", e.Case.Name)
+		}
+	}
+}
+
+// citeCallers names the calls by which goroutines have come to wait for themselves.
+func citeCallers(f *Finding, n *waitfor.Node) {
+	const most = 3
+	for i, cited := 0, -1; i < len(n.Stack.Frames) && cited < most; i++ {
+		if n.Stack.Owners[i] != stack.User {
+			continue
+		}
+		if cited++; cited > 0 {
+			f.cite(n.Stack.Frames[i], "It has come here through this call.")
 		}
 	}
 }
@@ -234,7 +256,7 @@ func (j *judge) breakCycle(f *Finding, k *waitfor.Knot) {
 	case locks(root) && last.Hold != nil && last.Hold.Read && slices.ContainsFunc(k.Cycle, func(e waitfor.Edge) bool { return e.Hold == nil }):
 		f.advise("", "Never read-lock %s while it is read-locked: a writer that comes in between blocks both.", last.Hold.Name)
 	case locks(root) && last.Hold != nil:
-		f.advise("", "The two locks are taken in opposite orders. Take %s and %s in the same order everywhere, or release one before you take the other.", last.Hold.Name, lockName(root))
+		f.advise("", "The locks are taken in %s. Take %s and %s in the same order everywhere, or release one before you take the other.", agree(len(k.Cycle)-1, "opposite orders", "a circle"), last.Hold.Name, lockName(root))
 	case last.Hold != nil:
 		adviseUnlock(f, last.Hold)
 	case f.Kind == kindExhausted:
@@ -280,15 +302,24 @@ func (j *judge) underLock(f *Finding, k *waitfor.Knot) {
 func (j *judge) keptLock(f *Finding, root *waitfor.Node) {
 	lock := root.Lock
 	f.say("No goroutine is left that will unlock it.")
-	lapses := lock.Lapses()
-	for _, l := range lapses {
+	for _, at := range lock.Deferred() {
+		f.say("The call that is deferred at %s locks it as %s returns.", at, function(at))
+		f.cite(at, "This defers a call that locks, and not one that unlocks.")
+		f.advise("", "Defer the unlock. If the call returns a function that unlocks, defer that one, as in defer lock()().")
+	}
+	for _, at := range lock.Copies() {
+		f.say("At %s it is copied while it is locked, and nothing unlocks the copy.", at)
+		f.cite(at, "This copies the lock, with its state.")
+		f.advise("", "Copy the other fields one by one, or pass a pointer. go vet finds such copies.")
+	}
+	for _, l := range lock.Lapses() {
 		f.lapse(l)
 		if !j.same(l.At, f.Place) {
 			f.cite(l.At, "%s is locked here.", l.Name)
 		}
 		f.advise(remedy(l), "Unlock %s on every path of %s.", l.Name, function(l.At))
 	}
-	if bare := lock.Bare(); len(lapses) == 0 && len(bare) > 0 {
+	if bare := lock.Bare(); f.Advice == "" && len(bare) > 0 {
 		f.say("Every path that returns does unlock it, so grain cannot tell who kept it. A panic that was recovered would, as would a copy that was made while it was locked.")
 		for _, at := range bare {
 			f.cite(at, "This locks it without a deferred unlock, so a panic leaves it locked.")

@@ -30,6 +30,7 @@ func (e *Evidence) hangsOf(kind string) []Finding {
 		j := &judge{e, e.Graph(), map[*waitfor.Node]bool{}, []Finding{}}
 		j.pools()
 		j.bodies()
+		j.iterators()
 		for _, k := range j.graph.Knots {
 			j.knot(k)
 		}

@@ -25,8 +25,21 @@ func (j *judge) deserted(f *Finding, n *waitfor.Node) {
 		f.say("An empty select never ends, and no other goroutine can run.")
 		f.advise("", "Wait for the work instead, with a sync.WaitGroup or a channel.")
 	}
+	for _, at := range w.Breaks() {
+		f.say("The break at %s leaves only the select, and the loop goes on.", at)
+		f.cite(at, "This break does not leave the loop.")
+		f.advise("", "Return there, or give the loop a label and break to that.")
+	}
 	for _, c := range w.Cases {
+		if c.Ticks && n.Proof == waitfor.Proven || c.Timed && len(c.Peers) == 0 && !c.OnContext() {
+			for _, at := range c.Stops() {
+				f.cite(at, "This stops it, and leaves %s open.", c.Name)
+			}
+		}
 		switch {
+		case c.Ticks && n.Proof == waitfor.Proven:
+			f.say("Its ticker has been stopped, and Stop does not close %s.", c.Name)
+			f.advise("select {\ncase <-"+c.Name+":\ncase <-done:\n\treturn\n}", "Select on a second channel too, and close that where the ticker is stopped.")
 		case c.Ticks:
 		case c.Never:
 			f.say("%s is that of a context which can never end, such as context.Background.", c.Name)
@@ -89,6 +102,10 @@ func (j *judge) undone(f *Finding, n *waitfor.Node, c *source.Case) {
 	default:
 		f.say("Add has counted more than Done has been called, and no goroutine is left that will call it.")
 		relatePeers(f, c)
+		if i := slices.IndexFunc(c.Peers, source.Peer.Bare); i >= 0 {
+			f.say("The Done at %s is not deferred, so a panic that was recovered would skip it.", c.Peers[i].At)
+			f.advise("defer "+c.Name+".Done()", "Defer the call of Done, and call it once for each that Add has counted.")
+		}
 	}
 	for _, at := range c.Adds() {
 		f.cite(at, "This adds to %s.", c.Name)
@@ -232,12 +249,17 @@ var libraryWaits = []struct{ function, cause, advice, code string }{
 	{"net/http.(*Transport).getConn", "No connection is free.", "Close every response's body, and give the request a deadline.", "defer resp.Body.Close()"},
 	{"context.", "Each waits for a context that is never cancelled.", "Call the cancel function on every path.", "defer cancel()"},
 	{"os/signal.NotifyContext", "Each waits until its stop function is called.", "Call the stop function on every path.", "defer stop()"},
-	{"iter.Pull", "Each waits until its stop function is called.", "Call the stop function on every path.", "defer stop()"},
 }
 
 // unseen tells what can be said of a wait that the source does not show.
 func (j *judge) unseen(f *Finding, n *waitfor.Node) {
 	defer j.formerWakers(f, n)
+	if locks(n) && reentered(f, n) {
+		return
+	}
+	if made := j.Source.Calls("io.Pipe"); n.In("io.(*pipe).") && len(made) == 1 {
+		f.cite(made[0], "The pipe is made here.")
+	}
 	for _, known := range libraryWaits {
 		if strings.HasPrefix(n.Top().Function, known.function) {
 			f.say("%s", known.cause)
@@ -248,4 +270,29 @@ func (j *judge) unseen(f *Finding, n *waitfor.Node) {
 	if lack := j.Source.Lacks(); lack != "" {
 		f.advise("", "Grain cannot tell the cause, since %s.", lack)
 	}
+}
+
+// reentered tells of goroutines that wait for a lock in a function that they are
+// in already. The stack alone shows that, be the lock a library's.
+func reentered(f *Finding, n *waitfor.Node) bool {
+	frames := n.Stack.Frames
+	locker := slices.IndexFunc(frames, func(at stack.Place) bool {
+		return !stack.Primitive(at.Function) || strings.HasPrefix(at.Function, "sync.(*Once).")
+	})
+	found, again := false, false
+	for i := locker + 1; locker >= 0 && i < len(frames); i++ {
+		if again = again || frames[i].Function == frames[locker].Function; again && n.Stack.Owners[i] == stack.User {
+			f.cite(frames[i], "This call has not returned, and may hold the same lock.")
+			found, again = true, false
+		}
+	}
+	if found {
+		name := stack.ShortName(frames[locker].Function)
+		if strings.HasPrefix(name, "sync.(*Once).") {
+			name = "a sync.Once"
+		}
+		f.say("It waits for a lock in %s, which it has entered before and not left. If that is the same lock, it waits for itself.", name)
+		f.advise("", "Do not call back into %s from the code that it runs.", name)
+	}
+	return found
 }

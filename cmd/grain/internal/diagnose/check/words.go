@@ -155,9 +155,11 @@ func stuckShare(a *activity.Activity, n int) float64 {
 	return memoryShare(cmp.Or(a, new(activity.Activity)), n)
 }
 
-// say adds a sentence to the summary.
+// say adds a sentence to the summary, unless that has it.
 func (f *Finding) say(format string, args ...any) {
-	f.Summary = strings.TrimSpace(f.Summary + " " + fmt.Sprintf(format, args...))
+	if sentence := fmt.Sprintf(format, args...); !strings.Contains(f.Summary, sentence) {
+		f.Summary = strings.TrimSpace(f.Summary + " " + sentence)
+	}
 }
 
 // cite adds a related line.

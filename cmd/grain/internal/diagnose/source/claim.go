@@ -21,6 +21,7 @@ const (
 	Database          // a connection, which a transaction or rows have
 	Body              // of an HTTP response
 	Cancel            // the function that ends a context
+	Iterator          // the function that stops one of iter.Pull
 )
 
 // A claim is one taking of a resource, and the part of its function that has it.
@@ -256,7 +257,7 @@ func (g *Goroutine) findHolds() (holds []Hold) {
 	if g.Wait != nil && g.Wait.Does(Listens) { // it has given up the lock of the sync.Cond
 		locks := w.LockOf(g.Wait.Cases[0].operand)
 		for i, h := range slices.Backward(holds) {
-			if h.claim.resource == Lock && (h.claim.set.Meets(locks) || !locks.Known() || !h.claim.set.Known()) {
+			if h.claim.resource == Lock && (h.claim.set.Meets(locks) || !locks.Known() || locks.Has(flow.Type) || !h.claim.set.Known()) {
 				return slices.Delete(holds, i, i+1)
 			}
 		}

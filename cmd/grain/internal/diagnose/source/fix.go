@@ -132,23 +132,24 @@ func (w *world) releaseFix(c *claim) *Fix {
 	if assign != stmt || strings.Contains(c.release, "…") {
 		return nil
 	}
+	stops := c.resource == Cancel || c.resource == Iterator // the last result is then the function to call, and no error
 	if c.name == "" {
 		name, _, _ := strings.Cut(strings.Replace(c.release, "(", ".", 1), ".")
 		blank := assign.Lhs[0]
-		if c.resource == Cancel {
+		if stops {
 			blank = assign.Lhs[len(assign.Lhs)-1]
 		}
 		d.spoilt = assign.Tok != token.DEFINE || strings.HasSuffix(c.release, "Rollback()")
 		d.replace(blank.Pos(), blank.End(), name)
 	}
-	if test, ok := next.(*ast.IfStmt); ok && c.resource != Cancel && strings.HasPrefix(types.ExprString(test.Cond), types.ExprString(assign.Lhs[len(assign.Lhs)-1])+" != nil") {
+	if test, ok := next.(*ast.IfStmt); ok && !stops && strings.HasPrefix(types.ExprString(test.Cond), types.ExprString(assign.Lhs[len(assign.Lhs)-1])+" != nil") {
 		if _, more := ast.Unparen(test.Cond).(*ast.BinaryExpr).X.(*ast.BinaryExpr); more { // as in "err != nil || !valid"
 			_, blanks := d.margin(stmt.Pos())
 			d.after(stmt, fmt.Sprintf("if %s == nil {\n%s\tdefer %s\n%[2]s}", types.ExprString(assign.Lhs[len(assign.Lhs)-1]), blanks, c.release))
 			return d.fix("defer "+c.release, "Defer %s once the call has succeeded", c.release)
 		}
 		stmt = test
-	} else if c.resource != Cancel && len(assign.Lhs) > 1 && types.ExprString(assign.Lhs[1]) != "_" {
+	} else if !stops && len(assign.Lhs) > 1 && types.ExprString(assign.Lhs[1]) != "_" {
 		return nil // it is not plain where the call has succeeded
 	}
 	if flow.Repeats(c.at) { // a deferred call would wait for the end of the loop

@@ -3,6 +3,7 @@ package source
 import (
 	"go/ast"
 	"go/token"
+	"go/types"
 	"slices"
 
 	"golang.org/x/tools/go/ssa"
@@ -56,6 +57,11 @@ func (c *Case) skipping(p Peer, peers []Peer) Lapse {
 			start = flow.After(call)
 		} else if !start.Begun && slices.ContainsFunc(c.set, func(o *flow.Origin) bool { return o.At == instr }) {
 			start = flow.After(instr)
+		}
+	}
+	for _, add := range w.callsOn(c.set, groupAdd) { // nor before it is counted
+		if add.Parent() == fn && add != p.instr && flow.Precedes(add, p.instr) {
+			start = flow.After(add)
 		}
 	}
 	if waits := c.wait.instr; waits.Parent() == fn && !c.wait.Loops && flow.Precedes(waits, p.instr) {
@@ -137,4 +143,64 @@ func (p Peer) statement() string {
 		return "signalling " + p.Name
 	}
 	return p.Name + "()"
+}
+
+// Bare reports whether a panic in a call before the operation would skip it.
+func (p Peer) Bare() bool {
+	_, deferred := p.instr.(*ssa.Defer)
+	return !deferred && flow.Walk(flow.Entry(p.instr.Parent()), nil, func(instr ssa.Instruction) flow.Step {
+		if call, ok := instr.(*ssa.Call); ok && flow.Name(call) == "" && flow.Precedes(call, p.instr) {
+			return flow.Halt // a function value may be anyone's
+		}
+		return flow.Next
+	})
+}
+
+// Breaks returns the break statements that end a case of a select in a loop. They do nothing.
+func (w *Wait) Breaks() (places []stack.Place) {
+	choice, ok := innermost[*ast.SelectStmt](w.world.enclosing(w.instr.Pos()))
+	if _, selects := w.instr.(*ssa.Select); !ok || !selects || !w.Loops {
+		return nil
+	}
+	for _, clause := range choice.Body.List {
+		if body := clause.(*ast.CommClause).Body; len(body) > 0 {
+			if jump, ok := body[len(body)-1].(*ast.BranchStmt); ok && jump.Tok == token.BREAK && jump.Label == nil {
+				places = append(places, w.world.placeAt(jump.Pos(), w.instr.Parent()))
+			}
+		}
+	}
+	return places
+}
+
+// Stops returns the calls of Stop on the timer or ticker of a case: on the same
+// field, or else in the same function.
+func (c *Case) Stops() (places []stack.Place) {
+	w, owner := c.wait.world, fieldOf(c.operand)
+	if owner == nil {
+		return nil
+	}
+	for _, call := range w.callsOf("(*time.Ticker).Stop", "(*time.Timer).Stop") {
+		timer := flow.Args(call)[0]
+		a, b := fieldOf(timer), fieldOf(owner.X)
+		if a != nil && b != nil && a.Field == b.Field && types.Identical(a.X.Type(), b.X.Type()) ||
+			a == nil && b == nil && types.Identical(timer.Type(), owner.X.Type()) && outermost(call.Parent()) == outermost(owner.Parent()) {
+			places = append(places, w.place(call))
+		}
+	}
+	return places
+}
+
+// fieldOf returns the field that a value is loaded from, or nil.
+func fieldOf(v ssa.Value) (field *ssa.FieldAddr) {
+	if load, ok := v.(*ssa.UnOp); ok {
+		field, _ = load.X.(*ssa.FieldAddr)
+	}
+	return field
+}
+
+func outermost(fn *ssa.Function) *ssa.Function {
+	for fn.Parent() != nil {
+		fn = fn.Parent()
+	}
+	return fn
 }

@@ -132,6 +132,9 @@ func (w *world) handsOver(c *claim, releases []lockOp) bool {
 	if slices.ContainsFunc(releases, func(r lockOp) bool { return r.meets(c.op()) && flow.Precedes(r.at, c.at) }) {
 		return true // it takes back its caller's
 	}
+	if results := c.at.Parent().Signature.Results(); len(c.releases) == 0 && results.Len() == 1 && results.At(0).Type().String() == "func()" {
+		return true // it returns the unlock, which a faulty program never calls
+	}
 	return len(w.strayUnlocks(c.set)) > 0 && (len(c.releases) == 0 ||
 		!slices.ContainsFunc(c.exits, func(ret *ssa.Return) bool { return flow.Fails(ret) || len(ret.Results) == 0 }))
 }
@@ -253,41 +256,6 @@ func (g *Goroutine) Relocks() *Hold {
 		}
 		return h.claim.resource == Lock && r.root != nil && r == h.claim.route && (h.claim.region == nil || h.claim.surely(g.frames[h.frame]))
 	})
-}
-
-// Lapses returns the paths that leave the lock held. That main returns with it is none.
-func (l *LockWait) Lapses() (lapses []Lapse) {
-	w := l.wait.world
-	for _, c := range l.claims() {
-		if fn := c.at.Parent(); len(c.exits) > 0 && !slices.Contains(w.locks(fn).gives, c) && !isMain(fn) {
-			lapses = append(lapses, w.lapse(c))
-		}
-	}
-	return lapses
-}
-
-// Bare returns the places that take the lock and then unlock it
-// without defer. A panic between the two leaves the lock held.
-func (l *LockWait) Bare() (places []stack.Place) {
-	for _, c := range l.claims() {
-		if len(c.defers) == 0 && len(c.releases) > 0 && c.calls() {
-			places = append(places, l.wait.world.place(c.at))
-		}
-	}
-	return places
-}
-
-// calls reports whether anything that may well panic happens while a claim is held.
-func (c *claim) calls() bool {
-	for instr := range c.region {
-		switch instr.(type) {
-		case *ssa.Call, *ssa.MapUpdate, *ssa.IndexAddr, *ssa.TypeAssert, *ssa.Send, *ssa.BinOp:
-			if !slices.Contains(c.releases, instr) {
-				return true
-			}
-		}
-	}
-	return false
 }
 
 func isMain(fn *ssa.Function) bool {

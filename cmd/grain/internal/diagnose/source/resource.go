@@ -47,6 +47,9 @@ func (w *world) claimsOf(fn *ssa.Function) []*claim {
 		if !ok || strings.HasPrefix(flow.Name(call), "(*database/sql.Tx).") || strings.HasPrefix(flow.Name(call), "(*database/sql.Conn).") {
 			continue // those have their connection already
 		}
+		if strings.HasPrefix(flow.Name(call), "iter.Pull") {
+			claims = append(claims, w.closing(call, 1, closer{Iterator, nil, "()"}))
+		}
 		results := call.Call.Signature().Results()
 		for i := range results.Len() {
 			if kind, ok := closers[results.At(i).Type().String()]; ok && w.makes(call, kind.resource) {
@@ -81,7 +84,7 @@ func (w *world) closing(call *ssa.Call, index int, kind closer) *claim {
 	c := &claim{resource: kind.resource, at: call, name: w.resultName(call, index), set: w.Result(call, index)}
 	c.release = c.name + kind.release
 	if c.name == "" {
-		c.release = [...]string{Database: "rows", Body: "resp", Cancel: "cancel"}[kind.resource] + kind.release
+		c.release = [...]string{Database: "rows", Body: "resp", Cancel: "cancel", Iterator: "stop"}[kind.resource] + kind.release
 	}
 	t := &tracker{world: w, kind: kind, seen: map[ssa.Value]bool{}, ends: map[ssa.Instruction]bool{}}
 	t.follow(value)

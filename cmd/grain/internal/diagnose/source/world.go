@@ -138,9 +138,7 @@ func (w *world) lineAt(pos token.Pos) stack.Place {
 func (w *world) placeAt(pos token.Pos, fn *ssa.Function) stack.Place {
 	at := w.lineAt(pos)
 	name := strings.Replace(fn.Name(), "$", ".func", 1)
-	for fn.Parent() != nil {
-		fn = fn.Parent()
-	}
+	fn = outermost(fn)
 	if receiver := fn.Signature.Recv(); receiver != nil {
 		typ := types.TypeString(receiver.Type(), func(*types.Package) string { return "" })
 		if typ, _, _ = strings.Cut(typ, "["); strings.HasPrefix(typ, "*") {
@@ -243,4 +241,16 @@ func (p *Program) instructions(at stack.Place) (*world, []ssa.Instruction) {
 		return w, slices.Clone(w.lines[local.WithoutFunction()])
 	}
 	return w, nil
+}
+
+// Calls returns the user's calls of a function, which has its full name.
+func (p *Program) Calls(function string) (places []stack.Place) {
+	if w := p.typed(); w != nil {
+		for _, call := range w.callsOf(function) {
+			if at := w.place(call); p.Users(at) {
+				places = append(places, at)
+			}
+		}
+	}
+	return places
 }

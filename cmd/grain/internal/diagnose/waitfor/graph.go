@@ -111,7 +111,7 @@ func (n *Node) Parked() bool {
 }
 
 func (n *Node) worthALook() bool {
-	return n.Op == stack.Sleep && n.Count >= Crowd || n.Parked() && !n.InEmptySelect() && (n.Stack.Inner != nil && !n.AwaitsTests() || n.Leaked || n.In("database/sql.(*Tx).") || n.In("net/http.(*persistConn).readLoop"))
+	return n.Op == stack.Sleep && n.Count >= Crowd || n.Pulled() || n.Parked() && !n.InEmptySelect() && (n.Stack.Inner != nil && !n.AwaitsTests() || n.Leaked || n.In("database/sql.(*Tx).") || n.In("net/http.(*persistConn).readLoop"))
 }
 
 // InEmptySelect reports whether they are in a select without cases.
@@ -122,6 +122,16 @@ func (n *Node) InEmptySelect() bool {
 // AwaitsTests reports whether package testing has them wait for other tests.
 func (n *Node) AwaitsTests() bool {
 	return n.Parked() && strings.HasPrefix(n.Top().Function, "testing.")
+}
+
+// AwaitsHandlers reports whether they are closing a test's server, which waits for its requests.
+func (n *Node) AwaitsHandlers() bool {
+	return n.Op == stack.WaitGroup && n.Top().Function == "net/http/httptest.(*Server).Close"
+}
+
+// Pulled reports whether they are iterators of iter.Pull, which wait for the next call of next or stop.
+func (n *Node) Pulled() bool {
+	return n.State == "coroutine" && strings.HasPrefix(n.Stack.Root, "iter.Pull")
 }
 
 // Essential reports whether the program cannot end without them.
@@ -184,6 +194,8 @@ func (g *Graph) edge(n, m *Node, itself bool) (Edge, bool) {
 	switch {
 	case n.AwaitsTests():
 		return Edge{To: m}, m.Stack.Has(stack.ATest) && !m.AwaitsTests()
+	case n.AwaitsHandlers():
+		return Edge{To: m}, m.Stack.Has(stack.Serving) && m.Stack.Inner != nil
 	case n.Lock != nil:
 		hold := m.Code.Holding(n.Lock)
 		// A writer that waits keeps new readers out.

@@ -68,7 +68,7 @@ func (g *Graph) wakesByItself(n *Node) bool {
 	switch {
 	case !n.Parked():
 		return true
-	case n.AwaitsTests():
+	case n.AwaitsTests(), n.AwaitsHandlers() && g.overdue(n): // a brief wait may be for another server's
 		return !slices.ContainsFunc(g.Nodes, func(m *Node) bool { _, ok := g.edge(n, m, false); return ok })
 	case w == nil, n.Op == stack.Lock && n.Lock == nil:
 		return true // for all that is known
@@ -84,7 +84,7 @@ func (g *Graph) justWoken(n, m *Node) bool {
 
 func (g *Graph) wokenFromOutside(n *Node, unseen bool) bool {
 	switch {
-	case n.AwaitsTests():
+	case n.AwaitsTests(), n.AwaitsHandlers():
 		return false
 	case n.Lock == nil:
 		return n.Wait().Open() || unseen && !n.Wait().Alone()

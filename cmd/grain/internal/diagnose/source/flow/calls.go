@@ -192,6 +192,13 @@ func (g *Graph) known(call ssa.CallInstruction) bool {
 		cond := g.origin(made{call, Cell}, Cell, call)
 		g.add(first, cond)
 		g.copy(args[0], g.origin(condLock{cond}, Cell, nil).content)
+	case "(*sync.Map).Store", "(*sync.Map).LoadOrStore", "(*sync.Map).Swap", "(*sync.Map).CompareAndSwap":
+		g.watch(g.node(args[0]), func(o *Origin) { o.Shared = true })
+		g.copy(args[1], g.outside)
+		g.store(args[len(args)-1], args[0])
+		fallthrough
+	case "(*sync.Map).Load", "(*sync.Map).LoadAndDelete", "(*sync.Map).Delete", "(*sync.Map).CompareAndDelete":
+		g.load(args[0], first)
 	case "(*sync.RWMutex).RLocker":
 		g.add(first, g.unknown)
 	default:
