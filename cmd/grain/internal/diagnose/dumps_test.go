@@ -71,23 +71,31 @@ const (
 	shopHandler = "main.main.func1 ROOT/main.go:14|net/http.(*conn).serve /go/src/net/http/server.go:2|by net/http.(*Server).Serve /go/src/net/http/server.go:3"
 )
 
+// A dumpText is a dump of a program that was built in root.
+type dumpText struct {
+	strings.Builder
+	root string
+	id   int
+}
+
+func (d *dumpText) add(state, frames string) {
+	d.id++
+	fmt.Fprintf(d, "goroutine %d [%s]:\n", d.id, state)
+	for frame := range strings.SplitSeq(strings.ReplaceAll(frames, "ROOT", d.root), "|") {
+		function, place, _ := strings.Cut(strings.TrimPrefix(frame, "by "), " ")
+		if strings.HasPrefix(frame, "by ") {
+			fmt.Fprintf(d, "created by %s in goroutine 1\n\t%s +0x1\n", function, place)
+		} else {
+			fmt.Fprintf(d, "%s(0x5ec2e7)\n\t%s +0x1\n", function, place)
+		}
+	}
+	d.WriteString("\n")
+}
+
 // shopDump writes a dump of the shop, built in root, with some requests that wait for the lock.
 func shopDump(root string, waiting int, deadlocked bool) string {
-	var text strings.Builder
-	id := 0
-	add := func(state, frames string) {
-		id++
-		fmt.Fprintf(&text, "goroutine %d [%s]:\n", id, state)
-		for frame := range strings.SplitSeq(strings.ReplaceAll(frames, "ROOT", root), "|") {
-			function, place, _ := strings.Cut(strings.TrimPrefix(frame, "by "), " ")
-			if strings.HasPrefix(frame, "by ") {
-				fmt.Fprintf(&text, "created by %s in goroutine 1\n\t%s +0x1\n", function, place)
-			} else {
-				fmt.Fprintf(&text, "%s(0x5ec2e7)\n\t%s +0x1\n", function, place)
-			}
-		}
-		text.WriteString("\n")
-	}
+	text := &dumpText{root: root}
+	add := text.add
 	add("IO wait", "net.(*netFD).accept /go/src/net/fd_unix.go:1|main.main ROOT/main.go:13")
 	add("chan send", "example.com/app/hub.(*Hub).Publish ROOT/hub/hub.go:8|example.com/app/store.(*Store).Save ROOT/store/store.go:10|"+shopHandler)
 	run := "example.com/app/hub.(*Hub).Run ROOT/hub/hub.go:13|by main.main ROOT/main.go:12"
@@ -146,6 +154,66 @@ func TestABusyLockIsNoDeadlock(t *testing.T) {
 	d := diagnoseDumps(t, shop, shopDump("/build", 200, false))
 	if len(hangs(d)) > 0 || strings.Contains(d.Verdict(), "healthy") {
 		t.Error(d.Verdict(), told(hangs(d)))
+	}
+}
+
+// sessions has two goroutines for each session, which may both send at once.
+const sessions = `package main
+
+import "time"
+
+type session struct{ events, replies chan int }
+
+func (s *session) read() {
+	for {
+		s.events <- 1
+		select {
+		case <-s.replies:
+		default:
+		}
+		time.Sleep(time.Second)
+	}
+}
+
+func (s *session) handle() {
+	for e := range s.events {
+		s.replies <- e
+	}
+}
+
+func main() {
+	for {
+		s := &session{make(chan int), make(chan int)}
+		go s.read()
+		go s.handle()
+		time.Sleep(time.Second)
+	}
+}
+`
+
+func TestSessionsThatRunDoNotHideThoseInADeadlock(t *testing.T) {
+	for _, c := range []struct {
+		stuck, running int
+		age            string
+		want           int
+	}{{200, 10, "", 1}, {1, 200, ", 5 minutes", 1}, {30, 200, "", 0}} {
+		t.Run(fmt.Sprint(c), func(t *testing.T) {
+			t.Parallel()
+			dump := &dumpText{root: "/build"}
+			dump.add("sleep", "time.Sleep /go/src/runtime/time.go:1|main.main ROOT/main.go:29")
+			for range c.stuck {
+				dump.add("chan send"+c.age, "main.(*session).read ROOT/main.go:9|by main.main ROOT/main.go:27")
+				dump.add("chan send"+c.age, "main.(*session).handle ROOT/main.go:20|by main.main ROOT/main.go:28")
+			}
+			for range c.running {
+				dump.add("sleep", "time.Sleep /go/src/runtime/time.go:1|main.(*session).read ROOT/main.go:14|by main.main ROOT/main.go:27")
+				dump.add("chan receive", "main.(*session).handle ROOT/main.go:19|by main.main ROOT/main.go:28")
+			}
+			found := hangs(diagnoseDumps(t, map[string]string{"main.go": sessions}, dump.String()))
+			if len(found) != c.want || c.want == 1 && (found[0].Kind != "deadlock" || found[0].Goroutines != 2*c.stuck) {
+				t.Errorf("want %d:%s", c.want, told(found))
+			}
+		})
 	}
 }
 

@@ -166,8 +166,10 @@ func (j *judge) cycle(f *Finding, k *waitfor.Knot) {
 			f.cite(e.Hold.At, "%s is locked here, and is still held.", e.Hold.Name)
 		case e.Case != nil:
 			j.couldEnd(f, e, next, from == e.To)
-		case e.To.Lock != nil && from.Lock != nil:
+		case from.Lock != nil && from.Lock.Read && from.Lock.Same(e.To.Lock):
 			f.say("New readers wait behind a writer: %s.", next)
+		case from.Lock != nil:
+			f.say("It is to be unlocked by %s.", next)
 		case from.AwaitsHandlers():
 			f.say("Close waits for the server's handlers, and so for %s.", next)
 			f.advise("", "Let the handlers return before the server is closed. Deferred calls run in the reverse order.")

@@ -148,6 +148,10 @@ func (j *judge) unmatched(f *Finding, n *waitfor.Node, c *source.Case) {
 		return
 	case len(c.Peers) == 0:
 		f.say("Nothing in the program can %s.", task(c))
+	case c.StartsLater():
+		f.say("The goroutine that is to %s starts only after this.", task(c))
+		f.advise("", "Start that goroutine first.")
+		lapses = nil
 	case w.Ranges() && !closed:
 		f.say("The senders have ended, and nothing ever closes %s.", c.Name)
 		f.offer(c.CloseFix())

@@ -28,9 +28,36 @@ func (j *judge) suspect(n *waitfor.Node) {
 		}
 		f.Doubt = "Something may still wake it. Run the test alone with a longer limit, to see whether it is stuck or slow."
 		j.add(f, n)
-	case !j.expected(n) && (n.Piled || j.gathered(n)):
+	case j.expected(n), j.standoff(n):
+	case n.Piled || j.gathered(n):
 		j.pile(n)
 	}
+}
+
+// standoff reports two groups that would be in a deadlock but for some that still run.
+// The source cannot tell one connection's channels from another's, so those may be no help.
+func (j *judge) standoff(n *waitfor.Node) bool {
+	held := func(m *waitfor.Node) bool {
+		return m.Parked() && m.Wait() != nil && !m.Wait().Timed() && !m.Wait().Open() && !m.Listens() && (m.Minutes > 0 || m.Count >= waitfor.Crowd)
+	}
+	outnumbers := func(m, peer *waitfor.Node) bool {
+		return m.Minutes > 0 || j.graph.Waker(m, func(o *waitfor.Node) bool { return o != peer && 4*o.Count > m.Count }) == nil
+	}
+	if !held(n) || !n.Wait().Does(source.Sends) { // two that only receive may be waiting for a shutdown
+		return false
+	}
+	there := j.graph.Waker(n, func(m *waitfor.Node) bool {
+		return held(m) && !j.explained[m] && outnumbers(n, m) && outnumbers(m, n) && j.graph.Waker(m, func(o *waitfor.Node) bool { return o == n }) != nil
+	})
+	if there == nil {
+		return false
+	}
+	f := j.sighting(kindDeadlock, n, "Other goroutines that still run may use the same channels. "+lookAgain)
+	f.say("%s at %s, and each group could end the other's wait.", capital(state(there.To)), j.place(there.To))
+	f.cite(j.place(there.To), "%s here.", capital(state(there.To)))
+	f.advise("", "Each waits for the other to go first. Change the order of the two steps on one side.")
+	j.add(f, n, there.To)
+	return true
 }
 
 // cutOff reports whether the goroutine is a test that has been ended for taking too long.

@@ -105,7 +105,7 @@ func (w *world) lockOps(fn *ssa.Function) (takes, releases []lockOp) {
 			for _, c := range inner.gives {
 				if op := c.op(); plain && !w.Spawns(call) && !slices.ContainsFunc(restored, op.meets) {
 					op.at, op.route = call, op.route.from(call)
-					if strings.HasSuffix(name, "Lock") { // a lock type of the program's own
+					if strings.HasSuffix(name, "Lock") && len(inner.claims) == 1 { // a lock type of the program's own
 						op.name = w.operand(call.Pos())
 					}
 					takes = appendOp(takes, op)
@@ -217,7 +217,7 @@ func (g *Goroutine) Locker() (at stack.Place, name string) {
 	at, name = g.Wait.At, g.Wait.Lock().Name
 	for i := 1; i < len(g.frames) && len(g.world.locks(g.frames[i-1].points[0].Parent()).gives) > 0; i++ {
 		for _, c := range g.world.locks(g.frames[i].points[0].Parent()).claims {
-			if c.at == g.frames[i].points[0].Instruction {
+			if c.at == g.frames[i].points[0].Instruction && c.set.Meets(g.Wait.Lock().set) {
 				at, name = g.world.place(c.at), c.name
 			}
 		}

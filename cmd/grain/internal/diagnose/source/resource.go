@@ -224,7 +224,8 @@ func (w *world) isSemaphore(channel ssa.Value) bool {
 		}
 		if receive, ok := u.instr.(*ssa.UnOp); u.verb == Receives {
 			receives = append(receives, u.instr)
-			counts = counts && (!ok || !slices.ContainsFunc(*receive.Referrers(), func(i ssa.Instruction) bool { _, debug := i.(*ssa.DebugRef); return !debug }))
+			choice, selects := u.instr.(*ssa.Select) // to give a slot back is no wait
+			counts = counts && (!selects || !choice.Blocking) && (!ok || !slices.ContainsFunc(*receive.Referrers(), func(i ssa.Instruction) bool { _, debug := i.(*ssa.DebugRef); return !debug }))
 		} else if u.verb == Sends {
 			sends = append(sends, u.instr)
 		}

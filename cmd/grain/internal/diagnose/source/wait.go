@@ -350,6 +350,12 @@ func (g *Goroutine) Ends(w *Wait, itself bool) *Case {
 	return nil
 }
 
+// StartsLater reports whether the waiting function starts the other side only after the wait.
+func (c *Case) StartsLater() bool {
+	after := flow.After(c.wait.instr)
+	return !c.wait.Loops && c.search != nil && c.direct != nil && c.search.From(after) && !c.direct.From(after)
+}
+
 // Peer returns the peer of a case that the goroutine could come to first, or nil.
 func (g *Goroutine) Peer(c *Case) *Peer {
 	for i, p := range c.Peers {
