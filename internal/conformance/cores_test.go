@@ -86,7 +86,7 @@ func TestDivideAndConquerNeedsFewGoroutines(t *testing.T) {
 	setProcs(t, procs)
 	realTime(t, func(t *testing.T) {
 		var extra atomic.Int64
-		leaves, before := make(tally, 1<<depth), runtime.NumGoroutine()
+		leaves, before := make(tally, 1<<depth), settledGoroutines()
 		wantErr(t, tree(t.Context(), 0, len(leaves), func(ctx context.Context, i int) error {
 			extra.Add(int64(runtime.NumGoroutine() - before))
 			return leaves.count(ctx, i)

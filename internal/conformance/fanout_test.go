@@ -61,13 +61,13 @@ func TestManyCallsAtOnceAreAsQuickAsOneAndStartOnlyTheirWorkers(t *testing.T) {
 				handlers sync.WaitGroup
 				g        gauge
 			)
-			calls, before, start := scaled(1000), runtime.NumGoroutine(), time.Now()
+			calls, before, start := scaled(1000), settledGoroutines(), time.Now()
 			for range calls {
 				handlers.Go(func() { wantEqual(t, "error", f.run(t.Context(), n, g.sleeper(wait)), nil) })
 			}
 			time.Sleep(wait / 2)
 			synctest.Wait()
-			perCall := float64(runtime.NumGoroutine()-before) / float64(calls)
+			perCall := float64(settledGoroutines()-before) / float64(calls)
 			t.Logf("%.1f goroutines for each call of %d waits", perCall, n)
 			wantAtMost(t, "goroutines of a call, with its caller and a source", perCall, n+2)
 			handlers.Wait()

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"runtime"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -443,12 +442,12 @@ func TestPausedItemsAreBounded(t *testing.T) {
 
 func TestPausedItemsCostNoGoroutine(t *testing.T) {
 	eachForm(t, bubble, retrying, func(t *testing.T, f form) {
-		before := runtime.NumGoroutine()
+		before := settledGoroutines()
 		call := begin(func() error {
 			return f.run(t.Context(), 500, failingFirst(1, succeed), f.withRoom(grain.Workers(2), thrice())...)
 		})
 		synctest.Wait()
-		wantAtMost(t, "goroutines for 500 paused items", runtime.NumGoroutine()-before, 20)
+		wantAtMost(t, "goroutines for 500 paused items", settledGoroutines()-before, 20)
 		wantReturn(t, <-call, nil)
 	})
 }
