@@ -104,16 +104,16 @@ func TestWorkThatComputesFollowsGOMAXPROCS(t *testing.T) {
 			setProcs(t, 12)
 			serve := s.open(t)
 			const each = 200 * time.Microsecond
-			work := func(fn task) {
-				backlog(t, serve, 32, enoughFor(s.name, 250), func(ctx context.Context) error { return fn(ctx, 0) })
+			work := func(n int, fn task) {
+				backlog(t, serve, 32, n, func(ctx context.Context) error { return fn(ctx, 0) })
 			}
 			settle := func(procs int) {
 				runtime.GOMAXPROCS(procs)
-				work(computing(each).run)
+				work(enoughFor(s.name, 250), computing(each).run)
 			}
 			settle(12)
 			settle(2)
-			wantNearProcs(t, each, work)
+			wantNearProcs(t, each, func(fn task) { work(2000, fn) })
 
 			const procs = 6
 			settle(procs)

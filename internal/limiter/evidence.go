@@ -94,7 +94,7 @@ func (l *Limiter) startTiming(h *hold) {
 	if !e.gate.HasMemory(now, l.used) {
 		l.changed(l.limit.Follow(&e.gate))
 	}
-	if !e.gate.Open() || e.gate.Finished(now, e.took, l.used) && (l.holdsBack() || e.gate.Crowd(l.used)) {
+	if !e.gate.Open() || e.gate.Finished(now, e.took, l.used) && (l.holdsBack() || l.used > 2*e.gate.Procs()) {
 		l.probe(now)
 	}
 }
@@ -119,10 +119,18 @@ func (l *Limiter) runProbe(launched time.Duration) {
 	lag := notify.Now() - started
 	l.lock()
 	defer l.unlock()
-	if l.evidence.probing = false; !l.holdsBack() {
-		lag = min(lag, started-launched) // callers who have never waited are made to only if their own tasks do not block
+	e, by := &l.evidence, sizing.Yielded
+	// Callers who have never waited are made to only if their own tasks do not block.
+	switch e.probing = false; {
+	case sizing.Overtaken(started-launched, e.took):
+		lag, by = started-launched, sizing.Overtaking
+	case l.holdsBack():
+	case e.gate.Open() && !e.gate.Crowd(l.used):
+		lag = 0
+	default:
+		lag = min(lag, started-launched)
 	}
-	l.look(notify.Now(), lag, sizing.Yielded)
+	l.look(notify.Now(), lag, by)
 }
 
 func (l *Limiter) look(now, lag time.Duration, by sizing.Looker) {

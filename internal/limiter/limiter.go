@@ -63,7 +63,7 @@ const (
 	freeTokens = 1<<24 - 1 // how many are out and not taken
 	closed     = 1 << 24   // none may be taken, and one that comes back must be collected
 	oneSuccess = 1 << 25   // the rest count the tasks that returned one
-	overflow   = 1 << 63   // time to collect that count
+	manyBack   = 1 << 35   // time to collect that count, and to read GOMAXPROCS again
 )
 
 // Init must come before any other use.

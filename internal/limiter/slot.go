@@ -127,8 +127,10 @@ func (s *Slot) Release(err error) {
 	l := s.limiter()
 	if h := s.hold.Swap(over); h != nil || err != nil {
 		l.release(s.orToken(h), err)
-	} else if l.tokens.Add(1+oneSuccess)&(closed|overflow) != 0 {
-		l.lock()
+	} else if tokens := l.tokens.Add(1 + oneSuccess); tokens&(closed|manyBack) != 0 {
+		if l.lock(); tokens&manyBack != 0 {
+			l.refresh()
+		}
 		l.unlock()
 	}
 }

@@ -262,6 +262,9 @@ func (g *Gate) Look(now, lag time.Duration, busy int, by Looker) (nap time.Durat
 	if by != Yielded && !g.Outside() {
 		runnable++
 	}
+	if by == Overtaking { // those that are not runnable queue for the limiter's mutex
+		runnable = max(runnable, busy)
+	}
 	// Tasks that allocate are parked in each cycle of the collector, and look as if they waited.
 	cycles := g.process.Collections()
 	if m.brief && m.cycles > 0 && lag > 0 && time.Duration(cycles-m.cycles)*tuning.longNap >= since {

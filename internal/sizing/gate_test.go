@@ -191,3 +191,17 @@ func TestClosedGateOpensWhenNobodyHasNeededIt(t *testing.T) {
 		t.Error("it is still closed after an idle second")
 	}
 }
+
+// A limiter's tasks that were preempted then queue for its mutex, and few of them are runnable.
+func TestTasksThatOvertakeALookComputeHoweverFewAreRunnable(t *testing.T) {
+	for by, narrow := range map[Looker]bool{Overtaking: true, Task: false} {
+		m := newMachine(&machine{busy: 30, computing: 0.1})
+		for range 2 {
+			m.now += 10 * ms
+			m.gate.Look(m.now, 100*ms, m.busy, by)
+		}
+		if m.gate.Narrow() != narrow {
+			t.Errorf("looker %d: narrow is %t", by, !narrow)
+		}
+	}
+}

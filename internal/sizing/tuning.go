@@ -48,7 +48,7 @@ var tuning = struct {
 	shortNap, longNap, shortPause, longPause time.Duration
 	calm                                     time.Duration // a gate that has held nothing back for this long opens
 
-	crowd     int           // tasks for each processor, from which a limiter that holds nobody back asks whether they compute
+	crowd     int           // tasks for each processor, from which a limiter that holds nobody back takes one late probe for evidence
 	nesting   int64         // times the ceiling, for calls that nest
 	starving  time.Duration // leaves time for a task of Run to get a processor within a second
 	brief     time.Duration // tasks this short have not waited for anything but the collector
