@@ -121,7 +121,7 @@ func (w *worker) failed(t *token, cause error) {
 // stays in the queue, and comes back only for this to be tried again.
 func (w *worker) giveUp(d *delivery) error {
 	final := record{Attempts: d.record.Attempts, Error: d.record.Error}
-	_, err := w.writeHistory(w.lasting, w.name.failedSubject(itemKey(d.meta)), final, d.msg.Data)
+	_, err := w.writeHistory(w.lasting, w.name.failedSubject(itemKey(d.meta)), 0, final, d.msg.Data)
 	if err == nil {
 		return w.remove(w.lasting, d)
 	}

@@ -72,7 +72,7 @@ func (s *store) loadRecord(ctx context.Context, d *delivery, begun bool) error {
 }
 
 func (s *store) saveRecord(ctx context.Context, d *delivery) error {
-	seq, err := s.writeHistory(ctx, s.name.triedSubject(itemKey(d.meta)), d.record, nil)
+	seq, err := s.writeHistory(ctx, s.name.triedSubject(itemKey(d.meta)), d.recordSeq, d.record, nil)
 	d.recordSeq = cmp.Or(seq, d.recordSeq) // it is 0 if nothing was stored
 	return err
 }

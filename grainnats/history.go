@@ -1,10 +1,12 @@
 package grainnats
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
+	"strconv"
 	"sync"
 	"time"
 
@@ -15,20 +17,25 @@ import (
 	"github.com/grain/grain/grainnats/internal/ledger"
 )
 
-// writeHistory stores a message in the place of the subject's present one.
-func (s *store) writeHistory(ctx context.Context, subject string, rec record, data []byte) (seq uint64, err error) {
-	stream := s.name.historyStream()
-	if s.local != nil { // its ledger must not miss the old message
-		s.local.SubjectLock(subject).Lock()
-		defer s.local.SubjectLock(subject).Unlock()
-		if old, err := s.readHistory(ctx, subject, 0, s.maxItemSize); err != nil {
-			return 0, err
-		} else if old != nil {
-			s.local.Ledger(stream).Commit(ledger.Entry{Gone: ledger.Of(old.Sequence)})
+// writeHistory stores a message in the place of the subject's present one. old
+// is the sequence number that this is thought to have, or 0 for none.
+func (s *store) writeHistory(ctx context.Context, subject string, old uint64, rec record, data []byte) (uint64, error) {
+	stream, msg := s.name.historyStream(), &nats.Msg{Subject: subject, Header: rec.header(), Data: data}
+	if s.local != nil { // its ledger must not miss the message that goes
+		msg.Header.Set(jetstream.ExpectedLastSubjSeqHeader, strconv.FormatUint(old, 10))
+		if old > 0 {
+			s.local.Ledger(stream).Commit(ledger.Entry{Gone: ledger.Of(old)})
 		}
 	}
-	_, seq, err = s.publish(ctx, stream, &nats.Msg{Subject: subject, Header: rec.header(), Data: data})
-	return seq, err
+	_, seq, err := s.publish(ctx, stream, msg)
+	if !hasCode(err, server.JSStreamWrongLastSequenceErrF, server.JSStreamWrongLastSequenceConstantErr) {
+		return seq, err
+	}
+	present, failed := s.readHistory(ctx, subject, 0, s.maxItemSize)
+	if seq = cmp.Or(present, new(jetstream.RawStreamMsg)).Sequence; failed != nil || seq == old {
+		return 0, cmp.Or(failed, err)
+	}
+	return s.writeHistory(ctx, subject, seq, rec, data)
 }
 
 // readHistory returns the subject's first message from a sequence number on, which has up to size bytes, or nil.

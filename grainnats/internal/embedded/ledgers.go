@@ -2,9 +2,7 @@ package embedded
 
 import (
 	"errors"
-	"hash/crc32"
 	"os"
-	"sync"
 
 	"github.com/grain/grain/grainnats/internal/ledger"
 )
@@ -39,9 +37,4 @@ func (s *Server) closeLedgers() (err error) {
 		err = errors.Join(err, ignoreMissing(l.Close(ledger.Entry{Seal: s.folder.seal(stream)})))
 	}
 	return err
-}
-
-// SubjectLock returns the lock to hold while looking up and replacing a subject's message.
-func (s *Server) SubjectLock(subject string) *sync.Mutex {
-	return &s.subjects[crc32.ChecksumIEEE([]byte(subject))%uint32(len(s.subjects))]
 }

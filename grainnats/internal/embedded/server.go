@@ -37,9 +37,8 @@ type Server struct {
 	closing chan struct{}
 	stopped chan struct{}
 
-	mu       sync.Mutex
-	ledgers  map[string]*ledger.Ledger // by stream
-	subjects [64]sync.Mutex
+	mu      sync.Mutex
+	ledgers map[string]*ledger.Ledger // by stream
 
 	probing   sync.Mutex
 	lastFault error // until a probe has found room for a new message
