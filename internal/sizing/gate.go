@@ -115,7 +115,10 @@ func (g *Gate) gauges() *gated {
 
 func (g *Gate) close(state gateState, width int) {
 	if state != g.state {
-		g.gauges().nap = tuning.shortNap
+		m := g.gauges()
+		if m.nap = tuning.shortNap; state == suspect { // one hiccup must not be both readings
+			m.nap = min(max(m.round, tuning.shortNap), 2*tuning.longNap)
+		}
 	}
 	g.state, g.width = state, int32(max(width, g.Floor()))
 }

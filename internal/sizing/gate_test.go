@@ -205,3 +205,49 @@ func TestTasksThatOvertakeALookComputeHoweverFewAreRunnable(t *testing.T) {
 		}
 	}
 }
+
+// The runnable goroutines can follow a limiter's tasks by chance, or because each brings others with it.
+func TestALimiterKeepsTheTasksThatItsThroughputTakes(t *testing.T) {
+	const callers = 16
+	for name, c := range map[string]struct {
+		took        func(running int) time.Duration
+		least, most int
+	}{
+		"wait":    {func(int) time.Duration { return 10 * ms }, callers - 2, callers},
+		"compute": {func(running int) time.Duration { return 5 * ms * time.Duration(max(running, 2)) }, 2, 4},
+	} {
+		t.Run(name, func(t *testing.T) {
+			m := newMachine(&machine{})
+			var limit Limit
+			limit.Init(&Options{}, m.Procs())
+			for round := range 60 {
+				m.busy = min(limit.N(), callers)
+				if round > 40 && (m.busy < c.least || m.busy > c.most) {
+					t.Fatalf("%d tasks run in round %d, want %d to %d", m.busy, round, c.least, c.most)
+				}
+				start, epoch := m.now, limit.Epoch()
+				m.now += c.took(m.busy)
+				for range m.busy {
+					limit.Observe(&Sample{Start: start, End: m.now, Epoch: epoch, Tasks: 1, Running: m.busy, Peers: m.busy})
+				}
+				if round >= 20 {
+					m.computing = 1
+					m.gate.Look(m.now, m.lag(), m.busy, Yielded)
+					limit.Follow(&m.gate)
+				}
+			}
+		})
+	}
+}
+
+func TestOneHiccupIsNoEvidenceThatTasksCompute(t *testing.T) {
+	m := newMachine(&machine{took: 10 * ms})
+	m.run(time.Second)
+	m.computing = 1
+	for end := m.now + 5*ms; m.now < end; {
+		m.now += m.gate.Look(m.now, m.lag(), m.busy, Yielded)
+	}
+	if m.gate.Narrow() {
+		t.Error("the gate is narrow")
+	}
+}

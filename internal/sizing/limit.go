@@ -164,12 +164,17 @@ func (l *Limit) update(why string) bool {
 
 // Follow keeps the limit within a gate, for a limiter, which has no workers to hold back.
 func (l *Limit) Follow(g *Gate) bool {
-	why := whyComputing
-	if l.width = 0; g.Narrow() {
-		l.width = g.width
+	why, s := whyComputing, l.sizer
+	if l.width == 0 && s != nil {
+		s.gatedRate, s.gated = s.search.measured.rate(), window{}
 	}
-	if g.Full() {
-		why = whyFull
+	switch l.width = 0; {
+	case g.Full():
+		l.width, why = g.width, whyFull
+	case g.Narrow() && s != nil && s.needs() > 2*l.procs:
+		l.width = max(g.width, s.needs())
+	case g.Narrow():
+		l.width = g.width
 	}
 	if l.width == 0 || int(l.width) > l.N() {
 		why = whyRoom
@@ -201,6 +206,9 @@ func (l *Limit) Observe(sample *Sample) bool {
 	}
 	sample.Held = sample.Held && l.N() == l.wanted()
 	l.learn(sample.Start).Observe(sample)
+	if l.width > 0 && sample.Running <= 2*int(l.procs) {
+		l.sizer.gated.add(sample, sample.Running, false)
+	}
 	return l.update(l.sizer.why)
 }
 

@@ -37,6 +37,9 @@ type Sizer struct {
 	needed  time.Duration // when the limit last held work back
 	tick    time.Duration // as in a window
 	running int           // tasks running at the latest news
+
+	gatedRate float64 // throughput before a limiter's gate narrowed
+	gated     window  // the tasks since then that had a processor nearly to themselves
 }
 
 // NewSizer returns one that starts at limit.
@@ -133,6 +136,16 @@ func (s *Sizer) Interrupt(now time.Duration) {
 	case steady:
 		s.enter(steady, s.limit, now, "")
 	}
+}
+
+// needs is how many tasks the throughput before the gate narrowed takes, by Little's
+// law. For tasks that compute that is GOMAXPROCS. If it is more, the load was others'.
+func (s *Sizer) needs() int32 {
+	if s.gated.samples < 2*tuning.leastSamples {
+		return 0
+	}
+	typical, _ := s.gated.typical()
+	return int32(min(s.gatedRate*math.Exp(typical), math.MaxInt32))
 }
 
 // stale reports whether nothing has renewed the evidence for a long time.
