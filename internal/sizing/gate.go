@@ -311,7 +311,7 @@ func (g *Gate) judge(now time.Duration, busy, runnable int, own bool) {
 	case m.trying && m.step > 0 && moved > 0:
 		g.close(computing, m.base)
 		m.trying, m.step = false, 0
-	case m.trying && m.step == 0 && 4*moved <= -max(m.busyThen, 8):
+	case m.trying && m.step == 0 && !own && 4*moved <= -max(m.busyThen, 8):
 		if m.trying = false; 3*followed > moved { // those that retired were not the load
 			g.close(open, busy)
 			m.clearedTill = now + tuning.longPause
