@@ -321,6 +321,8 @@ func (g *Gate) judge(now time.Duration, busy, runnable int, own bool) {
 	case own:
 		if g.state != computing {
 			m.trying, m.step, m.busyThen, m.runnable = true, 0, busy, runnable
+		} else if m.step > 0 { // the next trial of more starts small again
+			m.trying, m.step = false, 0
 		}
 		g.close(computing, min(int(g.width), max(busy/2, busy-runnable+g.Procs())))
 	case runnable <= g.Procs() && runnable < busy, g.state == crowded && 2*runnable <= busy:

@@ -251,3 +251,15 @@ func TestOneHiccupIsNoEvidenceThatTasksCompute(t *testing.T) {
 		t.Error("the gate is narrow")
 	}
 }
+
+// The collector's goroutines come and go, and among a few workers they are many.
+func TestOneHighReadingDoesNotAcquitWorkersThatCompute(t *testing.T) {
+	m := newMachine(&machine{computing: 1})
+	for _, reading := range []struct{ busy, others int }{{8, 0}, {8, 0}, {5, 3}, {2, 0}} {
+		m.busy, m.others = reading.busy, reading.others
+		m.now += m.gate.Look(m.now, m.lag(), m.busy, Yielded)
+	}
+	if !m.gate.Narrow() {
+		t.Error("the gate is not narrow")
+	}
+}
