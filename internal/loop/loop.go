@@ -17,14 +17,19 @@ const firstStride, longestStride = 4, 128
 
 // A loop is the one allocation of a call that gets no help.
 type loop struct {
-	frame  sched.LoopFrame // the caller's
-	scope  task.Scope
-	span   span.Span // the caller's
-	body   Body
-	opts   *sched.Options
-	shared *shared // set with the frame's group
+	frame sched.LoopFrame // the caller's
+	scope task.Scope
+	span  span.Span // the caller's
+	body  Body
+	opts  *sched.Options
 
 	indexed bool // errors say which index they belong to
+}
+
+// An outermost loop has a scheduler too. Past 512 bytes the runtime would be slower to allocate it.
+type outermost struct {
+	sched.Root // first, so that what all workers read is far from the caller's span
+	loop
 }
 
 // Run runs the loop, with the calling goroutine as its first worker.
@@ -52,10 +57,7 @@ func Run(ctx context.Context, n int, body Body, indexed bool, opts *sched.Option
 		l.frame.BeginNested(ctx, &l.scope, opts, l, outer, family)
 		return l.run(n, outer)
 	}
-	root := new(struct {
-		sched.Root // first, so that what all workers read is far from the caller's span
-		loop
-	})
+	root := new(outermost)
 	root.init(ctx, n, body, indexed, opts)
 	root.frame.BeginRoot(ctx, &root.scope, opts, &root.loop, &root.Root)
 	err := root.run(n, nil)
@@ -121,19 +123,15 @@ func (l *loop) run(n int, outer *sched.Frame) error {
 func (l *loop) Open() bool { return l.span.Left() > 0 }
 
 // NewGroup implements sched.Loop.
-func (l *loop) NewGroup() *sched.Group {
-	l.shared = newShared(l)
-	return &l.shared.Group
-}
+func (l *loop) NewGroup() *sched.Group { return &newShared(l).Group }
 
 // share sees the loop through as a group. The caller has run its span up to
 // next, and the last of those items gave err or crash, unless they are nil.
 func (l *loop) share(next uint64, err, crash error, outer *sched.Frame) error {
 	scheduler := l.frame.Scheduler()
 	scheduler.Lock()
-	l.frame.Promote()
+	s := l.frame.Promote().Source().(*shared)
 	scheduler.Unlock()
-	s := l.shared
 	if l.opts.Watch != nil {
 		s.StartWatch(s.stats)
 	}

@@ -142,8 +142,8 @@ func (f *LoopFrame) BeginRoot(ctx, scope context.Context, opts *Options, loop Lo
 	r.initGate(opts)
 	f.family = familyOf(opts, r.outer, &r.family, r.gate.Procs())
 	r.busy, r.stack.top = 1, &f.Frame
-	f.Context, f.loop, f.sched, f.poll = scope, loop, &r.Scheduler, r.poll
-	f.setDepth(r.depth)
+	f.Context, f.loop, f.sched, f.poll = scope, loop, &r.Scheduler, r.Poll()
+	f.setDepth(r.depth())
 	f.stack.Store(&r.stack)
 }
 

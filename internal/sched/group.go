@@ -70,11 +70,11 @@ const fewWorkers = 4
 // or not ctx has ended. Tasks' contexts derive from base.
 func (g *Group) Init(s *Scheduler, opts *Options, source Source, ctx, base context.Context) { //nolint:revive // they are kept, and govern no wait here
 	s.initGate(opts)
-	g.own.Context, g.own.sched, g.own.poll, g.own.depth = base, s, s.poll, s.depth
+	g.own.Context, g.own.sched, g.own.poll, g.own.depth = base, s, s.Poll(), s.depth()
 	g.own.group.Store(g)
 	g.init(ctx, &g.own, opts, source)
 	g.drains, s.root = true, g
-	if s.depth > deep {
+	if g.own.depth > deep {
 		ctx.Done() // as for a Frame
 	}
 }
@@ -106,6 +106,9 @@ func (g *Group) Lock() { g.sched.Lock() }
 
 // Unlock releases it.
 func (g *Group) Unlock() { g.sched.Unlock() }
+
+// Source needs no lock.
+func (g *Group) Source() Source { return g.source }
 
 // Options needs no lock.
 func (g *Group) Options() *Options { return g.opts }

@@ -141,8 +141,8 @@ func (w *Worker) sample(now time.Duration, failed bool) {
 	} else if due && g.lead.listed.Load() {
 		s.askForLook(now)
 	}
-	surplus := s.gate.Narrow() && s.busy-s.retiring > s.gate.Width()
-	if surplus && !w.retiring && !w.caller && g.active-s.retiring > max(g.opts.MinWorkers, 1) {
+	surplus := s.gate.Narrow() && s.busy-int(s.retiring) > s.gate.Width()
+	if surplus && !w.retiring && !w.caller && g.active-int(s.retiring) > max(g.opts.MinWorkers, 1) {
 		w.retiring = true
 		s.retiring++
 	}

@@ -18,24 +18,21 @@ type Scheduler struct {
 	// alerts counts the groups whose workers must stop or leave. While it is 0,
 	// which is nearly always, a nested loop need not ask those around it.
 	alerts   atomic.Int32
-	labelled atomic.Bool  // profiler labels are in use, so a goroutine's may not be its group's
+	labels   atomic.Uint32
 	spares   atomic.Int32 // written under mu
 	closed   atomic.Bool  // the gate is not open; written under mu
+	retiring int32        // workers that have been told to leave, and have not yet; guarded by mu
 	counted  bool         // in lateSpares; guarded by mu
 	spareFn  func()       // spare, bound once
 
-	caller     context.Context
-	poll       context.Context // caller, unless that can never end
-	callerSeen atomic.Bool     // labelled covers its labels
-	outer      *Frame          // of the task that this is inside, or nil
-	depth      int32           // how many tasks this is nested in
+	caller context.Context
+	outer  *Frame // of the task that this is inside, or nil
 
 	// Guarded by mu. They are long enough to keep it off the cache line of alerts.
 	runq     list.List[lead]
 	root     *Group // nil until a loop needs one
 	gate     sizing.Gate
 	busy     int           // goroutines that are working for a group, and not waiting for it to finish
-	retiring int           // workers that have been told to leave, and have not yet
 	launched time.Duration // when the latest spare was
 	joinedAt time.Duration // the time while a worker joins, which spares a reading of the clock; or 0
 	monitor  *monitor      // nil unless it runs
@@ -43,6 +40,12 @@ type Scheduler struct {
 	mu     sync.Mutex
 	family Family // of its outermost call, unless that joins another
 }
+
+// The bits of Scheduler.labels.
+const (
+	labelled   = 1 << iota // profiler labels are in use, so a goroutine's may not be its group's
+	callerSeen             // that covers the caller's labels
+)
 
 // A lead is a place where a spare may find work: a group, or the loops that one goroutine is in.
 type lead struct {
@@ -54,20 +57,25 @@ type lead struct {
 }
 
 // Init must come before any other use. ctx is the caller's.
-func (s *Scheduler) Init(ctx context.Context) {
-	s.caller = ctx
-	if s.outer = Enclosing(ctx); s.outer != nil {
-		s.depth = s.outer.depth + 1
+func (s *Scheduler) Init(ctx context.Context) { s.caller, s.outer = ctx, Enclosing(ctx) }
+
+// depth is how many tasks s is nested in.
+func (s *Scheduler) depth() int32 {
+	if s.outer == nil {
+		return 0
 	}
-	if s.outer != nil || ctx.Done() != nil { // Done would make a nested context real
-		s.poll = ctx
-	}
+	return s.outer.depth + 1
 }
 
 func (s *Scheduler) initGate(opts *Options) { s.gate.Init(opts.Readings(), s.outer != nil) }
 
 // Poll returns the caller's context, or nil if that can never end.
-func (s *Scheduler) Poll() context.Context { return s.poll }
+func (s *Scheduler) Poll() context.Context {
+	if s.outer == nil && s.caller.Done() == nil { // Done would make a nested context real
+		return nil
+	}
+	return s.caller
+}
 
 // Lock takes the mutex.
 func (s *Scheduler) Lock() { s.mu.Lock() }
@@ -243,9 +251,9 @@ func (s *Scheduler) findFree() *Group {
 }
 
 func (s *Scheduler) noteLabels(ctx context.Context) {
-	if !s.labelled.Load() {
+	if s.labels.Load()&labelled == 0 {
 		pprof.ForLabels(ctx, func(string, string) bool {
-			s.labelled.Store(true)
+			s.labels.Or(labelled)
 			return false
 		})
 	}
@@ -253,15 +261,15 @@ func (s *Scheduler) noteLabels(ctx context.Context) {
 
 // unlabelled reports whether no context of the scheduler's loops has profiler labels.
 func (s *Scheduler) unlabelled() bool {
-	if !s.callerSeen.Load() {
+	if s.labels.Load()&callerSeen == 0 {
 		s.noteLabels(s.caller)
-		s.callerSeen.Store(true)
+		s.labels.Or(callerSeen)
 	}
-	return !s.labelled.Load()
+	return s.labels.Load()&labelled == 0
 }
 
 // DropLabels keeps workers from inheriting the labels of whoever started them.
-func (s *Scheduler) DropLabels() { s.labelled.Store(true) }
+func (s *Scheduler) DropLabels() { s.labels.Or(labelled) }
 
 // A short loop does not wait for a spare that comes too late, so loops in a
 // tight row could leave them by the thousand. One such call in lateOdds is

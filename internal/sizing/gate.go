@@ -23,15 +23,15 @@ type Gate struct {
 	process    Process
 	procs      atomic.Int32
 	width      int32
+	lookedBusy int32
 	state      gateState
 	nested     bool
-	lookedAt   time.Duration // when it was first asked, or last read the goroutines
+	limited    int8 // whether there is a GOMEMLIMIT: 0 until it has asked
 	ended      bool
 	endedAt    time.Duration // the latest task
+	lookedAt   time.Duration // when it was first asked, or last read the goroutines
 	askedAt    time.Duration // for GOMEMLIMIT
-	lookedBusy int32
-	limited    int8   // whether there is a GOMEMLIMIT: 0 until it has asked
-	more       *gated // nil until it has read anything, which in a short call is never
+	more       *gated        // nil until it has read anything, which in a short call is never
 }
 
 type gated struct {
