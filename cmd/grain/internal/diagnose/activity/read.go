@@ -72,7 +72,7 @@ func CheckHeader(head []byte, name string) error {
 
 // feed decodes on one goroutine and records on another, which take about as long.
 func feed(ctx context.Context, r io.Reader, recorder *Recorder) error {
-	const batchSize, inFlight = 4096, 4
+	const batchSize, inFlight = 32768, 4 // smaller batches stay in the other core's cache, and are slower to fill again
 	full, empty := make(chan []event, inFlight), make(chan []event, inFlight)
 	for range inFlight {
 		empty <- make([]event, 0, batchSize)

@@ -12,6 +12,7 @@ import (
 	"path"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -26,6 +27,7 @@ type loader struct {
 	*Program
 	positions *token.FileSet
 	units     map[*packages.Package]*unit
+	turns     chan struct{} // bounds the syntax that is in memory at once
 }
 
 // A unit is a package that is being loaded.
@@ -41,7 +43,7 @@ func (p *Program) load() (*world, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &loader{p, token.NewFileSet(), map[*packages.Package]*unit{}}
+	l := &loader{p, token.NewFileSet(), map[*packages.Package]*unit{}, make(chan struct{}, runtime.GOMAXPROCS(0))}
 	var units []*unit // each after its imports
 	for pkg := range packages.Postorder(roots) {
 		u := &unit{Package: pkg}
@@ -138,6 +140,11 @@ func (l *loader) adopt(pkg *packages.Package) (named bool) {
 }
 
 func (l *loader) check(u *unit) {
+	for _, imported := range u.Imports {
+		l.units[imported].check()
+	}
+	l.turns <- struct{}{}
+	defer func() { <-l.turns }()
 	for _, name := range u.GoFiles {
 		if syntax, _ := parser.ParseFile(l.positions, name, l.read(name), parser.SkipObjectResolution); syntax != nil {
 			u.Syntax = append(u.Syntax, syntax)
@@ -199,7 +206,6 @@ func (l *loader) imported(by *unit, path string) (*types.Package, error) {
 	case u == nil || len(u.GoFiles) == 0:
 		return nil, fmt.Errorf("%s is not at hand", path)
 	}
-	u.check()
 	return u.Types, nil
 }
 
