@@ -292,7 +292,7 @@ func (g *Gate) Look(now, lag time.Duration, busy int, by Looker) (nap time.Durat
 			m.step = busy / 8
 		}
 		g.widen(busy, 0, true)
-	case runnable < g.Procs() && !late:
+	case !late && (runnable < g.Procs() || 4*runnable <= busy): // among many that wait, a trial would be lost in those that wake together
 		g.widen(busy, runnable, true)
 	case !own && g.state == crowded && g.swamped(now, lag, busy, runnable):
 	default:

@@ -263,3 +263,15 @@ func TestOneHighReadingDoesNotAcquitWorkersThatCompute(t *testing.T) {
 		t.Error("the gate is not narrow")
 	}
 }
+
+func TestSleepersThatWakeTogetherDoNotKeepTheGateNarrow(t *testing.T) {
+	m := newMachine(&machine{busy: 500})
+	m.gate.close(computing, m.busy)
+	for look := 0; look < 8 && !m.gate.Open(); look++ {
+		m.busy, m.others = m.gate.Width(), look%2*80
+		m.now += m.gate.Look(m.now, 30*time.Microsecond, m.busy, Yielded)
+	}
+	if !m.gate.Open() {
+		t.Errorf("the gate holds %d workers", m.gate.Width())
+	}
+}
