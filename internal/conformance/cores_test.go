@@ -105,7 +105,8 @@ func TestWorkThatComputesFollowsGOMAXPROCS(t *testing.T) {
 			serve := s.open(t)
 			const each = 200 * time.Microsecond
 			work := func(n int, fn task) {
-				backlog(t, serve, 32, n, func(ctx context.Context) error { return fn(ctx, 0) })
+				// With fewer clients than the ceiling nothing need be held back, and only then are the goroutines counted.
+				backlog(t, serve, 200, n, func(ctx context.Context) error { return fn(ctx, 0) })
 			}
 			settle := func(procs int) {
 				runtime.GOMAXPROCS(procs)

@@ -166,7 +166,9 @@ func (l *Limit) update(why string) bool {
 func (l *Limit) Follow(g *Gate) bool {
 	why, s := whyComputing, l.sizer
 	if l.width == 0 && s != nil {
-		s.gatedRate, s.gated = s.search.measured.rate(), window{}
+		if s.gatedRate, s.gated = 0, (window{}); s.search.measured.age() >= tuning.leastWindow {
+			s.gatedRate = s.search.measured.rate()
+		}
 	}
 	switch l.width = 0; {
 	case g.Full():

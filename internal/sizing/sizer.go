@@ -144,8 +144,7 @@ func (s *Sizer) needs() int32 {
 	if s.gated.samples < 2*tuning.leastSamples {
 		return 0
 	}
-	typical, _ := s.gated.typical()
-	return int32(min(s.gatedRate*math.Exp(typical), math.MaxInt32))
+	return int32(min(s.gatedRate*s.gated.quickest, math.MaxInt32)) // the others may have been preempted
 }
 
 // stale reports whether nothing has renewed the evidence for a long time.
