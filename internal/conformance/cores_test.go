@@ -103,18 +103,19 @@ func TestWorkThatComputesFollowsGOMAXPROCS(t *testing.T) {
 		t.Run(s.name, func(t *testing.T) {
 			setProcs(t, 12)
 			serve := s.open(t)
-			const each = 200 * time.Microsecond
-			work := func(n int, fn task) {
-				// With fewer clients than the ceiling nothing need be held back, and only then are the goroutines counted.
-				backlog(t, serve, 200, n, func(ctx context.Context) error { return fn(ctx, 0) })
+			// Goroutines are counted only while work is held back, and dozens of clients
+			// that have just been answered would hide the workers among them.
+			const each = 2 * ms
+			work := func(fn task) {
+				backlog(t, serve, 100, 400, func(ctx context.Context) error { return fn(ctx, 0) })
 			}
 			settle := func(procs int) {
 				runtime.GOMAXPROCS(procs)
-				work(enoughFor(s.name, 250), computing(each).run)
+				work(computing(each).run)
 			}
 			settle(12)
 			settle(2)
-			wantNearProcs(t, each, func(fn task) { work(2000, fn) })
+			wantNearProcs(t, each, work)
 
 			const procs = 6
 			settle(procs)

@@ -3,6 +3,7 @@ package limiter
 import (
 	"context"
 	"errors"
+	"runtime"
 	"slices"
 	"testing"
 	"testing/synctest"
@@ -98,4 +99,19 @@ func TestRefusedCallersRaiseALimitWhoseTasksHang(t *testing.T) {
 			time.Sleep(3 * time.Second)
 		}
 	})
+}
+
+func TestTasksThatNeedOnlyATokenStillFollowGOMAXPROCS(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(3))
+	var l Limiter
+	l.Init(&Options{Queue: -1, MaxWait: notify.Forever})
+	runtime.GOMAXPROCS(2)
+	for range manyBack / oneSuccess {
+		if err := l.Do(t.Context(), 1, func(context.Context) error { return nil }); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if procs := l.evidence.gate.Procs(); procs != 2 {
+		t.Errorf("the limiter counts on %d processors", procs)
+	}
 }
