@@ -77,7 +77,8 @@ func TestWaitingHTTP2UploadsDoNotStallTheRunningOne(t *testing.T) {
 				setTempDir(t, filepath.Join(dir, "missing"))
 			}
 			grainhttp.SetBudgets(t, tc.memory, tc.disk)
-			h := grainhttp.Limit(steps(sleep(time.Second), wantUpload(size).ServeHTTP), grain.NewLimiter(grain.Workers(1)))
+			// The others flow only once the first is read. It then keeps its slot, or one might get its turn before it overflows.
+			h := grainhttp.Limit(steps(sleep(time.Second), wantUpload(size).ServeHTTP, sleep(time.Second)), grain.NewLimiter(grain.Workers(1)))
 			client := newSite(t, &http.Server{Handler: middlewares[tc.outer](h)}).client(t, 2)
 			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 			defer cancel()
