@@ -236,8 +236,8 @@ func TestObserverSeesEachAttempt(t *testing.T) {
 	}
 }
 
+// It is not parallel: an item of another test that ran alone would send Work to the back.
 func TestWorkWaitsForALimiterAtItsPriority(t *testing.T) {
-	t.Parallel()
 	q := open[int](t, newConn(t), neverExpire)
 	submit(t, q, 0)
 	l := grain.NewLimiter(grain.Workers(1))

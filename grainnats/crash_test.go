@@ -41,8 +41,8 @@ func startCluster(t *testing.T, config string) (nodes map[string]child, urls map
 	return nodes, urls
 }
 
+// It is not parallel: its interrupted items run alone, and so would wait for those of other tests.
 func TestClusterLosesItsLeader(t *testing.T) {
-	t.Parallel()
 	nodes, urls := startCluster(t, "")
 	nc := connect(t, urls["a"]+","+urls["b"]+","+urls["c"])
 	q := open[int](t, nc, grainnats.Replicas(3), grainnats.AckWait(2*time.Second), grainnats.Attempts(1))
