@@ -56,6 +56,9 @@ func (s *Sizer) observeThroughput(sample *Sample, now time.Duration, ticked bool
 
 func (s *Sizer) slowsInACrowd() bool {
 	w := &s.window
+	if w.quickest == 0 && w.tick > tuning.longestTick && w.slowest < tuning.change*w.tick.Seconds() {
+		return false // no clock is so coarse, so some tasks did no work, which is not for want of a crowd
+	}
 	// The first tasks may reach the backend in another order. All that follow them meet the crowd.
 	delayed := s.state == starting && s.limit < s.ceiling && s.settling <= -s.limit && w.delay(w.quickest, w.latency()) > tuning.gainPower
 	return s.search.rests == 0 && w.age() >= tuning.leastWindow && w.slowest > tuning.change*w.quickest &&
