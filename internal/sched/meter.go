@@ -20,9 +20,6 @@ const (
 
 	// Tasks of 50 µs must never be taken for quick ones.
 	quickTask = 40 * time.Microsecond
-
-	// A clock that has not moved may be one that ticks this seldom, as on Windows.
-	longestTick = 16 * time.Millisecond
 )
 
 // A meter turns one worker's tasks into samples for the sizer, without timing each.
@@ -95,7 +92,7 @@ func (w *Worker) look() {
 	}
 	now := notify.Now()
 	m.first = false
-	m.quick = cmp.Or(now-m.since, longestTick) < quickTask*time.Duration(m.done())
+	m.quick = cmp.Or(now-m.since, sizing.LongestTick) < quickTask*time.Duration(m.done())
 	if now-m.since >= sampleTime || w.frame.refusals.Load() > 0 {
 		w.sample(now, false)
 		return

@@ -56,7 +56,7 @@ func (s *Sizer) observeThroughput(sample *Sample, now time.Duration, ticked bool
 
 func (s *Sizer) slowsInACrowd() bool {
 	w := &s.window
-	if w.quickest == 0 && w.tick > tuning.longestTick && w.slowest < tuning.change*w.tick.Seconds() {
+	if w.quickest == 0 && w.tick > LongestTick && w.slowest < tuning.change*w.tick.Seconds() {
 		return false // no clock is so coarse, so some tasks did no work, which is not for want of a crowd
 	}
 	// The first tasks may reach the backend in another order. All that follow them meet the crowd.

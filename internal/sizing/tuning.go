@@ -2,6 +2,9 @@ package sizing
 
 import "time"
 
+// LongestTick is how seldom a clock may tick, as on Windows.
+const LongestTick = 16 * time.Millisecond
+
 // tuning has every figure that the controller goes by. Nothing changes it.
 var tuning = struct {
 	ceiling int // unless there are more processors
@@ -27,7 +30,6 @@ var tuning = struct {
 	// A window has leastSamples, outlasts the scheduler's hiccups, and ends after mostRounds however noisy it is.
 	leastSamples, mostRounds float64
 	leastWindow              time.Duration
-	longestTick              time.Duration // of any clock, as on Windows
 
 	// Rests, in rounds, double for as long as trials find nothing. Below the ceiling
 	// they end within longestRest, so that a recovery is noticed.
@@ -61,7 +63,7 @@ var tuning = struct {
 	finestStep: 1.1, longestStep: 2,
 	gainPower: 0.4, lossPower: 0.25, linearPower: 0.8, leastShare: 0.9,
 	likely: 2, clearly: 3, surely: 6,
-	leastSamples: 4, mostRounds: 8, leastWindow: 10 * time.Millisecond, longestTick: 16 * time.Millisecond,
+	leastSamples: 4, mostRounds: 8, leastWindow: 10 * time.Millisecond,
 	shortRest: 16, longRest: 512, longestRest: 2 * time.Second,
 	change: 1.7, rareErrors: 0.02, nearlyAll: 0.85,
 	memory: 5 * time.Second, stall: time.Second, stallRounds: 4, longestGap: 25 * time.Millisecond,

@@ -261,8 +261,10 @@ func (j *judge) unseen(f *Finding, n *waitfor.Node) {
 	if locks(n) && reentered(f, n) {
 		return
 	}
-	if made := j.Source.Calls("io.Pipe"); n.In("io.(*pipe).") && len(made) == 1 {
-		f.cite(made[0], "The pipe is made here.")
+	if n.In("io.(*pipe).") {
+		if made := j.Source.Calls("io.Pipe"); len(made) == 1 {
+			f.cite(made[0], "The pipe is made here.")
+		}
 	}
 	for _, known := range libraryWaits {
 		if strings.HasPrefix(n.Top().Function, known.function) {
